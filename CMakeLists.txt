@@ -1,0 +1,58 @@
+cmake_minimum_required(VERSION 3.20)
+project(unfuse VERSION 0.1.0 DESCRIPTION "Record/replay debugger for GPU compute graphs" LANGUAGES C)
+
+option(UNFUSE_WERROR "Treat compiler warnings as errors" OFF)
+option(UNFUSE_VIEWER "Build the SDL viewer" ON)
+option(UNFUSE_TESTS "Build the tests and benchmarks" ON)
+set(UNFUSE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_definitions(_GNU_SOURCE UF_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
+                    -Wformat=2 -Wvla -Wundef -Wwrite-strings -ffunction-sections -fdata-sections
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
+add_link_options(-Wl,--gc-sections -Wl,--as-needed)
+if(UNFUSE_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(UNFUSE_SANITIZE)
+  add_compile_options(-fsanitize=${UNFUSE_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${UNFUSE_SANITIZE})
+endif()
+
+# The build tree has the shape of an installed one, so that programs find each other the same way
+# in both: bin/unfuse, and everything that it starts or loads in lib/unfuse/.
+set(UNFUSE_PRIVATE_DIR lib/unfuse)
+set(UNFUSE_PRIVATE_BUILD_DIR ${PROJECT_BINARY_DIR}/${UNFUSE_PRIVATE_DIR})
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+
+# Sets VARIABLE to the C files that match the patterns.
+function(unfuse_sources variable)
+  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
+add_subdirectory(core)
+add_subdirectory(capture)
+add_subdirectory(kernels)
+add_subdirectory(replay)
+add_subdirectory(cli)
+if(UNFUSE_VIEWER)
+  add_subdirectory(viewer)
+endif()
+if(UNFUSE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

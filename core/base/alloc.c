@@ -1,0 +1,108 @@
+#include "core/base/alloc.h"
+
+#include <stdalign.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BLOCK_SIZE = 32 * 1024 };
+
+struct uf_arena_block {
+    struct uf_arena_block *below;
+    size_t used, size;
+    alignas(max_align_t) unsigned char bytes[];
+};
+
+static void (*out_of_memory_handler)(void);
+
+void uf_on_out_of_memory(void (*handler)(void))
+{
+    out_of_memory_handler = handler;
+}
+
+static _Noreturn void out_of_memory(void)
+{
+    if (out_of_memory_handler)
+        out_of_memory_handler();
+    fputs("unfuse: out of memory\n", stderr);
+    _Exit(UF_CANNOT_RUN);
+}
+
+void *uf_alloc(size_t count, size_t size)
+{
+    void *memory = calloc(count ? count : 1, size ? size : 1);
+    if (!memory)
+        out_of_memory();
+    return memory;
+}
+
+void *uf_realloc(void *memory, size_t size)
+{
+    memory = realloc(memory, size ? size : 1);
+    if (!memory)
+        out_of_memory();
+    return memory;
+}
+
+void *uf_arena_alloc(uf_arena *arena, size_t count, size_t size)
+{
+    size_t bytes;
+    if (__builtin_mul_overflow(count, size, &bytes) || bytes > (size_t)-1 / 2)
+        out_of_memory();
+    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+
+    struct uf_arena_block *block = arena->top;
+    if (!block || block->size - block->used < bytes) {
+        size_t capacity = UF_MAX(bytes, (size_t)BLOCK_SIZE);
+        block = uf_alloc(1, sizeof *block + capacity);
+        block->size = capacity;
+        // A large block is full at once; the one on top keeps serving small requests.
+        struct uf_arena_block **link =
+            arena->top && bytes >= BLOCK_SIZE ? &arena->top->below : &arena->top;
+        block->below = *link;
+        *link = block;
+    }
+    block->used += bytes;
+    return block->bytes + block->used - bytes;
+}
+
+void *uf_arena_copy(uf_arena *arena, const void *data, size_t size)
+{
+    void *copy = uf_arena_alloc(arena, 1, size);
+    return size ? memcpy(copy, data, size) : copy;
+}
+
+char *uf_arena_text(uf_arena *arena, const char *text)
+{
+    return uf_arena_copy(arena, text, strlen(text) + 1);
+}
+
+char *uf_arena_vprintf(uf_arena *arena, const char *format, va_list args)
+{
+    va_list again;
+    va_copy(again, args);
+    int length = vsnprintf(NULL, 0, format, again);
+    va_end(again);
+    size_t size = (size_t)UF_MAX(length, 0) + 1;
+    char *text = uf_arena_alloc(arena, 1, size);
+    vsnprintf(text, size, format, args);
+    return text;
+}
+
+char *uf_arena_printf(uf_arena *arena, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = uf_arena_vprintf(arena, format, args);
+    va_end(args);
+    return text;
+}
+
+void uf_arena_free(uf_arena *arena)
+{
+    while (arena->top) {
+        struct uf_arena_block *block = arena->top;
+        arena->top = block->below;
+        free(block);
+    }
+}

@@ -1,0 +1,23 @@
+// Names in a trace are a stranger's bytes. These keep them text in every output.
+#ifndef UF_TEXT_H
+#define UF_TEXT_H
+
+#include "core/base/alloc.h"
+
+#include <stdint.h>
+
+// `size` bytes as valid UTF-8 on one line: control characters, direction overrides and invalid
+// bytes become \xNN. Clean text is unchanged, so the function may be applied twice.
+char *uf_text_clean_n(uf_arena *arena, const char *bytes, size_t size);
+char *uf_text_clean(uf_arena *arena, const char *text);
+
+// "512 B", "1.5 MiB".
+char *uf_text_size(uf_arena *arena, uint64_t bytes);
+// One word for a POSIX shell, quoted only if it has to be.
+char *uf_text_shell(uf_arena *arena, const char *word);
+
+bool uf_starts_with(const char *text, const char *prefix);
+// "" or "s".
+const char *uf_plural(uint64_t count);
+
+#endif

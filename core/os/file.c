@@ -1,0 +1,173 @@
+#include "core/os/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool uf_is_file(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
+bool uf_is_dir(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+bool uf_same_file(const char *a, const char *b)
+{
+    struct stat one, other;
+    return stat(a, &one) == 0 && stat(b, &other) == 0 && one.st_dev == other.st_dev &&
+           one.st_ino == other.st_ino;
+}
+
+char *uf_real_path(uf_arena *arena, const char *path)
+{
+    char real[PATH_MAX];
+    return realpath(path, real) ? uf_arena_text(arena, real) : NULL;
+}
+
+char *uf_dir_name(uf_arena *arena, const char *path)
+{
+    return uf_arena_text(arena, dirname(uf_arena_text(arena, path)));
+}
+
+const char *uf_base_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+static int is_entry(const struct dirent *entry)
+{
+    return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+char **uf_list_dir(uf_arena *arena, const char *path)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(path, &entries, is_entry, versionsort);
+    char **names = UF_NEW(arena, char *, (size_t)UF_MAX(count, 0) + 1);
+    for (int i = 0; i < count; i++) {
+        names[i] = uf_arena_text(arena, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return names;
+}
+
+bool uf_map_file(const char *path, uf_mapping *mapping, uf_error *error)
+{
+    *mapping = (uf_mapping){0};
+    // Asked before opening: opening a device or a pipe can block or have effects.
+    struct stat info;
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+        return uf_fail(error, UF_BAD_INPUT, "%s is %s", path,
+                       S_ISDIR(info.st_mode) ? "a folder, not a file" : "not a regular file");
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool ok = fd >= 0 && fstat(fd, &info) == 0;
+    if (ok && info.st_size > 0) {
+        void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_SHARED, fd, 0);
+        ok = data != MAP_FAILED;
+        if (ok)
+            *mapping = (uf_mapping){data, (size_t)info.st_size};
+    }
+    if (!ok)
+        uf_error_set(error, UF_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+void uf_unmap_file(uf_mapping *mapping)
+{
+    if (mapping->data)
+        munmap((void *)mapping->data, mapping->size);
+    *mapping = (uf_mapping){0};
+}
+
+void uf_release_pages(const void *data, size_t size)
+{
+    size_t into_page = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    madvise((char *)data - into_page, size + into_page, MADV_DONTNEED);
+}
+
+char *uf_read_file(uf_arena *arena, const char *path, size_t *size, uf_error *error)
+{
+    uf_mapping mapping;
+    if (!uf_map_file(path, &mapping, error))
+        return NULL;
+    char *text = uf_arena_alloc(arena, 1, mapping.size + 1);
+    if (mapping.data)
+        memcpy(text, mapping.data, mapping.size);
+    if (size)
+        *size = mapping.size;
+    uf_unmap_file(&mapping);
+    return text;
+}
+
+bool uf_write_file(const char *path, const void *data, size_t size, uf_error *error)
+{
+    uf_arena arena = {0};
+    // A device or a pipe is written to, not replaced; a link keeps pointing at the new file.
+    struct stat info;
+    bool special = stat(path, &info) == 0 && !S_ISREG(info.st_mode);
+    const char *real = uf_real_path(&arena, path), *target = real ? real : path;
+    const char *first = special ? path : uf_arena_printf(&arena, "%s.%d.part", target, getpid());
+    FILE *file = fopen(first, "wbe");
+    bool ok = file && (size == 0 || fwrite(data, size, 1, file) == 1);
+    ok = file && fclose(file) == 0 && ok;
+    ok = ok && (special || rename(first, target) == 0);
+    if (!ok) {
+        uf_error_set(error, UF_BAD_INPUT, "cannot write %s: %s", path, strerror(errno));
+        if (!special)
+            unlink(first);
+    }
+    uf_arena_free(&arena);
+    return ok;
+}
+
+char *uf_make_temp_dir(uf_arena *arena, uf_error *error)
+{
+    const char *parent = getenv("TMPDIR");
+    parent = parent && *parent ? parent : "/tmp";
+    char *path = uf_arena_printf(arena, "%s/unfuse-XXXXXX", parent);
+    if (mkdtemp(path))
+        return uf_real_path(arena, path);
+    uf_error_set(error, UF_CANNOT_RUN, "cannot make a folder in %s: %s", parent, strerror(errno));
+    return NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *info, int kind, struct FTW *place)
+{
+    (void)info, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void uf_remove_tree(const char *path)
+{
+    nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+}
+
+char *uf_private_path(uf_arena *arena, const char *name)
+{
+    const char *self = uf_real_path(arena, "/proc/self/exe");
+    const char *folder = uf_dir_name(arena, self ? self : ".");
+    const char *above = uf_dir_name(arena, folder);
+    bool is_helper =
+        strcmp(uf_base_name(folder), "unfuse") == 0 && strcmp(uf_base_name(above), "lib") == 0;
+    return is_helper ? uf_arena_printf(arena, "%s/%s", folder, name)
+                     : uf_arena_printf(arena, "%s/lib/unfuse/%s", above, name);
+}

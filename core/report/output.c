@@ -1,0 +1,134 @@
+#include "core/report/output.h"
+
+#include "core/base/containers.h"
+#include "core/base/text.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+void uf_report_print(const uf_report *report, FILE *out)
+{
+    for (size_t i = 0; i < arrlenu(report->findings); i++) {
+        const uf_finding *finding = &report->findings[i];
+        fprintf(out, "%s: graph %" PRIu64 ": %s\n", uf_kind_name(finding->kind), finding->graph,
+                finding->message);
+        for (size_t line = 0; line < arrlenu(finding->evidence); line++)
+            fprintf(out, "    %s\n", finding->evidence[line]);
+        if (finding->repeats)
+            fprintf(out, "    again in %" PRIu64 " more graph%s\n", finding->repeats,
+                    uf_plural(finding->repeats));
+        if (*finding->next)
+            fprintf(out, "    next: %s\n", finding->next);
+        fputc('\n', out);
+    }
+    for (size_t i = 0; i < arrlenu(report->notes); i++)
+        fprintf(out, "note: %s\n", report->notes[i]);
+}
+
+json_t *uf_json_text(const char *text)
+{
+    uf_arena arena = {0};
+    json_t *string = json_string(uf_text_clean(&arena, text));
+    uf_arena_free(&arena);
+    return string;
+}
+
+json_t *uf_json_number(double value)
+{
+    return json_real(isfinite(value) ? value : DBL_MAX);
+}
+
+static json_t *lines_to_json(const char **lines)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < arrlenu(lines); i++)
+        json_array_append_new(array, uf_json_text(lines[i]));
+    return array;
+}
+
+static json_t *finding_to_json(const uf_finding *finding)
+{
+    json_t *nodes = json_array();
+    for (size_t i = 0; i < arrlenu(finding->nodes); i++) {
+        const uf_named_node *node = &finding->nodes[i];
+        json_array_append_new(nodes,
+                              json_pack("{si so so}", "index", node->index, "name",
+                                        uf_json_text(node->name), "op", uf_json_text(node->op)));
+    }
+    return json_pack(
+        "{ss sI so so so so so so s{sI sI sI} so sI}", "kind", uf_kind_name(finding->kind), "graph",
+        (json_int_t)finding->graph, "nodes", nodes, "message", uf_json_text(finding->message),
+        "cause", uf_json_text(finding->cause), "evidence", lines_to_json(finding->evidence), "next",
+        uf_json_text(finding->next), "kernel", uf_json_text(finding->kernel), "bytes", "buffer",
+        (json_int_t)finding->bytes.buffer, "offset", (json_int_t)finding->bytes.offset, "size",
+        (json_int_t)finding->bytes.size, "nmse", uf_json_number(finding->error), "repeats",
+        (json_int_t)finding->repeats);
+}
+
+void uf_report_to_json(const uf_report *report, json_t *object)
+{
+    json_t *findings = json_array();
+    for (size_t i = 0; i < arrlenu(report->findings); i++)
+        json_array_append_new(findings, finding_to_json(&report->findings[i]));
+    json_object_set_new(object, "findings", findings);
+    json_object_set_new(object, "notes", lines_to_json(report->notes));
+}
+
+static const char *text_of(uf_report *report, const json_t *value)
+{
+    return uf_text_clean(&report->arena, json_is_string(value) ? json_string_value(value) : "");
+}
+
+static uint64_t count_of(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static bool finding_from_json(uf_report *report, const json_t *object)
+{
+    const char *name = text_of(report, json_object_get(object, "kind"));
+    uf_kind kind = 0;
+    while (kind < UF_KIND_COUNT && strcmp(uf_kind_name(kind), name) != 0)
+        kind++;
+    if (kind == UF_KIND_COUNT)
+        return false;
+    uf_finding *finding = uf_report_add(report, kind, count_of(object, "graph"), "%s",
+                                        text_of(report, json_object_get(object, "message")));
+    finding->cause = text_of(report, json_object_get(object, "cause"));
+    finding->next = text_of(report, json_object_get(object, "next"));
+    finding->kernel = text_of(report, json_object_get(object, "kernel"));
+    const json_t *bytes = json_object_get(object, "bytes");
+    finding->bytes = (uf_range){(uint32_t)count_of(bytes, "buffer"), count_of(bytes, "offset"),
+                                count_of(bytes, "size")};
+    finding->error = json_number_value(json_object_get(object, "nmse"));
+    finding->repeats = count_of(object, "repeats");
+
+    const json_t *nodes = json_object_get(object, "nodes");
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *item = json_array_get(nodes, i);
+        uf_named_node node = {(int32_t)count_of(item, "index"),
+                              text_of(report, json_object_get(item, "name")),
+                              text_of(report, json_object_get(item, "op"))};
+        arrput(finding->nodes, node);
+    }
+    const json_t *evidence = json_object_get(object, "evidence");
+    for (size_t i = 0; i < json_array_size(evidence); i++)
+        uf_finding_evidence(report, finding, "%s", text_of(report, json_array_get(evidence, i)));
+    return true;
+}
+
+bool uf_report_from_json(uf_report *report, json_t *object, uf_error *error)
+{
+    const json_t *findings = json_object_get(object, "findings");
+    const json_t *notes = json_object_get(object, "notes");
+    if (!json_is_array(findings))
+        return uf_fail(error, UF_BAD_INPUT, "the report has no list of findings");
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        if (!finding_from_json(report, json_array_get(findings, i)))
+            return uf_fail(error, UF_BAD_INPUT, "finding %zu of the report has an unknown kind", i);
+    for (size_t i = 0; i < json_array_size(notes); i++)
+        uf_report_note(report, "%s", text_of(report, json_array_get(notes, i)));
+    return true;
+}

@@ -1,0 +1,22 @@
+// A report as text and as JSON. The JSON also carries reports from workers and to the viewer.
+#ifndef UF_REPORT_OUTPUT_H
+#define UF_REPORT_OUTPUT_H
+
+#include "core/report/report.h"
+
+#include <jansson.h>
+#include <stdio.h>
+
+void uf_report_print(const uf_report *report, FILE *out);
+
+// Sets `findings` and `notes` in `object`.
+void uf_report_to_json(const uf_report *report, json_t *object);
+// Adds those of `object` to `report`. False if they are not what uf_report_to_json writes.
+bool uf_report_from_json(uf_report *report, json_t *object, uf_error *error);
+
+// A JSON string of any bytes, made clean text.
+json_t *uf_json_text(const char *text);
+// JSON has no infinity or NaN; both become the largest number.
+json_t *uf_json_number(double value);
+
+#endif

@@ -1,0 +1,27 @@
+// Plays a trace's events on an engine, so that state carries from graph to graph.
+#ifndef UF_PLAYER_H
+#define UF_PLAYER_H
+
+#include "replay/worker/task.h"
+
+typedef struct uf_player uf_player;
+
+// All optional.
+typedef struct uf_player_hooks {
+    void *context;
+    // Takes the place of engine->calls->run for every split.
+    bool (*split)(void *context, const uf_slice *slice, uf_error *error);
+    // Comes just before a step's first split, when all its inputs are in place.
+    bool (*begin)(void *context, const uf_step *step, uf_error *error);
+    // The bytes that a READ got, beside the RESULT that the recorded run got.
+    void (*result)(void *context, const uf_event *read, const void *bytes,
+                   const uf_event *recorded);
+} uf_player_hooks;
+
+uf_player *uf_player_open(uf_task *task, uf_engine *engine, const uf_player_hooks *hooks);
+void uf_player_close(uf_player *player);
+
+// Plays step `index`, and announces each split. Steps are played in order from 0.
+bool uf_player_step(uf_player *player, uint64_t index, uf_error *error);
+
+#endif

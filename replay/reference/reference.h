@@ -1,0 +1,17 @@
+// Every op in plain double-precision C: the yardstick for kernels, and what runs the host's splits
+// when there is no ggml.
+#ifndef UF_REFERENCE_H
+#define UF_REFERENCE_H
+
+#include "core/graph/graph.h"
+
+// Whether the op and its types are implemented, and its shapes and parameters make sense.
+bool uf_reference_supports(const uf_graph *graph, int32_t node, uf_error *error);
+
+// Computes one node in host memory. sources[i] points at the first element of source i, `output`
+// at that of the node. The output may alias any source. Fails on an unsupported node, and on an
+// index that points outside its tensor.
+bool uf_reference_compute(const uf_graph *graph, int32_t node,
+                          const void *const sources[UF_MAX_SOURCES], void *output, uf_error *error);
+
+#endif

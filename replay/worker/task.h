@@ -1,0 +1,23 @@
+// A job as the worker process sees it.
+#ifndef UF_TASK_H
+#define UF_TASK_H
+
+#include "replay/engine.h"
+#include "replay/worker/job.h"
+
+typedef struct uf_task {
+    uf_job job;
+    uf_trace *trace;
+    uf_report report; // sent to the parent at every announcement, and emptied
+    json_t *result;   // an object to fill
+} uf_task;
+
+// Says what is about to run. This is the sign of life that keeps the worker from being killed,
+// and the place that is blamed if it dies. `count` is 0 for work outside any node.
+void uf_task_announce(uf_task *task, uint64_t step, int32_t first, int32_t count);
+
+// Opens an engine by name, with the job's options. NULL on failure.
+uf_engine *uf_task_engine(uf_task *task, const char *name, bool unfused, bool timestamps,
+                          uf_error *error);
+
+#endif

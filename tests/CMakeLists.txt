@@ -1,0 +1,29 @@
+pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
+
+unfuse_sources(support support/*.c)
+add_library(uf_test_support STATIC ${support})
+target_link_libraries(uf_test_support PUBLIC uf_replay PkgConfig::CMOCKA)
+target_compile_definitions(uf_test_support PUBLIC UF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# One executable per file, in build/tests/. Programs serve the end-to-end tests; benchmarks print
+# ratios and never run as tests.
+unfuse_sources(mains unit/*.c programs/*.c bench/*.c)
+foreach(main ${mains})
+  get_filename_component(name ${main} NAME_WE)
+  add_executable(${name} ${main})
+  target_link_libraries(${name} PRIVATE uf_test_support)
+  if(main MATCHES "/unit/[^/]*$")
+    add_test(NAME ${name} COMMAND ${name})
+    set_tests_properties(${name} PROPERTIES LABELS unit SKIP_RETURN_CODE 77)
+  endif()
+endforeach()
+
+unfuse_sources(suites e2e/test_*.py)
+foreach(suite ${suites})
+  get_filename_component(name ${suite} NAME_WE)
+  string(REPLACE "test_" "e2e_" name ${name})
+  add_test(NAME ${name} COMMAND ${PYTEST} -q -rs -p no:cacheprovider ${suite})
+  set_tests_properties(${name} PROPERTIES LABELS e2e SKIP_RETURN_CODE 77
+                       ENVIRONMENT "UNFUSE_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
+endforeach()

@@ -1,0 +1,8 @@
+import os
+
+
+def pytest_sessionfinish(session):
+    """Shows a suite with skipped tests as skipped in ctest, or as failed if skips are forbidden."""
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.exitstatus == 0:
+        session.exitstatus = 1 if os.environ.get("UNFUSE_NO_SKIPS") else 77

@@ -1,0 +1,126 @@
+"""What the end-to-end tests share: the built product, real llama.cpp releases, models, traces."""
+import contextlib
+import fcntl
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("UNFUSE_BUILD", ROOT / "build"))
+UNFUSE = BUILD / "bin" / "unfuse"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unfuse-tests"
+RELEASES = ("8224", "8606", "8646", "9222")
+ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "gemma3", "mamba")
+
+
+def run(*command, env=None, check=None, timeout=900, **more):
+    """Runs a command on the first Vulkan device; `check` is the exit status to insist on."""
+    merged = {**os.environ, "GGML_VK_VISIBLE_DEVICES": "0", **(env or {})}
+    merged = {name: str(value) for name, value in merged.items() if value is not None}
+    if "input" not in more:
+        more.setdefault("stdin", subprocess.DEVNULL)
+    done = subprocess.run([str(word) for word in command], env=merged, capture_output=True,
+                          text=True, errors="backslashreplace", timeout=timeout, **more)
+    assert check is None or done.returncode == check, \
+        f"{command} gave {done.returncode}\n{done.stdout[-4000:]}\n{done.stderr[-4000:]}"
+    return done
+
+
+def unfuse(*words, **more):
+    return run(UNFUSE, *words, **more)
+
+
+def unfuse_json(*words, check=0, **more):
+    return json.loads(unfuse(words[0], "--json", *words[1:], check=check, **more).stdout)
+
+
+@contextlib.contextmanager
+def exclusive(name):
+    """Keeps suites that run side by side from making the same thing twice."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def conda_package(folder, spec):
+    """The prefix $UNFUSE_TEST_BUILDS/folder, or else conda-forge's package, or else a skip."""
+    given = os.environ.get("UNFUSE_TEST_BUILDS")
+    if given and (Path(given) / folder).is_dir():
+        return Path(given) / folder
+    prefix = CACHE / folder
+    with exclusive("conda"):
+        if not (prefix / ".installed").exists():
+            if not shutil.which("micromamba"):
+                pytest.skip(f"needs {spec}: set UNFUSE_TEST_BUILDS or install micromamba")
+            shutil.rmtree(prefix, ignore_errors=True)
+            run("micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", spec, check=0)
+            (prefix / ".installed").touch()
+    return prefix
+
+
+def release(number="9222"):
+    return conda_package(number, f"llama.cpp={number}")
+
+
+def newer_validation_layer():
+    return conda_package("validation", "vulkan-validation-layers")
+
+
+def made(path, make, *sources):
+    """Calls make(temporary path) unless `path` is newer than all its sources."""
+    with exclusive(path.name):
+        if not path.exists() or any(s.stat().st_mtime > path.stat().st_mtime for s in sources):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            temporary = path.with_name("new-" + path.name)
+            make(temporary)
+            temporary.replace(path)
+    return path
+
+
+def model(architecture, weights="Q8_0", layers=2):
+    """A small model with seeded random weights. Tests that change or move it take a copy."""
+    script = ROOT / "tests" / "make_model.py"
+    path = CACHE / "models" / f"{architecture}-{weights}-{layers}.gguf"
+    if weights == "Q8_0":
+        return made(path, lambda out: run(sys.executable, script, architecture, out, "--layers",
+                                          layers, check=0))
+    quantize, source = release() / "bin" / "llama-quantize", model(architecture, layers=layers)
+    return made(path, lambda out: run(quantize, "--allow-requantize", source, out, weights, check=0))
+
+
+def ggml_program(name, number="9222"):
+    """tests/ggml/NAME.c, compiled against a release."""
+    source, prefix = ROOT / "tests" / "ggml" / f"{name}.c", release(number)
+    lib = prefix / "lib"
+    return made(BUILD / "tests" / "ggml" / f"{name}-{number}",
+                lambda out: run("cc", "-O1", "-g", "-pthread", f"-I{prefix}/include", source,
+                                f"-L{lib}", f"-Wl,-rpath,{lib}", "-lggml", "-lggml-base", "-lm",
+                                "-ldl", "-o", out, check=0),
+                source, *source.parent.glob("*.h"))
+
+
+def llama_simple(architecture, number="9222", weights="Q8_0", tokens=4, gpu_layers=99):
+    return [release(number) / "bin" / "llama-simple", "-m", model(architecture, weights),
+            "-n", tokens, "-ngl", gpu_layers, "hello"]
+
+
+def nkvo_command():
+    return [release() / "bin" / "llama-completion", "-m", model("qwen35"), "-ngl", 99, "-nkvo",
+            "-no-cnv", "--temp", 0, "-n", 10, "-c", 256, "-p", "hello"]
+
+
+def record(trace, command, *options, check=0, **more):
+    unfuse("record", "-o", trace, *options, "--", *command, check=check, **more)
+    return trace
+
+
+def record_case(folder, case, *options, number="9222", **more):
+    """Records one case of tests/ggml/cases.c."""
+    return record(folder / f"{case}-{number}.uft", [ggml_program("cases", number), case], *options,
+                  **more)
