@@ -1,0 +1,297 @@
+#include "core/attribution/align.h"
+#include "core/attribution/parts.h"
+#include "core/base/containers.h"
+#include "core/base/hash.h"
+
+// A group while it is put together. The arrays are stb_ds arrays.
+typedef struct draft {
+    int32_t *nodes, *outputs, *commands;
+    int32_t main_command, elided_copy;
+    const uf_unit *leader;
+    bool fused, feeds_next;
+} draft;
+
+typedef struct builder {
+    uf_arena temporary;
+    const uf_catalog *catalog;
+    const uf_step *step;
+    uint32_t *backend_of; // per node
+    int32_t *split_of;    // per node: its SPLIT event
+    uint32_t *issuer;     // per command: the backend that submitted it
+    int32_t *draft_of;    // per node
+    uf_served *served;    // per command; `group` counts drafts until they are sorted
+    draft *drafts;
+} builder;
+
+static int32_t *filled(uf_arena *arena, int32_t count, int32_t value)
+{
+    int32_t *array = UF_NEW(arena, int32_t, count);
+    for (int32_t i = 0; i < count; i++)
+        array[i] = value;
+    return array;
+}
+
+static bool is_observed(const uf_catalog *catalog, uint32_t id)
+{
+    const uf_backend *backend = uf_find_backend(catalog, id);
+    return backend && backend->observed;
+}
+
+// Returns the observed backends that were handed nodes. A submission made outside any call on one
+// of them belongs to the last that computed.
+static uint32_t *read_events(builder *b)
+{
+    uint32_t *backends = NULL, latest = 0;
+    for (int32_t i = 0; i < b->step->event_count; i++) {
+        const uf_event *event = &b->step->events[i];
+        if (event->kind != UF_EVENT_SPLIT && event->kind != UF_EVENT_SUBMIT)
+            continue;
+        bool observed = is_observed(b->catalog, event->backend);
+        for (int32_t k = event->first; k < event->first + event->count; k++) {
+            if (event->kind == UF_EVENT_SUBMIT) {
+                b->issuer[k] = observed ? event->backend : latest;
+            } else {
+                b->backend_of[k] = event->backend;
+                b->split_of[k] = i;
+            }
+        }
+        if (event->kind == UF_EVENT_SPLIT && observed) {
+            latest = event->backend;
+            ptrdiff_t known = 0;
+            while (known < arrlen(backends) && backends[known] != latest)
+                known++;
+            if (known == arrlen(backends))
+                arrput(backends, latest);
+        }
+    }
+    return backends;
+}
+
+static uf_lane make_lane(builder *b, uint32_t backend)
+{
+    const uf_step *step = b->step;
+    int32_t *nodes = UF_NEW(&b->temporary, int32_t, step->graph->node_count);
+    int32_t *splits = UF_NEW(&b->temporary, int32_t, step->graph->node_count);
+    int32_t *dispatches = UF_NEW(&b->temporary, int32_t, step->command_count), count = 0;
+    uf_lane lane = {.step = step, .nodes = nodes, .splits = splits};
+    for (int32_t i = 0; i < step->graph->node_count; i++)
+        if (b->backend_of[i] == backend && uf_does_work(&step->graph->tensors[i])) {
+            nodes[lane.node_count] = i;
+            splits[lane.node_count++] = b->split_of[i];
+        }
+    for (int32_t i = 0; i < step->command_count; i++)
+        if (b->issuer[i] == backend && step->commands[i].kind == UF_COMMAND_DISPATCH)
+            dispatches[count++] = i;
+    lane.units = uf_gather_units(&b->temporary, b->catalog, step, dispatches, count);
+    return lane;
+}
+
+static void add_output(draft *d, int32_t node)
+{
+    ptrdiff_t at = 0;
+    while (at < arrlen(d->outputs) && d->outputs[at] < node)
+        at++;
+    if (at == arrlen(d->outputs) || d->outputs[at] != node)
+        arrins(d->outputs, at, node);
+}
+
+// Where a known fusion writes a node only through a view of it, that view is the output.
+static void add_outputs(const builder *b, draft *d, uf_run run, uint32_t written)
+{
+    const uf_graph *graph = b->step->graph;
+    uf_site site = {0};
+    if (run.count > 1)
+        uf_run_site(graph, run, &site);
+    for (int32_t k = 0; k < run.count; k++) {
+        int32_t output = run.nodes[k];
+        bool writes = written >> k & 1;
+        for (int32_t i = 0; i < site.output_count; i++)
+            if (uf_behind_views(graph, site.outputs[i]) == run.nodes[k]) {
+                output = site.outputs[i];
+                writes |= uf_unit_writes(d->leader, &graph->tensors[output]);
+            }
+        if (writes)
+            add_output(d, output);
+    }
+}
+
+static int32_t start_draft(builder *b, const uf_unit *unit, uf_run run)
+{
+    const uf_graph *graph = b->step->graph;
+    int32_t last = run.nodes[run.count - 1], index = (int32_t)arrlen(b->drafts);
+    draft d = {.main_command = unit->named_by, .elided_copy = UF_NO_TENSOR, .leader = unit};
+    d.fused = run.count > 1;
+    if (d.fused && graph->tensors[last].op == UF_OP_CPY)
+        d.elided_copy = last;
+    uf_site site;
+    if (d.fused && uf_run_site(graph, run, &site))
+        last = site.first + site.count - 1;
+    for (int32_t node = run.nodes[0]; node <= last; node++)
+        arrput(d.nodes, node);
+    for (int32_t k = 0; k < run.count; k++)
+        b->draft_of[run.nodes[k]] = index;
+    arrput(b->drafts, d);
+    return index;
+}
+
+static void draft_lane(builder *b, const uf_lane *lane)
+{
+    const uf_match *matches = uf_align(&b->temporary, lane);
+    int32_t *draft_of_unit = filled(&b->temporary, lane->units.count, UF_NO_GROUP);
+    for (int32_t i = 0; i < lane->units.count; i++) {
+        const uf_match *match = &matches[i];
+        const uf_unit *unit = &lane->units.units[i];
+        uf_run run = {lane->nodes + match->first, match->count};
+        if (match->move == UF_MOVE_NONE)
+            continue;
+        int32_t index =
+            match->move == UF_MOVE_SERVE ? start_draft(b, unit, run) : draft_of_unit[match->leader];
+        draft_of_unit[i] = index;
+        add_outputs(b, &b->drafts[index], run, match->written);
+        int32_t feeder = unit->fed_by == UF_NO_UNIT ? UF_NO_GROUP : draft_of_unit[unit->fed_by];
+        if (feeder != UF_NO_GROUP && feeder == index - 1 && !unit->kernel->multi_pass &&
+            arrlast(b->drafts[feeder].nodes) + 1 == run.nodes[0])
+            b->drafts[feeder].feeds_next = true;
+    }
+    for (int32_t i = 0; i < b->step->command_count; i++) {
+        int32_t unit = lane->units.unit_of[i];
+        if (unit == UF_NO_UNIT || matches[unit].move == UF_MOVE_NONE)
+            continue;
+        const uf_match *match = &matches[unit];
+        uf_role role = match->move == UF_MOVE_REPEAT ? UF_ROLE_REPEAT : UF_ROLE_COMPUTE;
+        b->served[i] =
+            (uf_served){lane->units.units[unit].command == i ? role : UF_ROLE_PREPARE,
+                        draft_of_unit[unit], lane->nodes[match->first + match->count - 1]};
+    }
+}
+
+// A copy without a command was elided if the dispatch that made its source also bound its target.
+static void adopt_elided_copy(builder *b, int32_t node)
+{
+    const uf_graph *graph = b->step->graph;
+    const uf_tensor *copy = &graph->tensors[node];
+    int32_t producer = uf_behind_views(graph, copy->src[0]);
+    if (producer >= node || b->draft_of[producer] == UF_NO_GROUP)
+        return;
+    draft *d = &b->drafts[b->draft_of[producer]];
+    if (d->elided_copy != UF_NO_TENSOR || arrlast(d->nodes) >= node ||
+        !uf_unit_writes(d->leader, copy))
+        return;
+    if (!uf_unit_writes(d->leader, &graph->tensors[arrlast(d->outputs)]))
+        arrsetlen(d->outputs, arrlenu(d->outputs) - 1);
+    d->fused = true;
+    d->elided_copy = node;
+    arrput(d->nodes, node);
+    add_output(d, node);
+    b->draft_of[node] = b->draft_of[producer];
+}
+
+// A kernel that accumulates into its output has that cleared just before.
+static void adopt_fills(builder *b)
+{
+    const uf_served *next = NULL;
+    for (int32_t i = b->step->command_count - 1; i >= 0; i--) {
+        const uf_command *command = &b->step->commands[i];
+        if (command->kind == UF_COMMAND_DISPATCH)
+            next = b->served[i].role == UF_ROLE_COMPUTE ? &b->served[i] : NULL;
+        if (command->kind != UF_COMMAND_FILL || !next || command->range_count == 0)
+            continue;
+        const uf_tensor *node = &b->step->graph->tensors[next->node];
+        if (b->served[i].role == UF_ROLE_UNATTRIBUTED &&
+            uf_range_holds(uf_tensor_range(node), command->ranges[0]))
+            b->served[i] = *next;
+    }
+}
+
+static const int32_t *keep(uf_arena *arena, int32_t *array, int32_t *count)
+{
+    *count = (int32_t)arrlen(array);
+    const int32_t *copy =
+        array ? uf_arena_copy(arena, array, arrlenu(array) * sizeof *array) : NULL;
+    arrfree(array);
+    return copy;
+}
+
+// Numbers the groups by their first node.
+static void publish(builder *b, uf_arena *arena, uf_attribution *result)
+{
+    for (int32_t i = 0; i < b->step->command_count; i++)
+        if (b->served[i].group != UF_NO_GROUP)
+            arrput(b->drafts[b->served[i].group].commands, i);
+    uf_group *groups = UF_NEW(arena, uf_group, arrlenu(b->drafts));
+    int32_t *group_of = filled(arena, b->step->graph->node_count, UF_NO_GROUP);
+    for (int32_t node = 0; node < b->step->graph->node_count; node++) {
+        if (b->draft_of[node] == UF_NO_GROUP || group_of[node] != UF_NO_GROUP)
+            continue;
+        draft *d = &b->drafts[b->draft_of[node]];
+        uf_group *group = &groups[result->group_count];
+        *group = (uf_group){.main_command = d->main_command,
+                            .fused = d->fused,
+                            .elided_copy = d->elided_copy,
+                            .feeds_next = d->feeds_next};
+        group->nodes = keep(arena, d->nodes, &group->node_count);
+        group->outputs = keep(arena, d->outputs, &group->output_count);
+        group->commands = keep(arena, d->commands, &group->command_count);
+        for (int32_t k = 0; k < group->node_count; k++)
+            if (b->draft_of[group->nodes[k]] == b->draft_of[node])
+                group_of[group->nodes[k]] = result->group_count;
+        for (int32_t k = 0; k < group->command_count; k++)
+            b->served[group->commands[k]].group = result->group_count;
+        result->group_count++;
+    }
+    result->groups = groups;
+    result->group_of = group_of;
+}
+
+const uf_attribution *uf_attribute(uf_arena *arena, const uf_catalog *catalog, const uf_step *step)
+{
+    const uf_graph *graph = step->graph;
+    builder b = {.catalog = catalog, .step = step};
+    b.backend_of = UF_NEW(arena, uint32_t, graph->node_count);
+    b.split_of = UF_NEW(&b.temporary, int32_t, graph->node_count);
+    b.issuer = UF_NEW(&b.temporary, uint32_t, step->command_count);
+    b.draft_of = filled(&b.temporary, graph->node_count, UF_NO_GROUP);
+    b.served = UF_NEW(arena, uf_served, step->command_count);
+    for (int32_t i = 0; i < step->command_count; i++)
+        b.served[i] = (uf_served){UF_ROLE_UNATTRIBUTED, UF_NO_GROUP, UF_NO_TENSOR};
+
+    uint32_t *backends = read_events(&b);
+    for (ptrdiff_t i = 0; i < arrlen(backends); i++) {
+        uf_lane lane = make_lane(&b, backends[i]);
+        draft_lane(&b, &lane);
+    }
+    for (int32_t i = 0; i < graph->node_count && b.drafts; i++) {
+        const uf_tensor *node = &graph->tensors[i];
+        if (node->op == UF_OP_CPY && node->src[0] != UF_NO_TENSOR && uf_does_work(node) &&
+            b.draft_of[i] == UF_NO_GROUP && is_observed(catalog, b.backend_of[i]))
+            adopt_elided_copy(&b, i);
+    }
+    uf_attribute_transfers(catalog, step, b.served);
+    adopt_fills(&b);
+
+    uf_attribution *result = UF_NEW(arena, uf_attribution, 1);
+    result->backend_of = b.backend_of;
+    result->served = b.served;
+    publish(&b, arena, result);
+    for (int32_t i = 0; i < step->command_count; i++)
+        result->unattributed += b.served[i].role == UF_ROLE_UNATTRIBUTED;
+    uf_find_blocked(arena, catalog, step, result);
+    arrfree(backends);
+    arrfree(b.drafts);
+    uf_arena_free(&b.temporary);
+    return result;
+}
+
+uint64_t uf_step_key(const uf_step *step)
+{
+    uint64_t key = step->graph->hash + step->finished;
+    for (int32_t i = 0; i < step->event_count; i++) {
+        const uf_event *e = &step->events[i];
+        if (e->kind == UF_EVENT_SPLIT || e->kind == UF_EVENT_SUBMIT) {
+            uint64_t words[] = {e->kind, e->backend, (uint64_t)e->first, (uint64_t)e->count,
+                                e->kind == UF_EVENT_SUBMIT ? e->hash : 0};
+            key = uf_hash_more(key, words, sizeof words);
+        }
+    }
+    return key;
+}

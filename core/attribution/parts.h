@@ -1,0 +1,14 @@
+// The passes of uf_attribute that follow the grouping of nodes.
+#ifndef UF_ATTRIBUTION_PARTS_H
+#define UF_ATTRIBUTION_PARTS_H
+
+#include "core/attribution/attribution.h"
+
+// Gives a role to each command that is no dispatch and has none yet.
+void uf_attribute_transfers(const uf_catalog *catalog, const uf_step *step, uf_served *served);
+
+// Fills `blocked` from the groups.
+void uf_find_blocked(uf_arena *arena, const uf_catalog *catalog, const uf_step *step,
+                     uf_attribution *attribution);
+
+#endif

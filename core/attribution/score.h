@@ -1,0 +1,45 @@
+// How badly a dispatch fits a run of nodes. A perfect fit costs 0.
+#ifndef UF_SCORE_H
+#define UF_SCORE_H
+
+#include "core/attribution/units.h"
+
+// The weights matter only in relation to each other. A node that leaves no mark on a dispatch must
+// be dearer to count as fused than as missing, and any mark must tip that balance.
+enum {
+    UF_COST_UNKNOWN_FUSION = 2,
+    UF_COST_EARLY_OUTPUT = 6, // the kernel's name covers the run, but it writes an earlier node
+    UF_COST_SPARE_BINDING = 8,
+    UF_COST_UNBOUND_SOURCE = 8, // of the first node: some ops take only a shape from a source
+    UF_COST_REPEAT = 10,
+    UF_COST_MISSING_NODE = 12,
+    UF_COST_UNMARKED_NODE = 14,
+    UF_COST_ABSENT_OP = 20, // the kernel's name has an op that the run lacks
+    UF_COST_UNBOUND_OUTPUT = 20,
+    UF_COST_UNATTRIBUTED = 30,
+};
+
+enum { UF_MAX_RUN = 16 };
+
+// Working nodes, consecutive but for those that do no work.
+typedef struct uf_run {
+    const int32_t *nodes;
+    int32_t count; // at most UF_MAX_RUN
+} uf_run;
+
+typedef struct uf_score {
+    int32_t cost;
+    int32_t floor;    // no run that goes on from this one costs less
+    uint32_t written; // a bit per node of the run
+} uf_score;
+
+// Stops early, with a cost above `limit`, once the floor exceeds that.
+uf_score uf_score_run(const uf_graph *graph, const uf_unit *unit, uf_run run, int32_t limit);
+
+// Whether a binding that `unit` may write starts where `tensor` does.
+bool uf_unit_writes(const uf_unit *unit, const uf_tensor *tensor);
+
+// The known fusion that consists of a run's nodes, with any view that ends its pattern.
+bool uf_run_site(const uf_graph *graph, uf_run run, uf_site *site);
+
+#endif

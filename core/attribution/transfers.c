@@ -1,0 +1,113 @@
+#include "core/attribution/parts.h"
+
+#include <string.h>
+
+static bool is_scratch(const uf_catalog *catalog, uf_range range)
+{
+    const uf_buffer *buffer = uf_find_buffer(catalog, range.buffer);
+    return buffer && buffer->scratch;
+}
+
+// One end is enough: the other may be a staging buffer.
+static bool carries_out(const uf_command *command, const uf_event *event)
+{
+    uf_range from = command->ranges[0], to = command->ranges[command->range_count - 1];
+    bool copies = command->kind == UF_COMMAND_COPY;
+    switch (event->kind) {
+    case UF_EVENT_WRITE:
+        return !event->direct && uf_ranges_meet(to, event->range);
+    case UF_EVENT_READ:
+        return !event->direct && copies && uf_ranges_meet(from, event->range);
+    case UF_EVENT_COPY:
+        return copies && (uf_ranges_meet(from, event->other) || uf_ranges_meet(to, event->range));
+    default:
+        return false;
+    }
+}
+
+// Transfers follow their events closely, so the search starts at the last event that matched.
+static bool find_event(const uf_step *step, const uf_command *command, int32_t *latest)
+{
+    for (int32_t i = 0; i < step->event_count; i++) {
+        int32_t at = (int32_t)(((int64_t)*latest + i) % step->event_count);
+        if (carries_out(command, &step->events[at])) {
+            *latest = at;
+            return true;
+        }
+    }
+    return false;
+}
+
+void uf_attribute_transfers(const uf_catalog *catalog, const uf_step *step, uf_served *served)
+{
+    int32_t latest = 0;
+    for (int32_t i = 0; i < step->command_count; i++) {
+        const uf_command *command = &step->commands[i];
+        if (command->kind == UF_COMMAND_BARRIER)
+            served[i].role = UF_ROLE_UPKEEP;
+        if ((command->kind != UF_COMMAND_COPY && command->kind != UF_COMMAND_FILL) ||
+            served[i].role != UF_ROLE_UNATTRIBUTED || command->range_count == 0)
+            continue;
+        if (is_scratch(catalog, command->ranges[0]) &&
+            is_scratch(catalog, command->ranges[command->range_count - 1]))
+            served[i].role = UF_ROLE_UPKEEP;
+        else if (find_event(step, command, &latest))
+            served[i].role = UF_ROLE_TRANSFER;
+    }
+}
+
+static bool lies_at(const uf_tensor *tensor, uf_range range)
+{
+    return tensor->buffer == range.buffer && tensor->offset == range.offset &&
+           uf_span(tensor) == range.size;
+}
+
+// The scheduler calls its copy of x "BACKEND#x#N", and cuts long names short.
+static bool is_named_after(const char *copy, const char *original)
+{
+    const char *start = strchr(copy, '#');
+    if (!start)
+        return false;
+    const char *end = strrchr(++start, '#');
+    return end ? strlen(original) == (size_t)(end - start) &&
+                     strncmp(start, original, (size_t)(end - start)) == 0
+               : strncmp(start, original, strlen(start)) == 0;
+}
+
+// Many tensors share one range in turn, so names and the time of the copy decide between them.
+void uf_copy_tensors(const uf_step *step, int32_t event, int32_t *source, int32_t *target)
+{
+    const uf_event *copy = &step->events[event];
+    const uf_graph *graph = step->graph;
+    int32_t done = 0, best = 0;
+    *source = *target = UF_NO_TENSOR;
+    for (int32_t i = event - 1; i >= 0 && !done; i--)
+        if (step->events[i].kind == UF_EVENT_SPLIT)
+            done = step->events[i].first + step->events[i].count;
+
+    for (int32_t i = 0; i < graph->tensor_count; i++) {
+        const uf_tensor *tensor = &graph->tensors[i];
+        if (!lies_at(tensor, copy->range))
+            continue;
+        bool named =
+            strcmp(tensor->name, copy->name) == 0 || is_named_after(tensor->name, copy->name);
+        int32_t rank = 1 + 2 * named + (i >= graph->node_count);
+        if (rank > best) {
+            *target = i;
+            best = rank;
+        }
+    }
+    best = 0;
+    for (int32_t i = 0; i < graph->tensor_count; i++) {
+        const uf_tensor *tensor = &graph->tensors[i];
+        if (!lies_at(tensor, copy->other) || i == *target)
+            continue;
+        bool named =
+            *target != UF_NO_TENSOR && is_named_after(graph->tensors[*target].name, tensor->name);
+        int32_t rank = 1 + 4 * named + (i < done ? 2 : i >= graph->node_count);
+        if (rank >= best) {
+            *source = i;
+            best = rank;
+        }
+    }
+}
