@@ -171,3 +171,10 @@ char *uf_private_path(uf_arena *arena, const char *name)
     return is_helper ? uf_arena_printf(arena, "%s/%s", folder, name)
                      : uf_arena_printf(arena, "%s/lib/unfuse/%s", above, name);
 }
+
+bool uf_make_link(const char *target, const char *path, uf_error *error)
+{
+    unlink(path);
+    return symlink(target, path) == 0 ||
+           uf_fail(error, UF_CANNOT_RUN, "cannot create %s: %s", path, strerror(errno));
+}

@@ -36,6 +36,8 @@ bool uf_write_file(const char *path, const void *data, size_t size, uf_error *er
 // A new private folder for temporary files, or NULL.
 char *uf_make_temp_dir(uf_arena *arena, uf_error *error);
 void uf_remove_tree(const char *path);
+// Makes `path` a symbolic link to `target`.
+bool uf_make_link(const char *target, const char *path, uf_error *error);
 
 // The path of one of our own helper programs or libraries, which lie in lib/unfuse beside bin.
 char *uf_private_path(uf_arena *arena, const char *name);

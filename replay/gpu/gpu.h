@@ -45,6 +45,8 @@ bool uf_gpu_alloc(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error);
 void uf_gpu_release(uf_gpu *gpu, uint32_t buffer);
 // With the padding; 0 if there is no such buffer.
 uint64_t uf_gpu_buffer_size(uf_gpu *gpu, uint32_t buffer);
+// The VkBuffer, as unfuse.h takes it.
+uint64_t uf_gpu_buffer_handle(uf_gpu *gpu, uint32_t buffer);
 // These wait for all earlier work, and are done when they return. Any size and alignment will do.
 bool uf_gpu_write(uf_gpu *gpu, uf_range range, const void *bytes, uf_error *error);
 bool uf_gpu_read(uf_gpu *gpu, uf_range range, void *bytes, uf_error *error);

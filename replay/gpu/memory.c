@@ -127,6 +127,12 @@ uint64_t uf_gpu_buffer_size(uf_gpu *gpu, uint32_t buffer)
     return at < 0 ? 0 : gpu->buffers[at].value.size;
 }
 
+uint64_t uf_gpu_buffer_handle(uf_gpu *gpu, uint32_t buffer)
+{
+    ptrdiff_t at = hmgeti(gpu->buffers, buffer);
+    return at < 0 ? 0 : (uint64_t)gpu->buffers[at].value.handle;
+}
+
 const uf_gpu_buffer *uf_gpu_find(uf_gpu *gpu, uf_range range, uf_error *error)
 {
     ptrdiff_t at = hmgeti(gpu->buffers, range.buffer);
