@@ -5,7 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_SIZE = 32 * 1024 };
+// Blocks double up to the full size, so that thousands of nearly empty arenas cost little.
+enum { FIRST_BLOCK_SIZE = 256, BLOCK_SIZE = 32 * 1024 };
 
 struct uf_arena_block {
     struct uf_arena_block *below;
@@ -53,7 +54,8 @@ void *uf_arena_alloc(uf_arena *arena, size_t count, size_t size)
 
     struct uf_arena_block *block = arena->top;
     if (!block || block->size - block->used < bytes) {
-        size_t capacity = UF_MAX(bytes, (size_t)BLOCK_SIZE);
+        size_t usual = block ? UF_MIN(2 * block->size, (size_t)BLOCK_SIZE) : FIRST_BLOCK_SIZE;
+        size_t capacity = UF_MAX(bytes, usual);
         block = uf_alloc(1, sizeof *block + capacity);
         block->size = capacity;
         // A large block is full at once; the one on top keeps serving small requests.

@@ -67,27 +67,40 @@ char **uf_list_dir(uf_arena *arena, const char *path)
     return names;
 }
 
+int uf_open_regular(const char *path, uint64_t *size, uf_error *error)
+{
+    // Asked before opening: opening a device or a pipe can block or have effects.
+    struct stat info;
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) {
+        uf_error_set(error, UF_BAD_INPUT, "%s is %s", path,
+                     S_ISDIR(info.st_mode) ? "a folder, not a file" : "not a regular file");
+        return -1;
+    }
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0 && fstat(fd, &info) == 0) {
+        *size = (uint64_t)info.st_size;
+        return fd;
+    }
+    uf_error_set(error, UF_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
 bool uf_map_file(const char *path, uf_mapping *mapping, uf_error *error)
 {
     *mapping = (uf_mapping){0};
-    // Asked before opening: opening a device or a pipe can block or have effects.
-    struct stat info;
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
-        return uf_fail(error, UF_BAD_INPUT, "%s is %s", path,
-                       S_ISDIR(info.st_mode) ? "a folder, not a file" : "not a regular file");
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    bool ok = fd >= 0 && fstat(fd, &info) == 0;
-    if (ok && info.st_size > 0) {
-        void *data = mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_SHARED, fd, 0);
-        ok = data != MAP_FAILED;
-        if (ok)
-            *mapping = (uf_mapping){data, (size_t)info.st_size};
-    }
-    if (!ok)
+    uint64_t size;
+    int fd = uf_open_regular(path, &size, error);
+    if (fd < 0)
+        return false;
+    void *data = size ? mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0) : NULL;
+    if (data == MAP_FAILED)
         uf_error_set(error, UF_BAD_INPUT, "cannot read %s: %s", path, strerror(errno));
-    if (fd >= 0)
-        close(fd);
-    return ok;
+    else
+        *mapping = (uf_mapping){data, size};
+    close(fd);
+    return data != MAP_FAILED;
 }
 
 void uf_unmap_file(uf_mapping *mapping)

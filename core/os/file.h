@@ -17,6 +17,9 @@ const char *uf_base_name(const char *path);
 // The names in a folder, sorted, NULL-terminated; an empty list if it cannot be read.
 char **uf_list_dir(uf_arena *arena, const char *path);
 
+// For the rest of core/os: a descriptor that reads a regular file, or -1.
+int uf_open_regular(const char *path, uint64_t *size, uf_error *error);
+
 // A read-only view of a whole regular file. The zero value is empty.
 typedef struct uf_mapping {
     const uint8_t *data;

@@ -212,6 +212,7 @@ typedef struct uf_step {
     int32_t command_count;
     bool finished; // END was recorded; otherwise the program or the trace stopped inside
     uf_arena arena;
+    struct uf_hold *holds; // the reader's: what this step shares with others
 } uf_step;
 
 #endif

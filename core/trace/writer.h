@@ -11,6 +11,8 @@ typedef struct uf_writer uf_writer;
 uf_writer *uf_writer_open(const char *path, const uf_header *header, uf_error *error);
 // Gives the file its name, `path` or else the one it was opened with. Writing goes on.
 bool uf_writer_publish(uf_writer *writer, const char *path, uf_error *error);
+// Reports the failure, if there has been one.
+bool uf_writer_ok(const uf_writer *writer, uf_error *error);
 // Hands all that was written to the operating system.
 bool uf_writer_flush(uf_writer *writer, uf_error *error);
 // Marks the trace complete, and publishes it if that has not happened.
@@ -36,12 +38,16 @@ uf_blob uf_write_commands(uf_writer *writer, const uf_command *commands, size_t 
 
 // Writes the fields that the event's kind has. `content` is the graph of a BEGIN or the commands
 // of a SUBMIT, and otherwise zero. Stored bytes come from data.bytes; a long WRITE becomes several.
+// BEGIN, SPLIT, SPLIT_END and END always belong to graph `graph`. Any other event with in_graph
+// does if that graph has begun and not ended. What breaks a rule of the format is a failure.
 void uf_write_event(uf_writer *writer, const uf_event *event, uf_blob content);
 
 // For derived traces. `source` holds the blobs that the catalog and the step refer to.
 // Declares everything in `catalog`, which may be an edited copy of the source's.
 bool uf_write_catalog(uf_writer *writer, const uf_catalog *catalog, uf_trace *source,
                       uf_error *error);
+// Events from BEGIN to END go to graph step->number, whatever they say themselves. `source` may be
+// NULL if no blob is needed.
 bool uf_write_step(uf_writer *writer, const uf_step *step, uf_trace *source, uf_error *error);
 
 #endif

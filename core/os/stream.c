@@ -1,0 +1,157 @@
+#include "core/os/stream.h"
+
+#include "core/os/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct uf_input {
+    int fd;
+    uint64_t size;
+    char path[];
+};
+
+uf_input *uf_input_open(const char *path, uf_error *error)
+{
+    uint64_t size;
+    int fd = uf_open_regular(path, &size, error);
+    if (fd < 0)
+        return NULL;
+    size_t path_size = strlen(path) + 1;
+    uf_input *input = uf_alloc(1, sizeof *input + path_size);
+    input->fd = fd;
+    input->size = size;
+    memcpy(input->path, path, path_size);
+    return input;
+}
+
+void uf_input_close(uf_input *input)
+{
+    if (input)
+        close(input->fd);
+    free(input);
+}
+
+uint64_t uf_input_size(const uf_input *input)
+{
+    return input->size;
+}
+
+bool uf_input_read(uf_input *input, uint64_t at, void *bytes, size_t size, uf_error *error)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(input->fd, (char *)bytes + done, size - done, (off_t)(at + done));
+        if (got > 0)
+            done += (size_t)got;
+        else if (got == 0 || errno != EINTR)
+            return uf_fail(error, UF_BAD_INPUT, "cannot read %s: %s", input->path,
+                           got ? strerror(errno) : "it has become shorter");
+    }
+    return true;
+}
+
+struct uf_output {
+    uf_arena arena;
+    int fd;
+    const char *shown;    // as the user typed it
+    const char *name;     // what the file is called now; NULL for a device or a pipe
+    const char *intended; // what it is to be called
+    uint64_t room;        // under RLIMIT_FSIZE, whose signal would end the process
+};
+
+// Absolute, since the process may change folder; and behind a link, which is to stay a link.
+static const char *resolve(uf_arena *arena, const char *path)
+{
+    const char *real = uf_real_path(arena, path);
+    if (real)
+        return real;
+    const char *here = path[0] == '/' ? NULL : uf_real_path(arena, ".");
+    return here ? uf_arena_printf(arena, "%s/%s", here, path) : uf_arena_text(arena, path);
+}
+
+static bool cannot_write(const char *path, int cause, uf_error *error)
+{
+    return uf_fail(error, UF_BAD_INPUT, "cannot write %s: %s", path, strerror(cause));
+}
+
+static void create_temporary(uf_output *output)
+{
+    const char *folder = uf_dir_name(&output->arena, output->intended);
+    int attempt = 0;
+    do {
+        output->name =
+            uf_arena_printf(&output->arena, "%s/.unfuse-%d-%d.part", folder, getpid(), attempt++);
+        output->fd = open(output->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (output->fd < 0 && errno == EEXIST);
+
+    struct rlimit limit;
+    if (output->fd >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0)
+        output->room = limit.rlim_cur;
+}
+
+uf_output *uf_output_open(const char *path, uf_error *error)
+{
+    uf_output *output = uf_alloc(1, sizeof *output);
+    output->shown = uf_arena_text(&output->arena, path);
+    output->intended = resolve(&output->arena, path);
+    output->room = UINT64_MAX;
+    struct stat info;
+    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+        output->fd = open(path, O_WRONLY | O_CLOEXEC);
+    else
+        create_temporary(output);
+    if (output->fd >= 0)
+        return output;
+    cannot_write(path, errno, error);
+    uf_output_close(output, true);
+    return NULL;
+}
+
+bool uf_output_append(uf_output *output, const void *bytes, size_t size, uf_error *error)
+{
+    if (size > output->room)
+        return cannot_write(output->shown, EFBIG, error);
+    output->room -= size;
+    for (size_t done = 0; done < size;) {
+        ssize_t put = write(output->fd, (const char *)bytes + done, size - done);
+        if (put >= 0)
+            done += (size_t)put;
+        else if (errno != EINTR)
+            return cannot_write(output->shown, errno, error);
+    }
+    return true;
+}
+
+bool uf_output_publish(uf_output *output, const char *path, uf_error *error)
+{
+    if (!output->name || (!path && output->name == output->intended))
+        return true;
+    const char *target = path ? resolve(&output->arena, path) : output->intended;
+    const char *shown = path ? uf_arena_text(&output->arena, path) : output->shown;
+    struct stat info;
+    if (stat(target, &info) == 0 && !S_ISREG(info.st_mode))
+        return uf_fail(error, UF_BAD_INPUT, "cannot write %s: it is not a regular file", shown);
+    if (rename(output->name, target) != 0)
+        return cannot_write(shown, errno, error);
+    output->name = output->intended = target;
+    output->shown = shown;
+    return true;
+}
+
+void uf_output_close(uf_output *output, bool keep)
+{
+    if (!output)
+        return;
+    if (output->fd >= 0)
+        close(output->fd);
+    if (!keep && output->name && output->name != output->intended)
+        unlink(output->name);
+    uf_arena_free(&output->arena);
+    free(output);
+}

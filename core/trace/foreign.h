@@ -1,0 +1,13 @@
+// Names the files that people pass in place of a trace.
+#ifndef UF_TRACE_FOREIGN_H
+#define UF_TRACE_FOREIGN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum { UF_FOREIGN_SAMPLE = 512 };
+
+// Completes "FILE is ...", from the first bytes of a file that lacks the signature.
+const char *uf_describe_foreign(const uint8_t *start, size_t size);
+
+#endif
