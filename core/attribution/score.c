@@ -94,7 +94,7 @@ static int32_t cost_of_sources(scorer *s, int32_t k)
         if (!is_read(node, slot) || uf_elements(&s->graph->tensors[source]) == 0)
             continue;
         // An operand that a kernel takes only at times has a slot of its own.
-        if (k && (f >= OVERLAPS || (shared && (s->optional >> k & 1))))
+        if (s->run.count > 1 && (f >= OVERLAPS || (k && shared && (s->optional >> k & 1))))
             cost += UF_COST_UNMARKED_NODE;
         else
             cost += f == APART ? UF_COST_UNBOUND_SOURCE : (int32_t)f;

@@ -10,7 +10,7 @@ enum {
     UF_COST_UNKNOWN_FUSION = 2,
     UF_COST_EARLY_OUTPUT = 6, // the kernel's name covers the run, but it writes an earlier node
     UF_COST_SPARE_BINDING = 8,
-    UF_COST_UNBOUND_SOURCE = 8, // of the first node: some ops take only a shape from a source
+    UF_COST_UNBOUND_SOURCE = 8, // of a lone node: some ops take only a shape from a source
     UF_COST_REPEAT = 10,
     UF_COST_MISSING_NODE = 12,
     UF_COST_UNMARKED_NODE = 14,
