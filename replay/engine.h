@@ -28,6 +28,9 @@ typedef struct uf_slice {
     const uf_step *step; // where the graph comes from; NULL for one made on the spot
 } uf_slice;
 
+// As a slice's backend, for the ggml engine: its CPU backend in reference mode.
+#define UF_BACKEND_REFERENCE UINT32_MAX
+
 // GPU time of one dispatch.
 typedef struct uf_timing {
     const char *kernel;
@@ -65,7 +68,8 @@ typedef struct uf_engine_calls {
 struct uf_engine {
     const uf_engine_calls *calls;
     const char *name;
-    const char *device; // for the report: "llvmpipe (LLVM 15.0.6, 256 bits)"
+    const char *device;  // for the report: "llvmpipe (LLVM 15.0.6, 256 bits)"
+    const char *version; // of a ggml build, with its commit; may be NULL
 };
 
 // NULL on failure.

@@ -21,6 +21,9 @@ typedef struct uf_player_hooks {
 uf_player *uf_player_open(uf_task *task, uf_engine *engine, const uf_player_hooks *hooks);
 void uf_player_close(uf_player *player);
 
+// The nodes that a SPLIT event hands over.
+uf_slice uf_split_slice(const uf_step *step, const uf_event *split);
+
 // Plays step `index`, and announces each split. Steps are played in order from 0.
 bool uf_player_step(uf_player *player, uint64_t index, uf_error *error);
 

@@ -13,6 +13,7 @@ typedef struct uf_job {
     const char *engine;
     bool unfused;
     const char *folder;             // for the worker's log and other temporary files
+    const char *companion;          // a second file for the task to read or write, or NULL
     const char *observe;            // where to record the run, without data; or NULL
     bool observe_data;              // with data after all
     const char *const *environment; // further changes, as in uf_command_line

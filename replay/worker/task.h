@@ -16,6 +16,9 @@ typedef struct uf_task {
 // and the place that is blamed if it dies. `count` is 0 for work outside any node.
 void uf_task_announce(uf_task *task, uint64_t step, int32_t first, int32_t count);
 
+// Sends the result, or `error` if it is not NULL. Only main() calls this.
+void uf_task_conclude(uf_task *task, const uf_error *error);
+
 // Opens an engine by name, with the job's options. NULL on failure.
 uf_engine *uf_task_engine(uf_task *task, const char *name, bool unfused, bool timestamps,
                           uf_error *error);

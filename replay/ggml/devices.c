@@ -1,0 +1,242 @@
+// Which of this build's devices, buffer types and backends stand in for the recorded ones.
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "replay/ggml/internal.h"
+
+#include <string.h>
+#include <strings.h>
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+enum { MOST_DEVICES = 64 };
+
+// Counts through the loader that the build will use. False if Vulkan does not start.
+static bool count_vulkan_devices(const char *loader, uint32_t *all, uint32_t *gpus)
+{
+    uf_error ignored;
+    void *library = uf_library_open(loader, &ignored);
+    PFN_vkGetInstanceProcAddr get =
+        library ? (PFN_vkGetInstanceProcAddr)uf_library_function(library, "vkGetInstanceProcAddr")
+                : NULL;
+#define CALL(instance, name) ((PFN_##name)get(instance, #name))
+    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO};
+    VkInstance instance;
+    if (!get || CALL(NULL, vkCreateInstance)(&info, NULL, &instance) != VK_SUCCESS)
+        return false;
+    VkPhysicalDevice devices[MOST_DEVICES];
+    *all = MOST_DEVICES;
+    if (CALL(instance, vkEnumeratePhysicalDevices)(instance, all, devices) < VK_SUCCESS)
+        *all = 0;
+    for (uint32_t i = 0; i < *all; i++) {
+        VkPhysicalDeviceProperties properties;
+        CALL(instance, vkGetPhysicalDeviceProperties)(devices[i], &properties);
+        *gpus += properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ||
+                 properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+    }
+    CALL(instance, vkDestroyInstance)(instance, NULL);
+#undef CALL
+    return true;
+}
+
+static bool is_vulkan(const char *backend)
+{
+    return strncasecmp(backend, "Vulkan", strlen("Vulkan")) == 0;
+}
+
+// The first recorded backend that is not the host's, or NULL.
+static const uf_backend *recorded_gpu(const uf_ggml_engine *engine)
+{
+    for (uint32_t i = 0; engine->catalog && i < engine->catalog->backend_count; i++)
+        if (!engine->catalog->backends[i].host)
+            return &engine->catalog->backends[i];
+    return NULL;
+}
+
+static bool take_index(const char *text, uint32_t count, uint32_t *index, uf_error *error)
+{
+    char *end;
+    unsigned long value = strtoul(text, &end, 10);
+    if (end == text || *end || *text == '-')
+        return uf_fail(error, UF_BAD_INPUT, "--device takes a number, not '%s'", text);
+    *index = (uint32_t)value;
+    return value < count ||
+           uf_fail(error, UF_CANNOT_RUN, "there is no device %s: this machine has %u, from 0", text,
+                   count);
+}
+
+bool uf_ggml_expose_vulkan_device(uf_ggml_engine *engine, const char *library, uf_error *error)
+{
+    static const char variable[] = "GGML_VK_VISIBLE_DEVICES";
+    const uf_replay_options *options = engine->setup.options;
+    if (options->backend ? !is_vulkan(options->backend) : engine->catalog && !recorded_gpu(engine))
+        return true;
+    if (!options->device && getenv(variable))
+        return true;
+
+    const char *own =
+        uf_arena_printf(&engine->arena, "%s/libvulkan.so.1", uf_dir_name(&engine->arena, library));
+    uint32_t all = 0, gpus = 0, index = 0;
+    if (!count_vulkan_devices(uf_is_file(own) ? own : "libvulkan.so.1", &all, &gpus) || all == 0)
+        return true;
+    if (options->device && !take_index(options->device, all, &index, error))
+        return false;
+    if (options->device || gpus == 0)
+        setenv(variable, uf_arena_printf(&engine->arena, "%u", index), 1);
+    return true;
+}
+
+static const char *registry_of(const uf_ggml_engine *engine, gg_device *device)
+{
+    const gg_abi *abi = &engine->build.abi;
+    return abi->backend_reg_name(abi->backend_dev_backend_reg(device));
+}
+
+static bool is_host(const uf_ggml_engine *engine, gg_device *device)
+{
+    int type = engine->build.abi.backend_dev_type(device);
+    return type == GG_DEVICE_CPU || type == GG_DEVICE_ACCELERATOR;
+}
+
+// The devices that have this name or whose backend has; any that is not the host's for NULL.
+static uint32_t find_devices(const uf_ggml_engine *engine, const char *name,
+                             gg_device *found[MOST_DEVICES])
+{
+    uint32_t count = 0;
+    found[0] = NULL;
+    for (size_t i = 0; i < engine->build.backend_dev_count() && count < MOST_DEVICES; i++) {
+        gg_device *device = engine->build.backend_dev_get(i);
+        if (name ? strcasecmp(engine->build.abi.backend_dev_name(device), name) == 0 ||
+                       strcasecmp(registry_of(engine, device), name) == 0
+                 : !is_host(engine, device))
+            found[count++] = device;
+    }
+    return count;
+}
+
+static gg_device *find_device(const uf_ggml_engine *engine, const char *name)
+{
+    gg_device *found[MOST_DEVICES];
+    find_devices(engine, name, found);
+    return found[0];
+}
+
+static const char *list_devices(uf_ggml_engine *engine)
+{
+    const char *list = "";
+    for (size_t i = 0; i < engine->build.backend_dev_count(); i++)
+        list =
+            uf_arena_printf(&engine->arena, "%s%s%s", list, i ? ", " : "",
+                            engine->build.abi.backend_dev_name(engine->build.backend_dev_get(i)));
+    return *list ? list : "none";
+}
+
+bool uf_ggml_choose_devices(uf_ggml_engine *engine, uf_error *error)
+{
+    const uf_replay_options *options = engine->setup.options;
+    const uf_backend *recorded = recorded_gpu(engine);
+    engine->cpu = find_device(engine, "CPU");
+    if (!engine->cpu)
+        return uf_fail(error, UF_CANNOT_RUN, "this ggml has no CPU backend that runs here");
+
+    const char *wanted = options->backend  ? options->backend
+                         : recorded        ? recorded->registry
+                         : engine->catalog ? "CPU"
+                                           : NULL;
+    gg_device *found[MOST_DEVICES];
+    uint32_t count = find_devices(engine, wanted, found), index = 0;
+    if (count == 0 && !options->backend && recorded && (count = find_devices(engine, NULL, found)))
+        uf_report_note(engine->setup.report, "this ggml has no %s device; %s stands in for it",
+                       wanted, engine->build.abi.backend_dev_name(found[0]));
+    if (count == 0)
+        return uf_fail(error, UF_CANNOT_RUN,
+                       "this ggml has no %s device here (it has: %s); --backend picks another",
+                       wanted ? wanted : "GPU", list_devices(engine));
+    if (options->device && !is_vulkan(registry_of(engine, found[0])) &&
+        !take_index(options->device, count, &index, error))
+        return false;
+    engine->main = found[index];
+    engine->base.device = engine->build.abi.backend_dev_description(engine->main);
+    return true;
+}
+
+// A program that used several GPUs gets as many, unless the user picked one.
+static gg_device *device_for_name(uf_ggml_engine *engine, const char *name)
+{
+    const uf_replay_options *options = engine->setup.options;
+    gg_device *same = options->backend || options->device ? NULL : find_device(engine, name);
+    return same ? same : engine->main;
+}
+
+gg_device *uf_ggml_device_for_backend(uf_ggml_engine *engine, uint32_t backend)
+{
+    const uf_backend *recorded = engine->catalog ? uf_find_backend(engine->catalog, backend) : NULL;
+    if (backend == UF_BACKEND_REFERENCE)
+        return engine->cpu;
+    if (!recorded)
+        return engine->main;
+    if (!recorded->host)
+        return device_for_name(engine, recorded->name);
+    gg_device *same = find_device(engine, recorded->name);
+    return same && is_host(engine, same) ? same : engine->cpu;
+}
+
+gg_device *uf_ggml_device_for_buffer(uf_ggml_engine *engine, const uf_buffer *buffer)
+{
+    if (buffer->host || uf_starts_with(buffer->type, "CPU") ||
+        strcmp(buffer->device_name, "CPU") == 0)
+        return engine->cpu;
+    return device_for_name(engine, buffer->device_name);
+}
+
+gg_buffer_type *uf_ggml_type_for_buffer(uf_ggml_engine *engine, const uf_buffer *buffer)
+{
+    // Pinned memory decides whether an upload is asynchronous.
+    bool pinned = buffer->host && (buffer->device || strstr(buffer->type, "_Host"));
+    gg_buffer_type *type = pinned ? engine->build.backend_dev_host_buffer_type(engine->main) : NULL;
+    return type ? type
+                : engine->build.backend_dev_buffer_type(uf_ggml_device_for_buffer(engine, buffer));
+}
+
+static uf_function extension(uf_ggml_engine *engine, gg_device *device, const char *name)
+{
+    gg_registry *registry = engine->build.abi.backend_dev_backend_reg(device);
+    return engine->build.backend_reg_get_proc_address(registry, name);
+}
+
+gg_buffer_type *uf_ggml_repacking_type(uf_ggml_engine *engine, const char *name)
+{
+    typedef gg_buffer_type **lister(gg_device *);
+    lister *list = (lister *)extension(engine, engine->cpu, "ggml_backend_dev_get_extra_bufts");
+    for (gg_buffer_type **type = list ? list(engine->cpu) : NULL; type && *type; type++)
+        if (strcmp(engine->build.abi.backend_buft_name(*type), name) == 0)
+            return *type;
+    return NULL;
+}
+
+uf_ggml_instance *uf_ggml_instance_for(uf_ggml_engine *engine, uint32_t backend, uf_error *error)
+{
+    if (hmgeti(engine->instances, backend) < 0) {
+        uf_ggml_instance fresh = {backend, .device = uf_ggml_device_for_backend(engine, backend)};
+        fresh.backend = engine->build.backend_dev_init(fresh.device, NULL);
+        if (!fresh.backend) {
+            uf_error_set(error, UF_CANNOT_RUN, "ggml cannot start %s",
+                         engine->build.abi.backend_dev_name(fresh.device));
+            return NULL;
+        }
+        uf_function set = extension(engine, fresh.device, "ggml_backend_cpu_set_use_ref");
+        if (set && backend == UF_BACKEND_REFERENCE)
+            ((void (*)(gg_backend *, bool))set)(fresh.backend, true);
+        hmputs(engine->instances, fresh);
+    }
+    return hmgetp(engine->instances, backend);
+}
+
+void uf_ggml_set_threads(uf_ggml_engine *engine, const uf_ggml_instance *instance, int32_t threads)
+{
+    enum { MOST_THREADS = 512 };
+    uf_function set = extension(engine, instance->device, "ggml_backend_set_n_threads");
+    if (set)
+        ((void (*)(gg_backend *, int))set)(
+            instance->backend, threads > 0 ? UF_MIN(threads, MOST_THREADS) : uf_cpu_count());
+}
