@@ -62,14 +62,15 @@ typedef struct uf_engine_calls {
                   bool *done, uf_error *error);
     // Optional. Appends the times since the last call to an stb_ds array, after waiting.
     bool (*take_times)(uf_engine *engine, uf_timing **times, uf_error *error);
+    // Optional. The version and commit of the build that the engine runs in.
+    const char *(*version)(uf_engine *engine);
 } uf_engine_calls;
 
 // The first member of every engine's own struct.
 struct uf_engine {
     const uf_engine_calls *calls;
     const char *name;
-    const char *device;  // for the report: "llvmpipe (LLVM 15.0.6, 256 bits)"
-    const char *version; // of a ggml build, with its commit; may be NULL
+    const char *device; // for the report: "llvmpipe (LLVM 15.0.6, 256 bits)"
 };
 
 // NULL on failure.

@@ -167,6 +167,13 @@ static bool wait_for_all(uf_engine *base, uf_error *error)
     return true;
 }
 
+static const char *version(uf_engine *base)
+{
+    uf_ggml_engine *engine = (uf_ggml_engine *)base;
+    const gg_abi *abi = &engine->build.abi;
+    return uf_arena_printf(&engine->arena, "%s %s", abi->version(), abi->commit());
+}
+
 static void close_engine(uf_engine *base)
 {
     uf_ggml_engine *engine = (uf_ggml_engine *)base;
@@ -194,12 +201,13 @@ static const uf_engine_calls calls = {
     .run = run,
     .wait = wait_for_all,
     .event = uf_ggml_event,
+    .version = version,
 };
 
 uf_engine *uf_ggml_engine_open(const uf_engine_setup *setup, uf_error *error)
 {
     uf_ggml_engine *engine = uf_alloc(1, sizeof *engine);
-    engine->base = (uf_engine){&calls, "ggml", "", ""};
+    engine->base = (uf_engine){&calls, "ggml", ""};
     engine->setup = *setup;
     engine->catalog = setup->trace ? uf_trace_catalog(setup->trace) : NULL;
     if (!setup->options->ggml) {
@@ -212,8 +220,6 @@ uf_engine *uf_ggml_engine_open(const uf_engine_setup *setup, uf_error *error)
         goto error;
     for (size_t i = 0; i < UF_COUNT(engine->raw); i++)
         engine->raw[i] = uf_arena_alloc(&engine->arena, 1, engine->build.abi.tensor_size);
-    engine->base.version = uf_arena_printf(&engine->arena, "%s %s", engine->build.abi.version(),
-                                           engine->build.abi.commit());
     return &engine->base;
 
 error:

@@ -171,7 +171,6 @@ static void report_unsteady(const examination *e, int32_t output, double nmse)
 
 static bool judge_in_one_piece(examination *e)
 {
-    uf_judge *judge = e->judge;
     const saved *stepwise = save_outputs(e);
     const saved *once = stepwise && run_whole(e) ? save_outputs(e) : NULL;
     const saved *twice = once && run_whole(e) ? save_outputs(e) : NULL;
@@ -182,10 +181,14 @@ static bool judge_in_one_piece(examination *e)
         first_apart(e, twice, stepwise, OTHER_KERNEL, &nmse) == UF_NO_TENSOR)
         return true;
     // Prefixes of an unsteady run disagree about the inputs, and would blame an innocent node.
-    int32_t unsteady = first_apart(e, twice, once, RUN_TO_RUN, &nmse);
-    if (unsteady == UF_NO_TENSOR)
+    if (first_apart(e, twice, once, OTHER_KERNEL, &nmse) == UF_NO_TENSOR)
         return judge_prefixes(e);
-    report_unsteady(e, unsteady, nmse);
+    int32_t unsteady = first_apart(e, twice, once, RUN_TO_RUN, &nmse);
+    if (unsteady != UF_NO_TENSOR)
+        report_unsteady(e, unsteady, nmse);
+    else
+        uf_report_note(&e->judge->task->report,
+                       "results vary from run to run, but by no more than rounding explains");
     return true;
 }
 

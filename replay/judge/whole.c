@@ -139,10 +139,10 @@ bool uf_whole_task(uf_task *task, uf_error *error)
     if (job->companion && (!run.sketches || fclose(run.sketches) != 0) && ok)
         ok = uf_fail(error, UF_CANNOT_RUN, "cannot write %s: %s", job->companion, strerror(errno));
 
+    const char *version = run.engine->calls->version ? run.engine->calls->version(run.engine) : "";
     json_object_update_new(
         task->result, json_pack("{so so si}", "device", uf_json_text(run.engine->device), "version",
-                                uf_json_text(run.engine->version ? run.engine->version : ""),
-                                "reproduced", (int)run.reproduced));
+                                uf_json_text(version), "reproduced", (int)run.reproduced));
     uf_player_close(player);
     uf_task_announce(task, last, 0, 0);
     run.engine->calls->close(run.engine);

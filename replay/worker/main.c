@@ -1,6 +1,7 @@
 // unfuse-worker: runs one job for unfuse, which survives whatever happens here.
 #include "replay/judge/locate.h"
 #include "replay/judge/whole.h"
+#include "replay/validation.h"
 #include "replay/worker/protocol.h"
 
 #include <string.h>
@@ -28,6 +29,7 @@ static bool run_task(uf_task *task, uf_arena *arena, uf_error *error)
 int main(int argc, char **argv)
 {
     (void)argc;
+    uf_validation_attach();
     uf_arena arena = {0};
     uf_error error = {0};
     uf_task task = {0};

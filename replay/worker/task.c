@@ -2,6 +2,7 @@
 
 #include "core/base/containers.h"
 #include "core/os/process.h"
+#include "replay/validation.h"
 #include "replay/worker/protocol.h"
 
 #include <inttypes.h>
@@ -28,6 +29,8 @@ static void send_report(uf_task *task)
 void uf_task_announce(uf_task *task, uint64_t step, int32_t first, int32_t count)
 {
     send_report(task);
+    if (count > 0)
+        uf_validation_mark(uf_trace_number(task->trace, step));
     dprintf(UF_CHANNEL_FD, "%c%" PRIu64 " %" PRIu64 " %d %d\n", UF_LINE_PLACE, step,
             uf_trace_catalog(task->trace)->step_count, first, count);
 }
@@ -50,6 +53,7 @@ uf_engine *uf_task_engine(uf_task *task, const char *name, bool unfused, bool ti
         uf_engine *(*open)(const uf_engine_setup *setup, uf_error *error);
     } engines[] = {
         {"ggml", uf_ggml_engine_open},
+        {"reference", uf_reference_engine_open},
     };
     uf_engine_setup setup = {task->job.options, task->trace, unfused, timestamps, &task->report};
     for (size_t i = 0; i < UF_COUNT(engines); i++)
