@@ -42,6 +42,8 @@ const uf_gpu_info *uf_gpu_describe(const uf_gpu *gpu);
 // A buffer has any id but 0, and starts as zeros. Each is exactly one VkBuffer, made inside this
 // call, and padded to a multiple of 16 bytes that commands may use. A live id is replaced.
 bool uf_gpu_alloc(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error);
+// The same in host memory that commands can use too. Returns its bytes, or NULL.
+void *uf_gpu_alloc_pinned(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error);
 void uf_gpu_release(uf_gpu *gpu, uint32_t buffer);
 // With the padding; 0 if there is no such buffer.
 uint64_t uf_gpu_buffer_size(uf_gpu *gpu, uint32_t buffer);
@@ -75,6 +77,9 @@ typedef enum uf_clocking {
 
 // A barrier that orders all earlier commands before all later ones.
 uf_command uf_full_barrier(void);
+
+// Whether a dispatch keeps to the device's limits; the error names the one that it breaks.
+bool uf_gpu_admits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *error);
 
 // Checks every range against its buffer and the device's limits, and keeps a copy of the commands.
 // Plans run one after another; within one, only its own barriers give order. A binding with buffer

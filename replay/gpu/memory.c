@@ -43,7 +43,7 @@ static VkMemoryPropertyFlags allocate(uf_gpu *gpu, uf_gpu_buffer *buffer,
     return 0;
 }
 
-static bool create(uf_gpu *gpu, uint64_t size, bool staging, uf_gpu_buffer *buffer, uf_error *error)
+static bool create(uf_gpu *gpu, uint64_t size, bool pinned, uf_gpu_buffer *buffer, uf_error *error)
 {
     *buffer = (uf_gpu_buffer){.size = size};
     VkBufferCreateInfo info = {.sType = VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO,
@@ -53,8 +53,8 @@ static bool create(uf_gpu *gpu, uint64_t size, bool staging, uf_gpu_buffer *buff
                                         VK_BUFFER_USAGE_TRANSFER_DST_BIT};
     if (!UF_VK(gpu, error, CreateBuffer, gpu->device, &info, NULL, &buffer->handle))
         return false;
-    VkMemoryPropertyFlags got = allocate(gpu, buffer, staging ? on_host : on_device, error);
-    bool map = staging || ((got & READABLE) == READABLE && !gpu->staged);
+    VkMemoryPropertyFlags got = allocate(gpu, buffer, pinned ? on_host : on_device, error);
+    bool map = pinned || ((got & READABLE) == READABLE && !gpu->staged);
     void *mapped = NULL;
     if (got &&
         UF_VK(gpu, error, BindBufferMemory, gpu->device, buffer->handle, buffer->memory, 0) &&
@@ -92,7 +92,7 @@ static bool clear(uf_gpu *gpu, const uf_gpu_buffer *buffer, uf_error *error)
     return finish(gpu, commands, error);
 }
 
-bool uf_gpu_alloc(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error)
+static bool add(uf_gpu *gpu, uint32_t buffer, uint64_t size, bool pinned, uf_error *error)
 {
     uf_gpu_release(gpu, buffer);
     uint64_t largest = 0;
@@ -102,11 +102,21 @@ bool uf_gpu_alloc(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error)
     uint64_t padded = (UF_MAX(size, 1) + PADDING - 1) / PADDING * PADDING;
     if (size > largest)
         uf_error_set(error, UF_CANNOT_RUN, "its memory is %s", uf_text_size(&gpu->arena, largest));
-    if (size > largest || !create(gpu, padded, false, &made, error))
+    if (size > largest || !create(gpu, padded, pinned, &made, error))
         return uf_fail(error, error->status, "%s cannot hold a buffer of %s: %s", gpu->info.name,
                        uf_text_size(&gpu->arena, size), error->message);
     hmput(gpu->buffers, buffer, made);
     return clear(gpu, &made, error);
+}
+
+bool uf_gpu_alloc(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error)
+{
+    return add(gpu, buffer, size, false, error);
+}
+
+void *uf_gpu_alloc_pinned(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error)
+{
+    return add(gpu, buffer, size, true, error) ? hmget(gpu->buffers, buffer).mapped : NULL;
 }
 
 void uf_gpu_release(uf_gpu *gpu, uint32_t buffer)

@@ -73,6 +73,33 @@ bool uf_gpu_wait(uf_gpu *gpu, uf_error *error)
     return true;
 }
 
+bool uf_gpu_admits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *error)
+{
+    const uf_gpu_info *info = &gpu->info;
+    if (dispatch->push_size > info->max_push_size || dispatch->push_size % 4)
+        return uf_fail(error, UF_CANNOT_RUN,
+                       "%u bytes of push constants do not suit maxPushConstantsSize (%u)",
+                       dispatch->push_size, info->max_push_size);
+    for (int axis = 0; axis < 3; axis++)
+        if (dispatch->groups[axis] > info->max_groups[axis])
+            return uf_fail(error, UF_CANNOT_RUN,
+                           "%u workgroups exceed maxComputeWorkGroupCount (%u)",
+                           dispatch->groups[axis], info->max_groups[axis]);
+    for (uint32_t i = 0; i < dispatch->range_count; i++) {
+        uf_range range = dispatch->ranges[i];
+        if (range.size && range.offset % info->offset_alignment)
+            return uf_fail(error, UF_CANNOT_RUN,
+                           "offset %" PRIu64 " breaks minStorageBufferOffsetAlignment (%" PRIu64
+                           ")",
+                           range.offset, info->offset_alignment);
+        if (range.size > info->max_binding_size)
+            return uf_fail(error, UF_CANNOT_RUN,
+                           "%" PRIu64 " bytes exceed maxStorageBufferRange (%" PRIu64 ")",
+                           range.size, info->max_binding_size);
+    }
+    return true;
+}
+
 static bool describe_binding(uf_gpu *gpu, uf_range range, VkDescriptorBufferInfo *binding,
                              uf_error *error)
 {
@@ -84,14 +111,6 @@ static bool describe_binding(uf_gpu *gpu, uf_range range, VkDescriptorBufferInfo
     const uf_gpu_buffer *buffer = uf_gpu_find(gpu, range, error);
     if (!buffer)
         return false;
-    if (range.offset % gpu->info.offset_alignment)
-        return uf_fail(error, UF_CANNOT_RUN,
-                       "offset %" PRIu64 " breaks minStorageBufferOffsetAlignment (%" PRIu64 ")",
-                       range.offset, gpu->info.offset_alignment);
-    if (range.size > gpu->info.max_binding_size)
-        return uf_fail(error, UF_CANNOT_RUN,
-                       "%" PRIu64 " bytes exceed maxStorageBufferRange (%" PRIu64 ")", range.size,
-                       gpu->info.max_binding_size);
     *binding = (VkDescriptorBufferInfo){buffer->handle, range.offset, range.size};
     return true;
 }
@@ -135,16 +154,7 @@ static bool record_dispatch(uf_plan *plan, const uf_command *command, uf_error *
     const uf_gpu_kernel *kernel = kernel_of(gpu, command);
     if (!kernel)
         return uf_fail(error, UF_CANNOT_RUN, "there is no pipeline %u", command->pipeline);
-    if (command->push_size > gpu->info.max_push_size || command->push_size % 4)
-        return uf_fail(error, UF_CANNOT_RUN,
-                       "%u bytes of push constants do not suit maxPushConstantsSize (%u)",
-                       command->push_size, gpu->info.max_push_size);
-    for (int axis = 0; axis < 3; axis++)
-        if (command->groups[axis] > gpu->info.max_groups[axis])
-            return uf_fail(error, UF_CANNOT_RUN,
-                           "%u workgroups exceed maxComputeWorkGroupCount (%u)",
-                           command->groups[axis], gpu->info.max_groups[axis]);
-    if (!bind(plan, command, kernel, error))
+    if (!uf_gpu_admits(gpu, command, error) || !bind(plan, command, kernel, error))
         return false;
     if (command->push_size)
         gpu->vk.CmdPushConstants(plan->recorded, kernel->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,

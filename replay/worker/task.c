@@ -53,6 +53,7 @@ uf_engine *uf_task_engine(uf_task *task, const char *name, bool unfused, bool ti
         uf_engine *(*open)(const uf_engine_setup *setup, uf_error *error);
     } engines[] = {
         {"ggml", uf_ggml_engine_open},
+        {"recorded", uf_recorded_engine_open},
         {"reference", uf_reference_engine_open},
     };
     uf_engine_setup setup = {task->job.options, task->trace, unfused, timestamps, &task->report};
