@@ -27,6 +27,7 @@ if(UNFUSE_SANITIZE)
   add_compile_options(-fsanitize=${UNFUSE_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${UNFUSE_SANITIZE})
+  add_compile_definitions(UF_SANITIZED)
 endif()
 
 # The build tree has the shape of an installed one, so that programs find each other the same way

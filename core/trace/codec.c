@@ -91,8 +91,16 @@ void uf_record_end(uf_codec *codec, size_t mark)
         codec->out[mark - 1 + i] = (uint8_t)((length & 0x7f) | (i < extra ? 0x80 : 0));
 }
 
+void uf_codec_limit_memory(uf_codec *codec, size_t elsewhere)
+{
+    if (codec->memory + elsewhere > UF_MAX_STEP_MEMORY)
+        uf_codec_fail(codec, "the limit on decoded bytes in a step is %d, and it has more",
+                      UF_MAX_STEP_MEMORY);
+}
+
 bool uf_record_next(uf_codec *codec, uint64_t *type)
 {
+    uf_codec_limit_memory(codec, 0);
     if (codec->end == codec->limit)
         return false;
     codec->at = codec->end;

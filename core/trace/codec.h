@@ -24,6 +24,8 @@ typedef struct uf_codec {
 // Positioned before the first record.
 uf_codec uf_codec_reader(const uint8_t *bytes, size_t size, uf_arena *arena);
 void uf_codec_fail(uf_codec *codec, const char *format, ...) UF_PRINTF(2, 3);
+// A problem if what was decoded here and `elsewhere` is more than a step may hold.
+void uf_codec_limit_memory(uf_codec *codec, size_t elsewhere);
 // Makes room for `size` more bytes, and returns where they go.
 uint8_t *uf_codec_grow(uf_codec *codec, size_t size);
 
@@ -60,7 +62,8 @@ static inline uint8_t *uf_codec_room(uf_codec *codec, size_t size)
 static inline uint64_t uf_code_uint(uf_codec *codec, uint64_t value)
 {
     if (!codec->writing)
-        return uf_codec_read_uint(codec);
+        return codec->at < codec->end && *codec->at < 0x80 ? *codec->at++
+                                                           : uf_codec_read_uint(codec);
     uint8_t *out = uf_codec_room(codec, UF_MAX_VARINT);
     size_t size = 0;
     uint64_t rest = value;

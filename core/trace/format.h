@@ -58,7 +58,7 @@ enum {
     UF_MAX_OPEN_GRAPHS = 256,
     UF_MAX_STEP_EVENTS = 1 << 20,
     UF_MAX_STEP_COMMANDS = 1 << 20,
-    UF_MAX_STEP_MEMORY = 256 << 20, // decoded names, bytes and command lists
+    UF_MAX_STEP_MEMORY = 128 << 20, // decoded names, bytes and command lists
     UF_MAX_THREADS = 4096,
     UF_PAGE_STEPS = 1024,
 };

@@ -148,9 +148,7 @@ static bool read_event(gathering *g, uf_codec *codec, uf_event *event)
     if (g->step->command_count > UF_MAX_STEP_COMMANDS)
         uf_codec_fail(codec, "the limit on commands in a step is %d, and it has more",
                       UF_MAX_STEP_COMMANDS);
-    if (g->memory + codec->memory > UF_MAX_STEP_MEMORY)
-        uf_codec_fail(codec, "the limit on decoded bytes in a step is %d, and it has more",
-                      UF_MAX_STEP_MEMORY);
+    uf_codec_limit_memory(codec, g->memory);
     return true;
 }
 
