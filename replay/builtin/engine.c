@@ -1,0 +1,254 @@
+// The builtin engine: graphs on our own kernels. Every split runs on the one device.
+#include "replay/builtin/builtin.h"
+
+#include "core/base/containers.h"
+#include "replay/builtin/variants.h"
+
+#include <inttypes.h>
+
+// Attention's graphs change as the context grows, so a long run has no end of them.
+enum { MOST_CACHED = 256 };
+
+typedef struct plan_key {
+    uint64_t graph;
+    int32_t first, count;
+} plan_key;
+
+typedef struct prepared {
+    uf_script script;
+    uf_plan *plan; // NULL if there is nothing to do
+} prepared;
+
+typedef struct builtin {
+    uf_engine base;
+    uf_arena arena;
+    uf_report *report;
+    bool timestamps;
+    uf_planner planner;
+    struct {
+        plan_key key;
+        prepared value;
+    } * cache;          // an stb_ds map
+    prepared transient; // the last plan of a graph without a hash
+    uf_timing *times;
+    struct {
+        char *key;
+        bool value;
+    } * kernel_names; // keeps the names in `times` alive
+    uf_fusion_counts counts;
+} builtin;
+
+static builtin *self(uf_engine *engine)
+{
+    return (builtin *)engine;
+}
+
+uf_planner *uf_builtin_planner(uf_engine *engine)
+{
+    return &self(engine)->planner;
+}
+
+static void discard(prepared *work)
+{
+    uf_plan_free(work->plan);
+    uf_script_free(&work->script);
+    *work = (prepared){0};
+}
+
+static void empty_cache(builtin *b)
+{
+    for (size_t i = 0; i < hmlenu(b->cache); i++)
+        discard(&b->cache[i].value);
+    hmfree(b->cache);
+}
+
+static void note_counts(builtin *b)
+{
+    const char *list = "";
+    for (int i = 0; i < UF_FUSION_COUNT; i++) {
+        uint64_t fired = b->counts.fired[i], blocked = b->counts.blocked[i];
+        if (fired || blocked)
+            list = uf_arena_printf(&b->arena, "%s%s%s %" PRIu64, list, *list ? ", " : "",
+                                   uf_fusion_name((uf_fusion)i), fired);
+        if (blocked)
+            list = uf_arena_printf(&b->arena, "%s (%" PRIu64 " blocked)", list, blocked);
+    }
+    if (*list && b->report)
+        uf_report_note(b->report, "fusions of the builtin engine: %s", list);
+}
+
+static void close_engine(uf_engine *engine)
+{
+    builtin *b = self(engine);
+    note_counts(b);
+    empty_cache(b);
+    discard(&b->transient);
+    uf_gpu_close(b->planner.gpu);
+    hmfree(b->planner.pipelines);
+    arrfree(b->times);
+    shfree(b->kernel_names);
+    uf_arena_free(&b->arena);
+    free(b);
+}
+
+static bool alloc_buffer(uf_engine *engine, const uf_buffer *buffer, uf_error *error)
+{
+    // Scratch serves only the recorded commands.
+    return buffer->scratch ||
+           uf_gpu_alloc(self(engine)->planner.gpu, buffer->id, buffer->size, error);
+}
+
+static void release_buffer(uf_engine *engine, uint32_t buffer)
+{
+    uf_gpu_release(self(engine)->planner.gpu, buffer);
+}
+
+static bool write_bytes(uf_engine *engine, uf_range range, const void *bytes, uf_error *error)
+{
+    return uf_gpu_write(self(engine)->planner.gpu, range, bytes, error);
+}
+
+static bool read_bytes(uf_engine *engine, uf_range range, void *bytes, uf_error *error)
+{
+    return uf_gpu_read(self(engine)->planner.gpu, range, bytes, error);
+}
+
+static bool supports(uf_engine *engine, const uf_slice *slice, uf_error *error)
+{
+    return uf_planner_supports(&self(engine)->planner, slice, error);
+}
+
+static bool prepare(builtin *b, const uf_slice *slice, prepared *work, uf_error *error)
+{
+    bool ok = uf_planner_plan(&b->planner, slice, &work->script, error);
+    if (ok && work->script.commands) {
+        work->plan =
+            uf_plan_prepare(b->planner.gpu, work->script.commands, arrlenu(work->script.commands),
+                            b->timestamps ? UF_CLOCK_EACH : UF_CLOCK_NONE, error);
+        ok = work->plan != NULL;
+    }
+    if (!ok)
+        discard(work);
+    return ok;
+}
+
+static const prepared *plan_for(builtin *b, const uf_slice *slice, uf_error *error)
+{
+    plan_key key = {slice->graph->hash, slice->first, slice->count};
+    if (!key.graph) {
+        discard(&b->transient);
+        return prepare(b, slice, &b->transient, error) ? &b->transient : NULL;
+    }
+    if (hmgeti(b->cache, key) < 0) {
+        prepared work = {0};
+        if (!prepare(b, slice, &work, error))
+            return NULL;
+        if (hmlenu(b->cache) >= MOST_CACHED)
+            empty_cache(b);
+        hmput(b->cache, key, work);
+    }
+    return &hmgetp(b->cache, key)->value;
+}
+
+static bool collect_times(builtin *b, const prepared *work, uf_error *error)
+{
+    size_t count = arrlenu(work->script.commands);
+    double whole, *each = uf_alloc(count, sizeof *each);
+    bool ok = uf_plan_times(work->plan, &whole, each, error);
+    for (size_t i = 0; ok && i < count; i++) {
+        uf_timing timing = work->script.served[i];
+        if (!timing.kernel)
+            continue;
+        shput(b->kernel_names, timing.kernel, true);
+        timing.kernel = shgetp(b->kernel_names, timing.kernel)->key;
+        timing.seconds = each[i];
+        arrput(b->times, timing);
+    }
+    free(each);
+    return ok;
+}
+
+static bool run_slice(uf_engine *engine, const uf_slice *slice, uf_error *error)
+{
+    builtin *b = self(engine);
+    const prepared *work = plan_for(b, slice, error);
+    if (!work || !work->plan)
+        return work != NULL;
+    for (int i = 0; i < UF_FUSION_COUNT; i++) {
+        b->counts.fired[i] += work->script.counts.fired[i];
+        b->counts.blocked[i] += work->script.counts.blocked[i];
+    }
+    return uf_plan_submit(work->plan, error) && (!b->timestamps || collect_times(b, work, error));
+}
+
+static bool wait_for_device(uf_engine *engine, uf_error *error)
+{
+    return uf_gpu_wait(self(engine)->planner.gpu, error);
+}
+
+static bool take_times(uf_engine *engine, uf_timing **times, uf_error *error)
+{
+    builtin *b = self(engine);
+    for (size_t i = 0; i < arrlenu(b->times); i++)
+        arrput(*times, b->times[i]);
+    arrclear(b->times);
+    return wait_for_device(engine, error);
+}
+
+static const uf_engine_calls calls = {
+    .close = close_engine,
+    .alloc = alloc_buffer,
+    .release = release_buffer,
+    .write = write_bytes,
+    .read = read_bytes,
+    .supports = supports,
+    .run = run_slice,
+    .wait = wait_for_device,
+    .take_times = take_times,
+};
+
+static bool open_device(builtin *b, const uf_engine_setup *setup, uf_error *error)
+{
+    // VK_SUBGROUP_FEATURE_BASIC_BIT, _ARITHMETIC_BIT and _SHUFFLE_BIT.
+    enum { SUBGROUP_OPERATIONS = 0x1 | 0x4 | 0x10 };
+    uf_planner *planner = &b->planner;
+    planner->gpu = uf_gpu_open(&(uf_gpu_setup){.options = setup->options,
+                                               .trace = setup->trace,
+                                               .kernel_names = uf_builtin_kernel_names(&b->arena)},
+                               error);
+    if (!planner->gpu)
+        return false;
+    planner->device = *uf_gpu_describe(planner->gpu);
+    b->base.device = planner->device.name;
+    if (!planner->device.storage16)
+        return uf_fail(error, UF_CANNOT_RUN, "%s lacks storageBuffer16BitAccess", b->base.device);
+    if (~planner->device.subgroup_operations & SUBGROUP_OPERATIONS)
+        return uf_fail(error, UF_CANNOT_RUN, "%s lacks subgroup arithmetic or shuffles",
+                       b->base.device);
+    return true;
+}
+
+static bool read_options(builtin *b, const uf_replay_options *options, uf_error *error)
+{
+    uf_planner *planner = &b->planner;
+    planner->log = options->verbose ? stderr : NULL;
+    planner->fusing.spare = options->unfused_nodes;
+    planner->fusing.spare_count = options->unfused_node_count;
+    return uf_fusions_parse(options->no_fuse, &planner->fusing.disabled, error) &&
+           (!options->variant || uf_variant_parse(&b->arena, options, &planner->variant_kernel,
+                                                  &planner->variant_mask, error));
+}
+
+uf_engine *uf_builtin_engine_open(const uf_engine_setup *setup, uf_error *error)
+{
+    builtin *b = uf_alloc(1, sizeof *b);
+    b->base = (uf_engine){.calls = &calls, .name = "builtin"};
+    b->report = setup->report;
+    b->timestamps = setup->timestamps;
+    b->planner.fusing = (uf_fusing){&b->planner.device, setup->unfused ? UINT32_MAX : 0, NULL, 0};
+    sh_new_arena(b->kernel_names);
+    if ((!setup->options || read_options(b, setup->options, error)) && open_device(b, setup, error))
+        return &b->base;
+    close_engine(&b->base);
+    return NULL;
+}
