@@ -94,6 +94,7 @@
 #define OP_NORM 60
 #define OP_RMS_NORM 61
 #define OP_L2_NORM 62
+#define OP_GROUP_NORM 63
 
 // reduce.comp
 #define OP_SUM_ROWS 70

@@ -23,9 +23,11 @@ void main()
         return;
     uvec4 i = row_coordinates(group_index(), p.ne);
     uint row = a_at(i, p.a_nb), width = p.ne.x;
+    if (OP == OP_GROUP_NORM) // the last group ends with its batch
+        width = min(width, (p.a_nb.z - i.y * p.a_nb.y) / a_size);
 
     float mean = 0, squares = 0;
-    if (OP == OP_NORM) {
+    if (OP == OP_NORM || OP == OP_GROUP_NORM) {
         for (uint k = THREAD; k < width; k += THREADS)
             mean += a_load(row + k * p.a_nb.x);
         mean = group_sum(mean) / float(width);

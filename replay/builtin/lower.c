@@ -64,7 +64,7 @@ static const rule rules[UF_OP_UNKNOWN + 1] = {
     OWN(DIAG, rearrange, whole),       OWN(SET, rearrange, whole),    OWN(ACC, rearrange, whole),
 
     OWN(NORM, norm, rows),       OWN(RMS_NORM, norm, rows), OWN(L2_NORM, norm, rows),
-    AS(GROUP_NORM, group_norm, OP_NORM, whole),
+    OWN(GROUP_NORM, group_norm, whole),
     OWN(SUM_ROWS, reduce, rows), OWN(MEAN, reduce, rows),   OWN(CUMSUM, reduce, rows),
     OWN(SUM, reduce, whole),     OWN(ARGMAX, reduce, whole),
     AS(ARGSORT, sort, 0, rows),  AS(TOP_K, sort, 0, rows),

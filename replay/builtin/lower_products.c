@@ -32,7 +32,6 @@ void uf_lower_mul_mat(const uf_work *work, uf_launch *launch)
 {
     const uf_tensor *a = work->in[0], *b = work->in[1], *c = work->in[2], *out = work->out;
     bool by_id = work->node->op == UF_OP_MUL_MAT_ID;
-    c = by_id || work->flags & WITH_ADDEND ? c : NULL;
     launch->recipe.flags |= by_id ? WITH_IDS : 0;
     product_grid(work, launch, by_id);
     uf_launch_bind(launch, a, UF_READ_WIDE);

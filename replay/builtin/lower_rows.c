@@ -11,19 +11,19 @@ static void group_per_row(uf_launch *launch, uf_comp comp, uint64_t rows, uint64
     launch->loops = PASSES * (width / launch->recipe.threads) + FOR_REDUCTIONS;
 }
 
-static void lower_norm(const uf_work *work, uf_launch *launch, float epsilon)
+static void bind_norm(const uf_work *work, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0], *factor = work->in[1], *addend = work->in[2];
-    group_per_row(launch, UF_COMP_NORM, uf_rows(a), (uint64_t)a->ne[0]);
-    uf_launch_bind(launch, a, UF_READ_PLAIN);
-    uf_launch_bind_optional(launch, factor, WITH_FACTOR);
-    uf_launch_bind_optional(launch, addend, WITH_ADDEND);
+    uf_launch_bind(launch, work->in[0], UF_READ_PLAIN);
+    uf_launch_bind_optional(launch, work->in[1], WITH_FACTOR);
+    uf_launch_bind_optional(launch, work->in[2], WITH_ADDEND);
     uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
+}
+
+static void push_operands(uf_launch *launch, const uf_tensor *factor, const uf_tensor *addend,
+                          float epsilon)
+{
     uf_launch_require(launch, !addend || addend->ne[0] == 1 || addend->nb[0] == addend->type.size,
                       "the addend's rows are not contiguous");
-    uf_launch_shape(launch, a);
-    uf_launch_strides(launch, work->out);
-    uf_launch_strides(launch, a);
     uf_launch_shape(launch, factor);
     uf_launch_strides(launch, factor);
     uf_launch_shape(launch, addend);
@@ -34,29 +34,33 @@ static void lower_norm(const uf_work *work, uf_launch *launch, float epsilon)
 
 void uf_lower_norm(const uf_work *work, uf_launch *launch)
 {
-    lower_norm(work, launch, uf_param_float(work->node, 0));
+    const uf_tensor *a = work->in[0];
+    group_per_row(launch, UF_COMP_NORM, uf_rows(a), (uint64_t)a->ne[0]);
+    bind_norm(work, launch);
+    uf_launch_shape(launch, a);
+    uf_launch_strides(launch, work->out);
+    uf_launch_strides(launch, a);
+    push_operands(launch, work->in[1], work->in[2], uf_param_float(work->node, 0));
 }
 
 // A NORM whose rows are the groups.
 void uf_lower_group_norm(const uf_work *work, uf_launch *launch)
 {
-    const uf_tensor *given = work->in[0];
-    int64_t groups = work->node->params[0];
-    uf_launch_require(launch,
-                      uf_is_contiguous(given) && uf_is_contiguous(work->out) &&
-                          given->ne[2] % groups == 0 && given->type.id == work->out->type.id,
-                      "its groups are uneven or not contiguous");
-    if (launch->refusal)
-        return;
-    int64_t rows = groups * given->ne[3];
-    uf_tensor a =
-        uf_tensor_make(UF_OP_NONE, given->type.id, (int64_t)uf_elements(given) / rows, rows, 1, 1);
-    uf_tensor out = a;
-    a.buffer = given->buffer;
-    a.offset = given->offset;
-    out.buffer = work->out->buffer;
-    out.offset = work->out->offset;
-    lower_norm(&(uf_work){.in = {&a}, .out = &out}, launch, uf_param_float(work->node, 1));
+    const uf_tensor *a = work->in[0];
+    uint64_t channels = (uint64_t)a->ne[2], batches = (uint64_t)a->ne[3];
+    uint64_t per_group = (channels - 1) / (uint64_t)work->node->params[0] + 1;
+    uint64_t groups = (channels - 1) / per_group + 1, batch = uf_elements(a) / batches;
+    uint64_t width = batch / channels * per_group;
+    group_per_row(launch, UF_COMP_NORM, groups * batches, width);
+    bind_norm(work, launch);
+    uf_launch_four(launch, width, groups, batches, 1);
+    const uf_tensor *both[] = {work->out, a};
+    for (size_t i = 0; i < UF_COUNT(both); i++) {
+        uint64_t size = both[i]->type.size;
+        uf_launch_require_contiguous(launch, both[i]);
+        uf_launch_four(launch, size, width * size, batch * size, 0);
+    }
+    push_operands(launch, NULL, NULL, uf_param_float(work->node, 1));
 }
 
 void uf_lower_reduce(const uf_work *work, uf_launch *launch)
@@ -156,7 +160,9 @@ void uf_lower_rope(const uf_work *work, uf_launch *launch)
         uf_launch_word(launch, (uint32_t)params[SECTIONS + i]);
     uf_launch_word(launch, (uint64_t)params[DIMENSIONS] / (params[MODE] == VISION ? 1 : 2));
     uf_launch_word(launch, (uint64_t)params[FIRST]);
-    uf_launch_float(launch, -2 * log2((double)uf_param_float(node, BASE)) / params[DIMENSIONS]);
+    // The op is defined with this ratio rounded to single precision.
+    double ratio = powf(uf_param_float(node, BASE), -2.0F / (float)params[DIMENSIONS]);
+    uf_launch_float(launch, log2(ratio));
     push_yarn(node, launch);
 }
 

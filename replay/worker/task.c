@@ -54,6 +54,7 @@ uf_engine *uf_task_engine(uf_task *task, const char *name, bool unfused, bool ti
     } engines[] = {
         {"ggml", uf_ggml_engine_open},
         {"recorded", uf_recorded_engine_open},
+        {"builtin", uf_builtin_engine_open},
         {"reference", uf_reference_engine_open},
     };
     uf_engine_setup setup = {task->job.options, task->trace, unfused, timestamps, &task->report};
