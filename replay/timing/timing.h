@@ -19,6 +19,7 @@ typedef struct uf_measure {
     uint64_t graph;
     const char *name;
     uint32_t dispatches;
+    int32_t first, count;     // of a group: the nodes of its first site
     bool fused;               // one of them served several nodes that do work
     double median, low, high; // `low` and `high` are the quartiles
     double runs[UF_TIME_ROUNDS][UF_TIME_RUNS];

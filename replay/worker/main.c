@@ -1,6 +1,7 @@
 // unfuse-worker: runs one job for unfuse, which survives whatever happens here.
 #include "replay/judge/locate.h"
 #include "replay/judge/whole.h"
+#include "replay/timing/task.h"
 #include "replay/validation.h"
 #include "replay/worker/protocol.h"
 
@@ -12,6 +13,7 @@ static const struct {
 } tasks[] = {
     {"whole", uf_whole_task},
     {"locate", uf_locate_task},
+    {"time", uf_time_task},
 };
 
 static bool run_task(uf_task *task, uf_arena *arena, uf_error *error)
