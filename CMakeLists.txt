@@ -37,7 +37,6 @@ set(UNFUSE_PRIVATE_BUILD_DIR ${PROJECT_BINARY_DIR}/${UNFUSE_PRIVATE_DIR})
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 
 # Sets VARIABLE to the C files that match the patterns.
 function(unfuse_sources variable)
@@ -53,6 +52,7 @@ add_subdirectory(cli)
 if(UNFUSE_VIEWER)
   add_subdirectory(viewer)
 endif()
+add_subdirectory(packaging)
 if(UNFUSE_TESTS)
   enable_testing()
   add_subdirectory(tests)

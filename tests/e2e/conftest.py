@@ -1,6 +1,10 @@
 import os
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "sanitize: cheap, and also run against a sanitizer build")
+
+
 def pytest_sessionfinish(session):
     """Shows a suite with skipped tests as skipped in ctest, or as failed if skips are forbidden."""
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
