@@ -17,13 +17,13 @@ static const struct {
     [UF_RECORD_REMARK] = {"remarks", UF_MAX_REMARKS},
 };
 
-void uf_tally_add(uf_tally *tally, uf_codec *codec, uf_record_type type, size_t size)
+void uf_quota_add(uf_quota *quota, uf_codec *codec, uf_record_type type, size_t size)
 {
-    tally->bytes += size;
-    if (++tally->counts[type] > declarations[type].limit)
+    quota->bytes += size;
+    if (++quota->counts[type] > declarations[type].limit)
         uf_codec_fail(codec, "the limit on %s is %u, and it has more", declarations[type].plural,
                       declarations[type].limit);
-    if (tally->bytes > UF_MAX_DECLARED_BYTES)
+    if (quota->bytes > UF_MAX_DECLARED_BYTES)
         uf_codec_fail(codec, "the limit on bytes of declarations is %d, and it has more",
                       UF_MAX_DECLARED_BYTES);
 }
@@ -41,7 +41,7 @@ void uf_declared_add(uf_declared *declared, uf_codec *codec, uint64_t type)
         uf_record_skip(codec, type);
         return;
     }
-    uf_tally_add(&declared->tally, codec, type, (size_t)(codec->end - codec->at));
+    uf_quota_add(&declared->quota, codec, type, (size_t)(codec->end - codec->at));
     uf_catalog *catalog = &declared->catalog;
     if (type == UF_RECORD_HEADER)
         uf_code_header(codec, &catalog->header, &catalog->format_version);
@@ -118,7 +118,7 @@ void uf_require_declared(uf_codec *codec, const char *what, uint32_t id, const v
 void uf_declared_close(uf_declared *declared, uf_codec *codec)
 {
     uf_catalog *catalog = &declared->catalog;
-    uf_codec_require(codec, declared->tally.counts[UF_RECORD_HEADER], "it has no header");
+    uf_codec_require(codec, declared->quota.counts[UF_RECORD_HEADER], "it has no header");
     if (!catalog->build.name)
         catalog->build = (uf_build){"", "", "", ""};
     PUBLISH(device);

@@ -6,18 +6,18 @@
 #include "core/trace/reader.h"
 
 // Declarations so far, which the reader and the writer both count against the limits.
-typedef struct uf_tally {
+typedef struct uf_quota {
     uint32_t counts[UF_RECORD_REMARK + 1];
     size_t bytes;
-} uf_tally;
+} uf_quota;
 
-void uf_tally_add(uf_tally *tally, uf_codec *codec, uf_record_type type, size_t size);
+void uf_quota_add(uf_quota *quota, uf_codec *codec, uf_record_type type, size_t size);
 
 // The zero value is empty. The arrays are stb_ds's.
 typedef struct uf_declared {
     uf_catalog catalog; // its lists are set by uf_declared_close
     uf_arena arena;
-    uf_tally tally;
+    uf_quota quota;
     uf_device *devices;
     uf_backend *backends;
     uf_buffer *buffers;

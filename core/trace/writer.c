@@ -34,7 +34,7 @@ struct uf_writer {
     uint64_t log_after;  // where the last log frame ended
     uint32_t log_events; // in `log`
     bool log_declares;
-    uf_tally tally;
+    uf_quota quota;
     uf_index index;
     recent_blob recent[RECENT_SETS][RECENT_WAYS]; // each set has its latest first
 };
@@ -103,7 +103,7 @@ static void end_record(uf_writer *writer, size_t mark)
 
 static void end_declaration(uf_writer *writer, size_t mark, uf_record_type type)
 {
-    uf_tally_add(&writer->tally, &writer->log, type, writer->log.size - mark);
+    uf_quota_add(&writer->quota, &writer->log, type, writer->log.size - mark);
     writer->log_declares = true;
     end_record(writer, mark);
 }
@@ -235,7 +235,7 @@ DEFINE_WRITE(pipeline, UF_RECORD_PIPELINE)
 void uf_write_remark(uf_writer *writer, const char *remark)
 {
     // One remark too many is no reason to stop recording.
-    if (!usable(writer) || writer->tally.counts[UF_RECORD_REMARK] == UF_MAX_REMARKS)
+    if (!usable(writer) || writer->quota.counts[UF_RECORD_REMARK] == UF_MAX_REMARKS)
         return;
     size_t mark = uf_record_begin(&writer->log, UF_RECORD_REMARK);
     uf_code_text(&writer->log, remark, UF_MAX_TEXT);
