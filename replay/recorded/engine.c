@@ -1,6 +1,7 @@
 // Runs the commands that the recorded program gave its GPU, and its host's nodes in our own C.
 #include "core/base/containers.h"
 #include "core/os/pages.h"
+#include "replay/builtin/variants.h"
 #include "replay/recorded/selection.h"
 #include "replay/recorded/shaders.h"
 #include "replay/reference/reference.h"
@@ -343,9 +344,14 @@ uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error
         return NULL;
     }
     const uf_catalog *catalog = uf_trace_catalog(setup->trace);
-    uf_gpu_setup device = {
-        .options = setup->options, .recorded = find_device(catalog, error), .trace = setup->trace};
+    uf_arena arena = {0};
+    // --kernel may also name a kernel of the engine that runs beside this one.
+    uf_gpu_setup device = {.options = setup->options,
+                           .recorded = find_device(catalog, error),
+                           .trace = setup->trace,
+                           .kernel_names = uf_builtin_kernel_names(&arena)};
     uf_gpu *gpu = device.recorded ? uf_gpu_open(&device, error) : NULL;
+    uf_arena_free(&arena);
     if (!gpu || !is_like(uf_gpu_describe(gpu), device.recorded, setup, error)) {
         uf_gpu_close(gpu);
         return NULL;
