@@ -100,9 +100,10 @@ static char *compile_in(uf_arena *arena, const char *folder, const char *path, c
     size_t skipped = uf_starts_with(source, mark) ? strlen(mark) : 0;
     const char *copy = uf_arena_printf(arena, "%s/kernel.comp", folder);
     const char *output = uf_arena_printf(arena, "%s/kernel.spv", folder);
-    const char *includes = uf_arena_printf(arena, "-I%s", uf_dir_name(arena, path));
+    const char *beside = uf_arena_printf(arena, "-I%s", uf_dir_name(arena, path));
+    const char *ours = uf_arena_printf(arena, "-I%s", uf_private_path(arena, "kernels"));
     const char *argv[] = {
-        "glslangValidator", "--target-env", "vulkan1.2", includes, "-o", output, copy, NULL};
+        "glslangValidator", "--target-env", "vulkan1.2", beside, ours, "-o", output, copy, NULL};
     bool passed = false;
     if (!uf_write_file(copy, source + skipped, *size - skipped, error))
         return NULL;

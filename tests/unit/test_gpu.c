@@ -1,7 +1,6 @@
 #include "core/base/hash.h"
-#include "core/os/file.h"
 #include "replay/gpu/shader.h"
-#include "tests/support/testing.h"
+#include "tests/support/scratch.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +19,6 @@ static const char *const names[] = {"affine", "other", NULL};
 
 static struct {
     uf_arena arena;
-    const char *folder;
     uf_error error;
     uf_shader shader;
 } test;
@@ -31,15 +29,14 @@ static void assert_refused(bool done, uf_status status, const char *words)
 {
     assert_false(done);
     assert_int_equal(test.error.status, status);
-    if (!strstr(test.error.message, words))
-        fail_msg("'%s' is not in: %s", words, test.error.message);
+    assert_contains(test.error.message, words);
 }
 
 // Saves a kernel, and gives the setup of `--kernel name=FILE`.
 static uf_gpu_setup swapping(const char *name, const void *bytes, size_t size)
 {
-    const char *path = uf_arena_printf(&test.arena, "%s/my kernel.txt", test.folder);
-    OK(uf_write_file(path, bytes, size ? size : strlen(bytes), &test.error));
+    const char *path = "my kernel.txt";
+    scratch_write(path, bytes, size ? size : strlen(bytes));
     const char **kernels = UF_NEW(&test.arena, const char *, 2);
     kernels[0] = uf_arena_printf(&test.arena, "%s=%s", name, path);
     uf_replay_options *options = UF_NEW(&test.arena, uf_replay_options, 1);
@@ -49,10 +46,8 @@ static uf_gpu_setup swapping(const char *name, const void *bytes, size_t size)
 
 static int set_up(void **state)
 {
-    (void)state;
     static const uf_constant factor = {3, 5};
-    test.folder = uf_make_temp_dir(&test.arena, &test.error);
-    OK(test.folder);
+    assert_int_equal(scratch_enter(state), 0);
     uf_gpu_setup setup = swapping("affine", SOURCE("\n", "x[i] * FACTOR + addend"), 0);
     uf_swap *swap;
     OK(uf_load_swaps(&test.arena, &setup, &swap, &test.error));
@@ -66,10 +61,8 @@ static int set_up(void **state)
 
 static int tear_down(void **state)
 {
-    (void)state;
-    uf_remove_tree(test.folder);
     uf_arena_free(&test.arena);
-    return 0;
+    return scratch_leave(state);
 }
 
 // Buffer 1 holds x, y and a copy, one after another.
