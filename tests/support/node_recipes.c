@@ -213,7 +213,8 @@ static void copy(maker *m)
     if (way)
         *(way == 1 && uf_can_encode(to) ? &from : &to) = F32;
     bool blocks = uf_type_of(m->type).block > 1;
-    if (m->op != UF_OP_DUP && maker_coin(m))
+    // ggml's CPU copy overruns its output if it has to reshape strided blocks.
+    if (m->op != UF_OP_DUP && !(blocks && from == to) && maker_coin(m))
         out = blocks ? SHAPE(shape.ne[0], shape.ne[2], shape.ne[3], shape.ne[1])
                      : SHAPE(shape.ne[1], shape.ne[0] * shape.ne[3], shape.ne[2]);
     *maker_source(m, 0, from, shape, blocks ? SPACED : SCATTERED) =
