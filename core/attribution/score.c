@@ -53,19 +53,8 @@ static fit claim(scorer *s, int32_t tensor, bool write, bool *shared)
 // Whether a kernel for the node has to be given source `slot`.
 static bool is_read(const uf_tensor *node, int slot)
 {
-    switch (node->op) {
-    case UF_OP_CPY:
-        return slot != 1;
-    case UF_OP_SET_ROWS:
-        return slot != 2;
-    case UF_OP_MUL_MAT:
-        return slot != 0 || node->params[1] == 0;
-    case UF_OP_IM2COL:
-    case UF_OP_FILL:
-        return slot != 0;
-    default:
-        return true;
-    }
+    bool hadamard_matrix = node->op == UF_OP_MUL_MAT && slot == 0 && node->params[1];
+    return uf_reads_source(node, slot) && !hadamard_matrix;
 }
 
 static int32_t position_in(uf_run run, int32_t tensor)

@@ -7,9 +7,10 @@
 #define UF_MEMORY_H
 
 #include "core/attribution/attribution.h"
+#include "core/attribution/kernels.h"
 #include "core/check/footprint.h"
 
-enum { UF_NO_VALUE = -1, UF_NO_EVENT = -1 };
+enum { UF_NO_VALUE = -1, UF_ABSENT = -1 };
 
 typedef enum uf_value_state {
     UF_VALUE_GIVEN,     // a leaf: a weight, a cache, an input or a copy from another backend
@@ -47,6 +48,8 @@ typedef struct uf_transfer {
     int32_t issued;                     // the node before which it was asked for
     int32_t done; // the node before which the host knows it finished; `issued` unless in flight
     bool async;
+    int32_t command; // that carries it out, or UF_ABSENT
+    int32_t action;
 } uf_transfer;
 
 // clang-format off
@@ -73,6 +76,62 @@ typedef struct uf_overlap {
     const char *fusion;  // the name of the one that it blocked, or ""
 } uf_overlap;
 
+// The rest is what the checks ask about. Indices that have nothing to name are UF_ABSENT.
+
+typedef enum uf_actor {
+    UF_BY_COMMANDS, // a group of the attribution
+    UF_BY_HOST,     // a node of a host split
+    UF_BY_UNSEEN,   // a node whose commands were not observed, not explained or cut off
+    UF_BY_NOBODY,   // a node that no command can have served
+    UF_BY_TRANSFER,
+    UF_BY_PROGRAM, // the claim that the program has on the outputs once the graph ends
+} uf_actor;
+
+// Something that reads and then writes, as one step. Actions are listed as they were issued.
+typedef struct uf_action {
+    uf_actor actor;
+    int32_t event, group, transfer;
+    const int32_t *nodes;
+    int32_t node_count;
+    int32_t first, last; // time
+    int32_t first_access, access_count;
+} uf_action;
+
+// What an action does to one tensor.
+typedef struct uf_access {
+    uf_footprint bytes;
+    int32_t action, node, slot; // `slot` is which source of `node` is read
+    int32_t tensor, value;
+    bool write, partial;
+    bool staged;  // read into scratch by another command than the one that writes the outputs
+    bool unbound; // no command of the group binds it
+} uf_access;
+
+// What one command, or the host, does to memory. Of scratch, only a binding's start is certain.
+typedef struct uf_touch {
+    const uf_footprint *bytes;
+    uf_range span;
+    int32_t event, command, action, access;
+    bool write, scratch;
+} uf_touch;
+
+typedef enum uf_breach_kind {
+    UF_BREACH_SELF,      // `cause` writes over what `victim`, of the same action, reads
+    UF_BREACH_CLOBBERED, // `cause` wrote another tensor over what `victim` reads
+    UF_BREACH_UNWRITTEN, // `victim` reads bytes that its source's group left out
+    UF_BREACH_INVERTED,  // `cause` ran before `victim`, which program order puts first
+    UF_BREACH_EARLY,     // the same, because `cause` is an elided copy that its producer wrote
+    UF_BREACH_SCRATCH,   // touch `victim` reads scratch that touch `cause`, if any, left there
+} uf_breach_kind;
+
+// A place where the run departs from what program order demands.
+typedef struct uf_breach {
+    uf_breach_kind kind;
+    int32_t cause, victim; // accesses
+    uf_shared bytes;
+    bool unknown_op; // whether it does harm depends on an op that is not in the table
+} uf_breach;
+
 typedef struct uf_memory {
     const uf_catalog *catalog;
     const uf_step *step;
@@ -84,11 +143,24 @@ typedef struct uf_memory {
     int32_t transfer_count;
     const uf_overlap *overlaps; // ascending by `first`
     int32_t overlap_count;
-    bool truncated; // the layout was too intricate to follow to the end
+    const uf_action *actions;
+    const uf_access *accesses; // by action; reads first
+    const uf_touch *touches;   // by event, then by command
+    const uf_breach *breaches;
+    int32_t action_count, access_count, touch_count, breach_count;
+    const int32_t *program_position; // per node
+    const uf_kernel *const *kernels; // per command; NULL unless it is a dispatch
+    bool truncated;                  // the layout was too intricate to follow to the end
 } uf_memory;
 
 // Never fails. The result lives in `arena`, and points into `catalog` and `step`.
 const uf_memory *uf_memory_build(uf_arena *arena, const uf_catalog *catalog, const uf_step *step);
+
+// uf_footprints_share, paid for from a budget of steps.
+uf_shared uf_share(int64_t *budget, const uf_footprint *a, const uf_footprint *b);
+// Whether two accesses that have `shared` in common must meet there whatever the data. Either may
+// be NULL, for bytes that are all touched.
+bool uf_certain(const uf_access *a, const uf_access *b, uf_shared shared);
 
 const char *uf_overlap_class_name(uf_overlap_class class);
 

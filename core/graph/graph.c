@@ -58,6 +58,21 @@ bool uf_does_work(const uf_tensor *node)
            uf_elements(node) > 0;
 }
 
+bool uf_reads_source(const uf_tensor *node, int slot)
+{
+    switch (node->op) {
+    case UF_OP_CPY:
+        return slot != 1;
+    case UF_OP_SET_ROWS:
+        return slot != 2;
+    case UF_OP_IM2COL:
+    case UF_OP_FILL:
+        return slot != 0;
+    default:
+        return true;
+    }
+}
+
 int32_t uf_owner(const uf_graph *graph, int32_t index)
 {
     int32_t root = graph->tensors[index].root;

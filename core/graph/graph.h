@@ -59,6 +59,8 @@ bool uf_same_shape(const uf_tensor *a, const uf_tensor *b);
 float uf_param_float(const uf_tensor *tensor, int index);
 // Whether a backend has to compute something for this node.
 bool uf_does_work(const uf_tensor *node);
+// False for a source that is only a destination or a shape.
+bool uf_reads_source(const uf_tensor *node, int slot);
 // The tensor that owns the memory of `index`: its root, or itself.
 int32_t uf_owner(const uf_graph *graph, int32_t index);
 // The first tensor behind `index` that is not a VIEW, RESHAPE, PERMUTE or TRANSPOSE.

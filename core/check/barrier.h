@@ -1,0 +1,18 @@
+// What a Vulkan pipeline barrier orders.
+#ifndef UF_BARRIER_H
+#define UF_BARRIER_H
+
+#include "core/trace/model.h"
+
+typedef enum uf_stage { UF_STAGE_COMPUTE, UF_STAGE_TRANSFER, UF_STAGE_COUNT } uf_stage;
+
+typedef struct uf_use {
+    uf_stage stage;
+    bool write;
+} uf_use;
+
+// Whether a use before the barrier is safe from one after it, at `bytes`; or anywhere, for NULL.
+bool uf_barrier_orders(const uf_command *barrier, uf_use before, uf_use after,
+                       const uf_range *bytes);
+
+#endif

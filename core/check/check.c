@@ -1,0 +1,208 @@
+// Puts each step to the checks, and folds what they find under its causes.
+#include "core/check/check.h"
+
+#include "core/base/containers.h"
+#include "core/base/hash.h"
+#include "core/base/text.h"
+#include "core/check/inquiry.h"
+#include "core/check/models.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_FINDINGS = 100, MAX_FOLDED = 3, BUDGET = 1 << 22, BUDGET_PER_ACCESS = 256 };
+
+struct uf_checker {
+    const uf_catalog *catalog;
+    uf_models models;
+    uf_flight *flight;
+    uf_race *races;
+    uf_report report;
+    struct uf_topic *topics;
+    struct {
+        uint64_t key;
+        size_t value;
+    } * known; // findings of the report, by their signature
+    uint64_t left_out;
+};
+
+// A finding of one step that no other explains.
+typedef struct root {
+    size_t index;
+    int32_t time; // the first action that it involves
+    int folded;
+} root;
+
+static bool involves(uf_blame blame, int32_t action)
+{
+    return action != UF_ABSENT && (blame.culprit == action || blame.victim == action);
+}
+
+static int by_time(const void *a, const void *b)
+{
+    const root *x = a, *y = b;
+    return x->time != y->time ? x->time - y->time : (x->index > y->index) - (x->index < y->index);
+}
+
+// Findings come in the order of the checks, so one that shares an action with an earlier finding
+// is its consequence.
+static root *find_roots(uf_inquiry *q)
+{
+    root *roots = NULL;
+    for (size_t i = 0; i < arrlenu(q->found.findings); i++) {
+        uf_blame blame = q->blames[i];
+        size_t r = 0;
+        while (r < arrlenu(roots) && !involves(q->blames[roots[r].index], blame.culprit) &&
+               !involves(q->blames[roots[r].index], blame.victim))
+            r++;
+        if (r == arrlenu(roots)) {
+            int32_t time =
+                blame.victim == UF_ABSENT ? blame.culprit : UF_MIN(blame.culprit, blame.victim);
+            arrput(roots, ((root){i, time, 0}));
+        } else if (roots[r].folded++ < MAX_FOLDED) {
+            const uf_finding *damage = &q->found.findings[i];
+            uf_finding_evidence(&q->found, &q->found.findings[roots[r].index], "also, %s: %s",
+                                uf_kind_name(damage->kind), damage->message);
+        }
+    }
+    for (size_t r = 0; r < arrlenu(roots); r++)
+        if (roots[r].folded > MAX_FOLDED)
+            uf_finding_evidence(&q->found, &q->found.findings[roots[r].index],
+                                "and %d more from the same cause", roots[r].folded - MAX_FOLDED);
+    if (roots)
+        qsort(roots, arrlenu(roots), sizeof *roots, by_time);
+    return roots;
+}
+
+// Graphs of other batch sizes hold the same nodes at other indices, so names count where there
+// are any.
+static uint64_t signature(const uf_finding *finding)
+{
+    uint64_t hash = uf_hash(&finding->kind, sizeof finding->kind);
+    for (size_t i = 0; i < arrlenu(finding->nodes); i++) {
+        const uf_named_node *node = &finding->nodes[i];
+        hash = uf_hash_more(hash, node->op, strlen(node->op));
+        hash = *node->name ? uf_hash_more(hash, node->name, strlen(node->name))
+                           : uf_hash_more(hash, &node->index, sizeof node->index);
+    }
+    return hash;
+}
+
+static void merge(uf_checker *checker, uf_inquiry *q)
+{
+    root *roots = find_roots(q);
+    struct uf_topic *taken = NULL;
+    for (size_t r = 0; r < arrlenu(roots); r++) {
+        const uf_finding *finding = &q->found.findings[roots[r].index];
+        uint64_t key = signature(finding);
+        // Names recur within a graph, and each such place is a finding of its own.
+        while (hmget(taken, key))
+            key++;
+        hmput(taken, key, true);
+        ptrdiff_t at = hmgeti(checker->known, key);
+        if (at >= 0) {
+            checker->report.findings[checker->known[at].value].repeats++;
+        } else if (arrlen(checker->report.findings) < MAX_FINDINGS) {
+            hmput(checker->known, key, arrlenu(checker->report.findings));
+            uf_report_adopt(&checker->report, finding);
+        } else {
+            checker->left_out++;
+        }
+    }
+    hmfree(taken);
+    arrfree(roots);
+}
+
+uf_checker *uf_checker_open(const uf_catalog *catalog)
+{
+    uf_checker *checker = uf_alloc(1, sizeof *checker);
+    checker->catalog = catalog;
+    checker->flight = uf_flight_open();
+    return checker;
+}
+
+void uf_checker_step(uf_checker *checker, const uf_step *step)
+{
+    uf_kept_model *model = uf_models_get(&checker->models, checker->catalog, step, checker->flight);
+    const uf_memory *memory = model->memory;
+    arrclear(checker->races);
+    bool whole = uf_flight_step(checker->flight, memory, step, &checker->races);
+    uf_inquiry q = {.memory = memory,
+                    .graph = memory->step->graph,
+                    .step = step,
+                    .races = checker->races,
+                    .race_count = arrlenu(checker->races),
+                    .first_sight = !model->seen,
+                    .budget = BUDGET + BUDGET_PER_ACCESS * (int64_t)memory->access_count,
+                    .notes = &checker->report,
+                    .topics = &checker->topics};
+    if (!model->clean || q.race_count) {
+#define X(name) uf_check_##name(&q);
+        UF_CHECKS(X)
+#undef X
+        model->seen = true;
+        model->clean = !q.found.findings && !q.doubted;
+        merge(checker, &q);
+    }
+    if (!whole || memory->truncated || q.budget < 0 || checker->models.forgot)
+        uf_remark(&q, "truncated", "",
+                  "graph %" PRIu64
+                  " is too intricate to follow to the end, which lowers confidence",
+                  step->number);
+    arrfree(q.blames);
+    uf_report_free(&q.found);
+}
+
+void uf_checker_close(uf_checker *checker, uf_report *report)
+{
+    for (size_t i = 0; i < arrlenu(checker->report.findings); i++)
+        uf_report_adopt(report, &checker->report.findings[i]);
+    if (checker->left_out)
+        uf_report_note(report, "%" PRIu64 " further finding%s left out", checker->left_out,
+                       checker->left_out == 1 ? " is" : "s are");
+    for (size_t i = 0; i < arrlenu(checker->report.notes); i++)
+        uf_report_note(report, "%s", checker->report.notes[i]);
+    uf_flight_close(checker->flight);
+    uf_models_free(&checker->models);
+    uf_report_free(&checker->report);
+    arrfree(checker->races);
+    hmfree(checker->topics);
+    hmfree(checker->known);
+    free(checker);
+}
+
+void uf_check_step(const uf_catalog *catalog, const uf_step *step, uf_report *report)
+{
+    uf_checker *checker = uf_checker_open(catalog);
+    uf_checker_step(checker, step);
+    uf_checker_close(checker, report);
+}
+
+static void note_trace(const uf_catalog *catalog, uf_report *report)
+{
+    if (catalog->integrity != UF_COMPLETE)
+        uf_report_note(report, "the trace is %s, so only its first %" PRIu64 " graph%s checked: %s",
+                       catalog->integrity == UF_CUT ? "cut" : "corrupt", catalog->step_count,
+                       catalog->step_count == 1 ? " is" : "s are", catalog->damage);
+    else if (catalog->step_count == 0)
+        uf_report_note(report, "the trace holds no graph");
+    for (uint32_t i = 0; i < catalog->remark_count && i < MAX_FINDINGS; i++)
+        uf_report_note(report, "from the recorder: %s", catalog->remarks[i]);
+}
+
+bool uf_check(uf_trace *trace, uf_report *report, uf_error *error)
+{
+    const uf_catalog *catalog = uf_trace_catalog(trace);
+    uf_checker *checker = uf_checker_open(catalog);
+    uf_step step = {0};
+    bool ok = true;
+    for (uint64_t index = 0; ok && index < catalog->step_count; index++) {
+        ok = uf_trace_step(trace, index, &step, error);
+        if (ok)
+            uf_checker_step(checker, &step);
+    }
+    uf_step_free(&step);
+    uf_checker_close(checker, report);
+    note_trace(catalog, report);
+    return ok;
+}

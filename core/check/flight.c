@@ -1,0 +1,391 @@
+#include "core/check/flight.h"
+
+#include "core/base/containers.h"
+#include "core/check/barrier.h"
+#include "core/check/spans.h"
+
+enum { MAX_LANES = 64, MAX_ENTRIES = 1 << 20, MAX_RACES = 256, BUDGET_PER_TOUCH = 2048 };
+
+enum { TRAILS = 2 * UF_STAGE_COUNT };
+
+typedef struct entry {
+    uf_party party;
+    uint64_t serial; // of its submission
+    uint64_t order;  // counts all touches and barriers
+} entry;
+
+// The touches of one stage and direction. Those before `done` are known to the host to be over.
+typedef struct trail {
+    uf_spans spans;
+    entry *entries;
+    int32_t done;
+    int32_t fenced[UF_STAGE_COUNT][2]; // entries that a barrier orders before a stage's read, write
+} trail;
+
+typedef struct narrow_barrier {
+    uf_command command;
+    uint64_t order;
+} narrow_barrier;
+
+// A queue; or the asynchronous transfers that a backend has accepted and not put in any queue.
+typedef struct lane {
+    uint32_t queue, backend;
+    uint64_t serial;
+    trail trails[TRAILS];      // by stage, then read and write
+    narrow_barrier *narrow;    // barriers that name their buffers
+    uint64_t after[MAX_LANES]; // per lane: the serial that this one has waited for by semaphore
+    uint64_t after_since;      // the serial of its latest such wait
+} lane;
+
+struct uf_flight {
+    lane *lanes[MAX_LANES];
+    int lane_count;
+    uint64_t order;
+    // While a step is played:
+    const uf_memory *memory;
+    const uf_step *step;
+    uf_race **races;
+    int64_t budget;
+};
+
+static int32_t length(const trail *t)
+{
+    return (int32_t)arrlen(t->entries);
+}
+
+static int find_lane(uf_flight *f, uint32_t queue, uint32_t backend)
+{
+    for (int i = 0; i < f->lane_count; i++)
+        if (f->lanes[i]->queue == queue && f->lanes[i]->backend == backend)
+            return i;
+    if (f->lane_count == MAX_LANES) {
+        f->budget = -1;
+        return 0;
+    }
+    lane *l = f->lanes[f->lane_count] = uf_alloc(1, sizeof *l);
+    l->queue = queue;
+    l->backend = backend;
+    return f->lane_count++;
+}
+
+static int32_t first_after(const trail *t, uint64_t serial)
+{
+    int32_t low = t->done, high = length(t);
+    while (low < high) {
+        int32_t middle = low + (high - low) / 2;
+        if (t->entries[middle].serial > serial)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+// Drops what is over once that is half of the trail.
+static void retire_trail(trail *t, uint64_t serial)
+{
+    t->done = first_after(t, serial);
+    if (!t->done || t->done < length(t) - t->done)
+        return;
+    arrdeln(t->entries, 0, (size_t)t->done);
+    uf_spans_clear(&t->spans);
+    for (int32_t i = 0; i < length(t); i++)
+        uf_spans_add(&t->spans, t->entries[i].party.touch->span);
+    for (int stage = 0; stage < UF_STAGE_COUNT; stage++)
+        for (int write = 0; write < 2; write++)
+            t->fenced[stage][write] = UF_MAX(t->fenced[stage][write] - t->done, 0);
+    t->done = 0;
+}
+
+static void clear_narrow(lane *l)
+{
+    for (ptrdiff_t i = 0; i < arrlen(l->narrow); i++)
+        free((void *)l->narrow[i].command.ranges);
+    arrclear(l->narrow);
+}
+
+static void retire(lane *l, uint64_t serial)
+{
+    for (trail *t = l->trails; t < l->trails + TRAILS; t++)
+        retire_trail(t, serial);
+    if (serial >= l->serial)
+        clear_narrow(l);
+}
+
+static void wait_for(uf_flight *f, int index, uint64_t serial)
+{
+    lane *l = f->lanes[index];
+    retire(l, serial);
+    for (int other = 0; other < f->lane_count && serial >= l->after_since; other++)
+        if (l->after[other])
+            retire(f->lanes[other], l->after[other]);
+}
+
+static uf_stage stage_of(const uf_party *party)
+{
+    int32_t command = party->touch->command;
+    return command != UF_ABSENT &&
+                   party->memory->step->commands[command].kind == UF_COMMAND_DISPATCH
+               ? UF_STAGE_COMPUTE
+               : UF_STAGE_TRANSFER;
+}
+
+static void remember(uf_flight *f, lane *l, uf_party party, uint64_t serial)
+{
+    trail *t = &l->trails[2 * stage_of(&party) + party.touch->write];
+    if (length(t) == MAX_ENTRIES) {
+        retire(l, UINT64_MAX);
+        f->budget = -1;
+    }
+    uf_spans_add(&t->spans, party.touch->span);
+    arrput(t->entries, ((entry){party, serial, ++f->order}));
+}
+
+// `barrier` is NULL for one that orders everything.
+static void fence(uf_flight *f, lane *l, const uf_command *barrier)
+{
+    for (int i = 0; i < 4 * UF_STAGE_COUNT * UF_STAGE_COUNT; i++) {
+        uf_use from = {i / 4 / UF_STAGE_COUNT, i & 2}, to = {i / 4 % UF_STAGE_COUNT, i & 1};
+        trail *t = &l->trails[2 * from.stage + from.write];
+        if (!barrier || uf_barrier_orders(barrier, from, to, NULL))
+            t->fenced[to.stage][to.write] = length(t);
+    }
+    if (!barrier || !barrier->range_count)
+        return;
+    narrow_barrier narrow = {*barrier, ++f->order};
+    uf_range *ranges = uf_alloc(barrier->range_count, sizeof *ranges);
+    for (uint32_t i = 0; i < barrier->range_count; i++)
+        ranges[i] = barrier->ranges[i];
+    narrow.command.ranges = ranges;
+    arrput(l->narrow, narrow);
+}
+
+static bool fenced_narrowly(uf_flight *f, const lane *l, const entry *earlier,
+                            const uf_party *later, uf_range bytes)
+{
+    uf_use from = {stage_of(&earlier->party), earlier->party.touch->write};
+    uf_use to = {stage_of(later), later->touch->write};
+    for (ptrdiff_t i = arrlen(l->narrow) - 1; i >= 0 && l->narrow[i].order > earlier->order; i--)
+        if ((f->budget -= l->narrow[i].command.range_count) < 0 ||
+            uf_barrier_orders(&l->narrow[i].command, from, to, &bytes))
+            return true;
+    return false;
+}
+
+// The dispatches of one group split the work in ways that only their shaders know. It is certain
+// only that a pass which reads scratch needs the pass that wrote it.
+static bool share_work(const uf_party *a, const uf_party *b)
+{
+    if (a->graph != b->graph || a->memory != b->memory)
+        return false;
+    if (a->touch->command == b->touch->command && a->touch->event == b->touch->event)
+        return true;
+    if (a->touch->action != b->touch->action || a->touch->action == UF_ABSENT ||
+        stage_of(a) != stage_of(b))
+        return false;
+    return !(a->touch->scratch && a->touch->write && !b->touch->write);
+}
+
+static uf_side side_of(const uf_party *party)
+{
+    int32_t access = party->touch->access;
+    return (uf_side){party->touch->bytes,
+                     access == UF_ABSENT ? NULL : &party->memory->accesses[access]};
+}
+
+static const uf_transfer *transfer_of(const uf_party *party)
+{
+    int32_t action = party->touch->action;
+    if (action == UF_ABSENT || party->memory->actions[action].actor != UF_BY_TRANSFER)
+        return NULL;
+    return &party->memory->transfers[party->memory->actions[action].transfer];
+}
+
+// Returns whether a certain race was found among the entries from `from` on.
+static bool search(uf_flight *f, lane *l, trail *t, int32_t from, uf_race race)
+{
+    const uf_touch *touch = race.later.touch;
+    uf_span_search hits =
+        uf_spans_search(&t->spans, UF_MAX(from, t->done), touch->span, &f->budget);
+    for (int32_t i; arrlen(*f->races) < MAX_RACES && uf_spans_next(&hits, &i);) {
+        race.earlier = t->entries[i].party;
+        if (share_work(&race.earlier, &race.later))
+            continue;
+        race.bytes = uf_share(&f->budget, race.earlier.touch->bytes, touch->bytes);
+        if (!race.bytes.bytes ||
+            (race.gap == UF_GAP_BARRIER &&
+             fenced_narrowly(f, l, &t->entries[i], &race.later, race.bytes.span)))
+            continue;
+        bool same_step = race.earlier.graph == race.later.graph && race.earlier.memory == f->memory;
+        uf_indices indices = {f->memory, same_step ? f->step : NULL, &f->budget};
+        race.certainty =
+            uf_settle(&indices, side_of(&race.earlier), side_of(&race.later), &race.bytes);
+        if (race.certainty == UF_CERTAIN || arrlen(*f->races) < MAX_RACES / 2)
+            if (race.certainty != UF_DISJOINT)
+                arrput(*f->races, race);
+        if (race.certainty == UF_CERTAIN)
+            return true;
+    }
+    return false;
+}
+
+// `own` is the lane that makes the touch, or NULL for the host.
+static bool find_race(uf_flight *f, int index, const lane *own, uf_party later)
+{
+    lane *l = f->lanes[index];
+    const uf_transfer *transfer = transfer_of(&later);
+    uf_race race = {l == own                                ? UF_GAP_BARRIER
+                    : own && (!transfer || transfer->async) ? UF_GAP_SEMAPHORE
+                                                            : UF_GAP_WAIT,
+                    .later = later};
+    for (int write = 1; write >= !later.touch->write; write--) {
+        for (int stage = 0; stage < UF_STAGE_COUNT; stage++) {
+            trail *t = &l->trails[2 * stage + write];
+            int32_t from = l == own ? t->fenced[stage_of(&later)][later.touch->write]
+                           : own    ? first_after(t, own->after[index])
+                                    : 0;
+            if (UF_MAX(from, t->done) < length(t) && search(f, l, t, from, race))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void device_touch(uf_flight *f, lane *own, uf_party party)
+{
+    for (int i = 0; i < f->lane_count; i++)
+        if (!f->lanes[i]->backend && find_race(f, i, own, party) && f->lanes[i] == own)
+            fence(f, own, NULL);
+}
+
+static void start_submission(uf_flight *f, lane *own, const uf_event *submit)
+{
+    // Steps of threads that shared a queue are out of its order, so nothing can be said across
+    // them.
+    if (submit->serial < own->serial)
+        retire(own, UINT64_MAX);
+    own->serial = submit->serial;
+    for (uint32_t i = 0; i < submit->after_count && (f->budget -= f->lane_count) >= 0; i++) {
+        int other = find_lane(f, submit->after[i].queue, 0);
+        for (int k = 0; k < f->lane_count; k++)
+            own->after[k] = UF_MAX(own->after[k], f->lanes[other]->after[k]);
+        own->after[other] = UF_MAX(own->after[other], submit->after[i].serial);
+        own->after_since = submit->serial;
+        if (f->lanes[other] == own && submit->after[i].serial + 1 >= submit->serial)
+            fence(f, own, NULL);
+    }
+}
+
+// `touch` is the first of the submission's, and `end` follows the last.
+static void play_submission(uf_flight *f, const uf_event *submit, const uf_touch *touch,
+                            const uf_touch *end)
+{
+    lane *own = f->lanes[find_lane(f, submit->queue, 0)];
+    start_submission(f, own, submit);
+    for (int32_t c = submit->first; c < submit->first + submit->count && --f->budget >= 0; c++) {
+        const uf_command *command = &f->memory->step->commands[c];
+        if (command->kind == UF_COMMAND_BARRIER)
+            fence(f, own, command);
+        const uf_touch *first = touch;
+        for (; touch < end && touch->command == c; touch++)
+            device_touch(f, own, (uf_party){f->memory, touch, f->step->number});
+        for (; first < touch; first++)
+            remember(f, own, (uf_party){f->memory, first, f->step->number}, submit->serial);
+    }
+}
+
+// A transfer that waits in an observed backend is over, as such, once its command is submitted.
+static void play_host(uf_flight *f, const uf_event *event, const uf_touch *touch)
+{
+    uf_party party = {f->memory, touch, f->step->number};
+    const uf_transfer *transfer = transfer_of(&party);
+    if (transfer && transfer->async) {
+        if (event->backend) {
+            lane *l = f->lanes[find_lane(f, 0, event->backend)];
+            uint64_t serial =
+                transfer->command == UF_ABSENT ? UINT64_MAX - 1 : transfer->command + 1U;
+            l->serial = UF_MAX(serial, l->serial);
+            remember(f, l, party, l->serial);
+        }
+        return;
+    }
+    for (int i = 0; i < f->lane_count && !find_race(f, i, NULL, party); i++)
+        ;
+}
+
+static void release_transfers(uf_flight *f, uint32_t backend, uint64_t commands_submitted)
+{
+    for (int i = 0; i < f->lane_count; i++) {
+        lane *l = f->lanes[i];
+        if (!l->backend || (backend && l->backend != backend))
+            continue;
+        retire(l, commands_submitted);
+        l->serial = l->serial <= commands_submitted ? 0 : l->serial;
+    }
+}
+
+bool uf_flight_step(uf_flight *f, const uf_memory *memory, const uf_step *step, uf_race **races)
+{
+    f->memory = memory;
+    f->step = step;
+    f->races = races;
+    f->budget = (1 << 20) + BUDGET_PER_TOUCH * ((int64_t)memory->touch_count + step->event_count +
+                                                step->command_count);
+    const uf_touch *touch = memory->touches, *last = touch + memory->touch_count;
+    for (int32_t e = 0; e < step->event_count && (f->budget -= f->lane_count) >= 0; e++) {
+        const uf_event *event = &step->events[e];
+        const uf_touch *first = touch;
+        while (touch < last && touch->event == e)
+            touch++;
+        if (event->kind == UF_EVENT_SUBMIT) {
+            play_submission(f, event, first, touch);
+            release_transfers(f, 0, (uint64_t)event->first + (uint64_t)event->count);
+        } else if (event->kind == UF_EVENT_WAIT) {
+            wait_for(f, find_lane(f, event->queue, 0), event->serial);
+        } else if (event->kind == UF_EVENT_SYNC && event->backend) {
+            release_transfers(f, event->backend, UINT64_MAX);
+        }
+        for (; event->kind != UF_EVENT_SUBMIT && first < touch; first++)
+            play_host(f, event, first);
+    }
+    // A wait that was passed over would turn all later work into races.
+    if (f->budget < 0)
+        uf_flight_forget(f);
+    return f->budget >= 0;
+}
+
+uint64_t uf_flight_oldest(const uf_flight *f)
+{
+    uint64_t oldest = UINT64_MAX;
+    for (int i = 0; i < f->lane_count; i++)
+        for (trail *t = f->lanes[i]->trails; t < f->lanes[i]->trails + TRAILS; t++)
+            if (t->done < length(t))
+                oldest = UF_MIN(oldest, t->entries[t->done].party.graph);
+    return oldest;
+}
+
+void uf_flight_forget(uf_flight *f)
+{
+    for (int i = 0; i < f->lane_count; i++)
+        retire(f->lanes[i], UINT64_MAX);
+}
+
+uf_flight *uf_flight_open(void)
+{
+    return uf_alloc(1, sizeof(uf_flight));
+}
+
+void uf_flight_close(uf_flight *f)
+{
+    for (int i = 0; i < f->lane_count; i++) {
+        lane *l = f->lanes[i];
+        for (trail *t = l->trails; t < l->trails + TRAILS; t++) {
+            uf_spans_free(&t->spans);
+            arrfree(t->entries);
+        }
+        clear_narrow(l);
+        arrfree(l->narrow);
+        free(l);
+    }
+    free(f);
+}

@@ -1,0 +1,43 @@
+// What the devices may still be doing, followed across submissions, graphs and steps.
+#ifndef UF_FLIGHT_H
+#define UF_FLIGHT_H
+
+#include "core/check/rows.h"
+
+// A touch, and the graph in which it was made.
+typedef struct uf_party {
+    const uf_memory *memory;
+    const uf_touch *touch;
+    uint64_t graph;
+} uf_party;
+
+typedef enum uf_gap {
+    UF_GAP_BARRIER,   // two commands of one queue
+    UF_GAP_SEMAPHORE, // of two queues
+    UF_GAP_WAIT,      // a device's work, and then the host
+} uf_gap;
+
+// Two touches of the same bytes, one of them a write, that nothing orders.
+typedef struct uf_race {
+    uf_gap gap;
+    uf_party earlier, later;
+    uf_shared bytes;
+    uf_certainty certainty;
+} uf_race;
+
+typedef struct uf_flight uf_flight;
+
+uf_flight *uf_flight_open(void);
+void uf_flight_close(uf_flight *flight);
+
+// Plays `step`, of which `memory` is the model, and appends its races to an stb_ds array. Once a
+// barrier is found missing it counts as there. False if there was too much to follow. The model
+// must live for as long as uf_flight_oldest is not above the step's number.
+bool uf_flight_step(uf_flight *flight, const uf_memory *memory, const uf_step *step,
+                    uf_race **races);
+// The lowest graph number that has work in flight, or UINT64_MAX.
+uint64_t uf_flight_oldest(const uf_flight *flight);
+// Goes on as if the host had waited for everything.
+void uf_flight_forget(uf_flight *flight);
+
+#endif

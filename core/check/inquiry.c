@@ -1,0 +1,160 @@
+#include "core/check/inquiry.h"
+
+#include "core/base/containers.h"
+#include "core/base/hash.h"
+#include "core/base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { MAX_STEP_FINDINGS = 400, MAX_NOTES = 40 };
+
+bool uf_has_room(uf_inquiry *inquiry)
+{
+    return arrlen(inquiry->found.findings) < MAX_STEP_FINDINGS;
+}
+
+void uf_name_tensor(uf_inquiry *inquiry, uf_finding *finding, int32_t tensor)
+{
+    size_t at = arrlenu(finding->nodes);
+    while (at > 0 && finding->nodes[at - 1].index > tensor)
+        at--;
+    if (at > 0 && finding->nodes[at - 1].index == tensor)
+        return;
+    uf_finding_node(&inquiry->found, finding, inquiry->graph, tensor);
+    uf_named_node node = arrpop(finding->nodes);
+    arrins(finding->nodes, at, node);
+}
+
+void uf_name_action(uf_inquiry *inquiry, uf_finding *finding, int32_t action)
+{
+    if (action == UF_ABSENT)
+        return;
+    const uf_action *a = &inquiry->memory->actions[action];
+    for (int32_t k = 0; k < a->node_count; k++)
+        uf_name_tensor(inquiry, finding, a->nodes[k]);
+    for (int32_t i = 0; a->actor == UF_BY_TRANSFER && i < a->access_count; i++)
+        uf_name_tensor(inquiry, finding, inquiry->memory->accesses[a->first_access + i].tensor);
+}
+
+uf_finding *uf_accuse(uf_inquiry *inquiry, uf_kind kind, uf_blame blame, uf_range bytes,
+                      const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *message = uf_arena_vprintf(&inquiry->found.arena, format, args);
+    va_end(args);
+    uf_finding *finding =
+        uf_report_add(&inquiry->found, kind, inquiry->step->number, "%s", message);
+    arrput(inquiry->blames, blame);
+    finding->bytes = bytes;
+    uf_name_action(inquiry, finding, blame.culprit);
+    const uf_memory *memory = inquiry->memory;
+    int32_t group = blame.culprit == UF_ABSENT ? UF_NO_GROUP : memory->actions[blame.culprit].group;
+    if (group != UF_NO_GROUP)
+        finding->kernel = uf_kernel_name(memory, memory->attribution->groups[group].main_command);
+    return finding;
+}
+
+void uf_advise(uf_inquiry *inquiry, uf_finding *finding, const char *verb, const char *options)
+{
+    const char *path = inquiry->memory->catalog->path;
+    uf_arena *arena = &inquiry->found.arena;
+    path = uf_text_clean(arena, uf_text_shell(arena, path && *path ? path : "TRACE"));
+    finding->next = uf_say(inquiry, "unfuse %s %s%s%s", verb, path, *options ? " " : "", options);
+}
+
+void uf_advise_dump(uf_inquiry *inquiry, uf_finding *finding)
+{
+    uf_advise(inquiry, finding, "dump", uf_say(inquiry, "--graph %" PRIu64, inquiry->step->number));
+}
+
+void uf_remark(uf_inquiry *inquiry, const char *topic, const char *subject, const char *format, ...)
+{
+    uint64_t key = uf_hash_more(uf_hash(topic, strlen(topic)), subject, strlen(subject));
+    if (hmlen(*inquiry->topics) > MAX_NOTES || hmget(*inquiry->topics, key))
+        return;
+    hmput(*inquiry->topics, key, true);
+    va_list args;
+    va_start(args, format);
+    const char *note = uf_arena_vprintf(&inquiry->found.arena, format, args);
+    va_end(args);
+    uf_report_note(inquiry->notes, "%s",
+                   hmlen(*inquiry->topics) > MAX_NOTES ? "further notes are left out" : note);
+}
+
+static void remark_possible(uf_inquiry *inquiry, uf_kind kind, const char *who, uf_shared bytes)
+{
+    uf_remark(inquiry, "possible", uf_kind_name(kind),
+              "possible %s, first in graph %" PRIu64 ": %s; they may meet within %s of %s, but %s",
+              uf_kind_name(kind), inquiry->step->number, who, uf_say_bytes(inquiry, bytes),
+              uf_say_buffer(inquiry, bytes.span.buffer),
+              bytes.estimated ? "their strides are too intricate to tell"
+                              : "that depends on row indices that are not at hand");
+}
+
+bool uf_breach_holds(uf_inquiry *inquiry, const uf_breach *breach, uf_kind kind, uf_shared *bytes)
+{
+    const uf_memory *memory = inquiry->memory;
+    const uf_access *cause = &memory->accesses[breach->cause];
+    const uf_access *victim = &memory->accesses[breach->victim];
+    *bytes = breach->bytes;
+    if (breach->unknown_op) {
+        if (inquiry->first_sight)
+            uf_remark(inquiry, "unknown alias", inquiry->graph->tensors[victim->node].op_name,
+                      "possible %s, first in graph %" PRIu64
+                      ": %s writes over its source %s at %s, "
+                      "and it is unknown whether its op can bear that",
+                      uf_kind_name(kind), inquiry->step->number,
+                      uf_say_action(inquiry, memory, cause->action),
+                      uf_say_tensor(inquiry, inquiry->graph, victim->tensor),
+                      uf_say_bytes(inquiry, *bytes));
+        return false;
+    }
+    inquiry->doubted = true;
+    uf_indices indices = {memory, inquiry->step, &inquiry->budget};
+    uf_certainty certainty = uf_settle(&indices, (uf_side){&cause->bytes, cause},
+                                       (uf_side){&victim->bytes, victim}, bytes);
+    if (certainty == UF_POSSIBLE)
+        remark_possible(inquiry, kind,
+                        uf_say(inquiry, "%s comes before %s",
+                               uf_say_action(inquiry, memory, cause->action),
+                               uf_say_action(inquiry, memory, victim->action)),
+                        *bytes);
+    return certainty == UF_CERTAIN && uf_has_room(inquiry);
+}
+
+static void show_party(uf_inquiry *inquiry, uf_finding *finding, const uf_party *party)
+{
+    const uf_touch *touch = party->touch;
+    const uf_memory *memory = party->memory;
+    if (touch->access != UF_ABSENT)
+        uf_finding_evidence(
+            &inquiry->found, finding, "%s",
+            uf_say_layout(inquiry, memory->step->graph, memory->accesses[touch->access].tensor));
+}
+
+uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *race,
+                           const char *lacking)
+{
+    if (!uf_has_room(inquiry))
+        return NULL;
+    const char *later = uf_say_party(inquiry, &race->later);
+    const char *earlier = uf_say_party(inquiry, &race->earlier);
+    if (race->certainty != UF_CERTAIN) {
+        remark_possible(inquiry, kind, uf_say(inquiry, "%s and %s", earlier, later), race->bytes);
+        return NULL;
+    }
+    bool same_step = race->earlier.graph == race->later.graph;
+    uf_blame blame = {race->later.touch->action,
+                      same_step ? race->earlier.touch->action : UF_ABSENT};
+    const char *cause = uf_say(inquiry, "%s at %s of %s, where %s, with %s", later,
+                               uf_say_bytes(inquiry, race->bytes),
+                               uf_say_buffer(inquiry, race->bytes.span.buffer), earlier, lacking);
+    uf_finding *finding = uf_accuse(inquiry, kind, blame, race->bytes.span, "%s", cause);
+    finding->cause = cause;
+    uf_name_action(inquiry, finding, blame.victim);
+    show_party(inquiry, finding, &race->earlier);
+    show_party(inquiry, finding, &race->later);
+    return finding;
+}

@@ -1,0 +1,129 @@
+#include "core/check/rows.h"
+
+#include "core/base/containers.h"
+#include "core/check/spans.h"
+
+#include <string.h>
+
+// The last transfer into `value` before transfer number `end`, or NULL.
+static const uf_transfer *filler(const uf_indices *indices, int32_t value, int32_t end)
+{
+    for (int32_t t = end - 1; t >= 0 && value != UF_NO_VALUE && --*indices->budget >= 0; t--)
+        if (indices->memory->transfers[t].target_value == value)
+            return &indices->memory->transfers[t];
+    return NULL;
+}
+
+// The bytes of a tensor that the host wrote, there or in the tensor that it is a copy of.
+static const uint8_t *host_bytes(const uf_indices *indices, int32_t tensor)
+{
+    const uf_memory *memory = indices->memory;
+    uf_range range = uf_tensor_range(&memory->step->graph->tensors[tensor]);
+    const uf_transfer *transfer = filler(indices, memory->value_of[tensor], memory->transfer_count);
+    while (transfer && uf_range_holds(transfer->target, range)) {
+        const uf_event *event = &indices->step->events[transfer->event];
+        uint64_t skip = range.offset - transfer->target.offset;
+        if (event->kind == UF_EVENT_WRITE)
+            return event->data.kind == UF_BYTES_STORED && event->data.bytes
+                       ? (const uint8_t *)event->data.bytes + skip
+                       : NULL;
+        range = (uf_range){transfer->source.buffer, transfer->source.offset + skip, range.size};
+        transfer = filler(indices, transfer->source_value, (int32_t)(transfer - memory->transfers));
+    }
+    return NULL;
+}
+
+static uint64_t index_at(const uf_tensor *ids, const uint8_t *bytes, const uint64_t at[3])
+{
+    for (int d = 0; d < 3; d++)
+        bytes += at[d] % (uint64_t)ids->ne[d] * ids->nb[d];
+    int64_t wide = 0;
+    int32_t narrow = 0;
+    memcpy(ids->type.id == UF_TYPE_I64 ? (void *)&wide : &narrow, bytes, ids->type.size);
+    return (uint64_t)(wide + narrow);
+}
+
+static bool list_rows(const uf_indices *indices, const uf_access *access, uf_spans *rows)
+{
+    const uf_graph *graph = indices->memory->step->graph;
+    const uf_tensor *node = &graph->tensors[access->node];
+    const uf_tensor *from = uf_source(graph, node, 0), *ids = uf_source(graph, node, 1);
+    if (!from || !ids || (ids->type.id != UF_TYPE_I64 && ids->type.id != UF_TYPE_I32) ||
+        !uf_elements(ids) || from->ne[2] > node->ne[2] || from->ne[3] > node->ne[3] ||
+        *indices->budget < 0 || uf_rows(from) > (uint64_t)*indices->budget)
+        return false;
+    const uint8_t *bytes = host_bytes(indices, node->src[1]);
+    uf_tensor row = *node;
+    row.ne[1] = row.ne[2] = row.ne[3] = 1;
+    *indices->budget -= (int64_t)uf_rows(from);
+    for (uint64_t r = 0, count = (uint64_t)from->ne[1]; bytes && r < uf_rows(from); r++) {
+        uint64_t at[3] = {r % count, r / count % (uint64_t)from->ne[2],
+                          r / count / (uint64_t)from->ne[2]};
+        uint64_t index = index_at(ids, bytes, at);
+        if (index >= (uint64_t)node->ne[1])
+            return false;
+        row.offset = node->offset + index * node->nb[1] + at[1] * node->nb[2] + at[2] * node->nb[3];
+        uf_spans_add(rows, uf_tensor_range(&row));
+    }
+    return bytes != NULL;
+}
+
+static void widen(uf_shared *total, uf_shared more)
+{
+    if (!more.bytes)
+        return;
+    uint64_t start = more.span.offset, end = start + more.span.size;
+    if (total->bytes) {
+        start = UF_MIN(start, total->span.offset);
+        end = UF_MAX(end, total->span.offset + total->span.size);
+    }
+    total->bytes += more.bytes;
+    total->span = (uf_range){more.span.buffer, start, end - start};
+}
+
+static uf_shared rows_share(const uf_indices *indices, const uf_spans *rows, uf_side other,
+                            uf_spans *other_rows)
+{
+    uf_shared total = {0};
+    for (int32_t r = 0; r < uf_spans_count(rows) && *indices->budget >= 0; r++) {
+        uf_footprint row = uf_footprint_of_range(rows->ranges[r]), part = *other.bytes;
+        if (other_rows) {
+            uf_span_search search =
+                uf_spans_search(other_rows, 0, rows->ranges[r], indices->budget);
+            int32_t entry;
+            if (!uf_spans_next(&search, &entry))
+                continue;
+            part = uf_footprint_of_range(other_rows->ranges[entry]);
+        }
+        widen(&total, uf_share(indices->budget, &row, &part));
+    }
+    return total;
+}
+
+static bool is_partial(uf_side side)
+{
+    return side.access && side.access->partial;
+}
+
+uf_certainty uf_settle(const uf_indices *indices, uf_side a, uf_side b, uf_shared *shared)
+{
+    if (uf_certain(a.access, b.access, *shared))
+        return UF_CERTAIN;
+    if (!indices->step || shared->estimated)
+        return UF_POSSIBLE;
+    if (!is_partial(a))
+        return uf_settle(indices, b, a, shared);
+    uf_spans rows = {0}, other_rows = {0};
+    uf_certainty certainty = UF_POSSIBLE;
+    if (list_rows(indices, a.access, &rows) &&
+        (!is_partial(b) || list_rows(indices, b.access, &other_rows))) {
+        uf_shared exact = rows_share(indices, &rows, b, is_partial(b) ? &other_rows : NULL);
+        if (*indices->budget >= 0)
+            certainty = exact.bytes ? UF_CERTAIN : UF_DISJOINT;
+        if (certainty == UF_CERTAIN)
+            *shared = exact;
+    }
+    uf_spans_free(&rows);
+    uf_spans_free(&other_rows);
+    return certainty;
+}
