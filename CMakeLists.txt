@@ -4,6 +4,7 @@ project(unfuse VERSION 0.1.0 DESCRIPTION "Record/replay debugger for GPU compute
 option(UNFUSE_WERROR "Treat compiler warnings as errors" OFF)
 option(UNFUSE_VIEWER "Build the SDL viewer" ON)
 option(UNFUSE_TESTS "Build the tests and benchmarks" ON)
+option(UNFUSE_FUZZ "Build the libFuzzer targets; needs clang" OFF)
 set(UNFUSE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -22,6 +23,9 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmiss
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 if(UNFUSE_WERROR)
   add_compile_options(-Werror)
+endif()
+if(UNFUSE_FUZZ)
+  set(UNFUSE_SANITIZE address,undefined,fuzzer-no-link)
 endif()
 if(UNFUSE_SANITIZE)
   add_compile_options(-fsanitize=${UNFUSE_SANITIZE} -fno-sanitize-recover=all

@@ -19,6 +19,8 @@ foreach(main ${mains})
   endif()
 endforeach()
 
+add_subdirectory(fuzz)
+
 unfuse_sources(suites e2e/test_*.py)
 foreach(suite ${suites})
   get_filename_component(name ${suite} NAME_WE)
