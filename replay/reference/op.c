@@ -4,7 +4,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
+enum { LINE = 64 };
 // Starting threads costs about as much as this many multiplications.
 static const double worth_threads = 2e6;
 
@@ -83,12 +85,14 @@ static void run_pieces(void *context, size_t first, size_t end)
 {
     const shared_work *shared = context;
     ref_worker worker = {.call = shared->call, .context = shared->work.context};
-    worker.scratch = uf_alloc(shared->work.scratch, sizeof(double));
+    // Aligned, since a vector that straddles two cache lines takes twice as long to load.
+    double *memory = uf_alloc(shared->work.scratch + LINE / sizeof(double), sizeof(double));
+    worker.scratch = memory + (LINE - (uintptr_t)memory % LINE) / sizeof(double);
     for (size_t piece = first; piece < end; piece++)
         shared->work.run(&worker, piece);
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
         free(worker.rows[slot]);
-    free(worker.scratch);
+    free(memory);
 }
 
 void ref_spread(const ref_call *call, ref_work work)
@@ -126,24 +130,25 @@ HOT double dot(const double *a, const double *b, int64_t count)
     return sum;
 }
 
-HOT void dots(const double *rows, const double *b, int64_t count, double *sums)
+// Adds to `sums`. The rows lie `stride` apart.
+HOT void dots(const double *rows, int64_t stride, const double *b, int64_t count, double *sums)
 {
     lanes s0 = {0}, s1 = {0}, s2 = {0}, s3 = {0};
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES) {
         lanes x = AT(b + i);
         s0 += AT(rows + i) * x;
-        s1 += AT(rows + count + i) * x;
-        s2 += AT(rows + 2 * count + i) * x;
-        s3 += AT(rows + 3 * count + i) * x;
+        s1 += AT(rows + stride + i) * x;
+        s2 += AT(rows + 2 * stride + i) * x;
+        s3 += AT(rows + 3 * stride + i) * x;
     }
-    sums[0] = TOTAL(s0);
-    sums[1] = TOTAL(s1);
-    sums[2] = TOTAL(s2);
-    sums[3] = TOTAL(s3);
+    sums[0] += TOTAL(s0);
+    sums[1] += TOTAL(s1);
+    sums[2] += TOTAL(s2);
+    sums[3] += TOTAL(s3);
     for (; i < count; i++)
         for (int row = 0; row < REF_DOTS; row++)
-            sums[row] += rows[row * count + i] * b[i];
+            sums[row] += rows[row * stride + i] * b[i];
 }
 
 HOT void blend(double *y, double keep, const double *x, double weight, int64_t count)
@@ -161,9 +166,15 @@ double ref_dot(const double *a, const double *b, int64_t count)
     return dot(a, b, count);
 }
 
-void ref_dots(const double *rows, const double *b, int64_t count, double *sums)
+// A stretch of the rows stays in the first-level cache while all columns pass.
+void ref_dots(const double *rows, const double *columns, int64_t column_count, int64_t depth,
+              double (*sums)[REF_DOTS])
 {
-    dots(rows, b, count, sums);
+    enum { STRETCH = 512 };
+    memset(sums, 0, (size_t)column_count * sizeof *sums);
+    for (int64_t i = 0; i < depth; i += STRETCH)
+        for (int64_t c = 0; c < column_count; c++)
+            dots(rows + i, depth, columns + c * depth + i, UF_MIN(STRETCH, depth - i), sums[c]);
 }
 
 void ref_blend(double *restrict y, double keep, const double *restrict x, double weight,

@@ -93,8 +93,9 @@ void ref_spread(const ref_call *call, ref_work work);
 // Sums are taken in a fixed order, so that every processor gives the same bits.
 double ref_dot(const double *a, const double *b, int64_t count);
 enum { REF_DOTS = 4 };
-// The products of `b` with REF_DOTS consecutive rows of `count` elements.
-void ref_dots(const double *rows, const double *b, int64_t count, double *sums);
+// The products of REF_DOTS rows with every column. All are `depth` long, and lie end to end.
+void ref_dots(const double *rows, const double *columns, int64_t column_count, int64_t depth,
+              double (*sums)[REF_DOTS]);
 // y = keep y + weight x.
 void ref_blend(double *restrict y, double keep, const double *restrict x, double weight,
                int64_t count);

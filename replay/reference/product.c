@@ -6,7 +6,7 @@
 #include <string.h>
 
 // Columns that share one decoding of a weight row. Together they should fit a core's cache.
-enum { BATCH = 48 };
+enum { BATCH = 32 };
 
 // One row of the output: a matrix of source 0 times a row of source 1.
 typedef struct column {
@@ -45,11 +45,10 @@ static void multiply_band(ref_worker *worker, uint64_t piece)
         uf_decode_row(call->src[0], call->in[0],
                       columns->matrix * (uint64_t)height + (uint64_t)(first + r),
                       weights + r * depth);
-    for (int64_t c = 0; c < count; c++) {
-        double sums[REF_DOTS];
-        ref_dots(weights, inputs + c * depth, depth, sums);
-        ref_store(call, first, ref_place_of(call->node, columns[c].output), sums, rows);
-    }
+    double sums[BATCH][REF_DOTS];
+    ref_dots(weights, inputs, count, depth, sums);
+    for (int64_t c = 0; c < count; c++)
+        ref_store(call, first, ref_place_of(call->node, columns[c].output), sums[c], rows);
 }
 
 static void multiply(const ref_call *call, column (*column_of)(const ref_call *call, uint64_t row))
