@@ -14,6 +14,7 @@ enum { MAX_FINDINGS = 100, MAX_FOLDED = 3, BUDGET = 1 << 22, BUDGET_PER_ACCESS =
 
 struct uf_checker {
     const uf_catalog *catalog;
+    uf_trace *trace;
     uf_models models;
     uf_flight *flight;
     uf_race *races;
@@ -126,10 +127,11 @@ void uf_checker_step(uf_checker *checker, const uf_step *step)
     uf_kept_model *model = uf_models_get(&checker->models, checker->catalog, step, checker->flight);
     const uf_memory *memory = model->memory;
     arrclear(checker->races);
-    bool whole = uf_flight_step(checker->flight, memory, step, &checker->races);
+    bool whole = uf_flight_step(checker->flight, memory, step, checker->trace, &checker->races);
     uf_inquiry q = {.memory = memory,
                     .graph = memory->step->graph,
                     .step = step,
+                    .trace = checker->trace,
                     .races = checker->races,
                     .race_count = arrlenu(checker->races),
                     .first_sight = !model->seen,
@@ -194,6 +196,7 @@ bool uf_check(uf_trace *trace, uf_report *report, uf_error *error)
 {
     const uf_catalog *catalog = uf_trace_catalog(trace);
     uf_checker *checker = uf_checker_open(catalog);
+    checker->trace = trace;
     uf_step step = {0};
     bool ok = true;
     for (uint64_t index = 0; ok && index < catalog->step_count; index++) {

@@ -44,6 +44,7 @@ struct uf_flight {
     // While a step is played:
     const uf_memory *memory;
     const uf_step *step;
+    uf_trace *trace;
     uf_race **races;
     int64_t budget;
 };
@@ -217,7 +218,7 @@ static bool search(uf_flight *f, lane *l, trail *t, int32_t from, uf_race race)
              fenced_narrowly(f, l, &t->entries[i], &race.later, race.bytes.span)))
             continue;
         bool same_step = race.earlier.graph == race.later.graph && race.earlier.memory == f->memory;
-        uf_indices indices = {f->memory, same_step ? f->step : NULL, &f->budget};
+        uf_indices indices = {f->memory, same_step ? f->step : NULL, f->trace, &f->budget};
         race.certainty =
             uf_settle(&indices, side_of(&race.earlier), side_of(&race.later), &race.bytes);
         if (race.certainty == UF_CERTAIN || arrlen(*f->races) < MAX_RACES / 2)
@@ -324,8 +325,10 @@ static void release_transfers(uf_flight *f, uint32_t backend, uint64_t commands_
     }
 }
 
-bool uf_flight_step(uf_flight *f, const uf_memory *memory, const uf_step *step, uf_race **races)
+bool uf_flight_step(uf_flight *f, const uf_memory *memory, const uf_step *step, uf_trace *trace,
+                    uf_race **races)
 {
+    f->trace = trace;
     f->memory = memory;
     f->step = step;
     f->races = races;

@@ -112,7 +112,7 @@ bool uf_breach_holds(uf_inquiry *inquiry, const uf_breach *breach, uf_kind kind,
         return false;
     }
     inquiry->doubted = true;
-    uf_indices indices = {memory, inquiry->step, &inquiry->budget};
+    uf_indices indices = {memory, inquiry->step, inquiry->trace, &inquiry->budget};
     uf_certainty certainty = uf_settle(&indices, (uf_side){&cause->bytes, cause},
                                        (uf_side){&victim->bytes, victim}, bytes);
     if (certainty == UF_POSSIBLE)

@@ -20,6 +20,7 @@ typedef struct uf_inquiry {
     const uf_memory *memory;
     const uf_graph *graph;
     const uf_step *step; // with its own number and data; the model may be that of an equal step
+    uf_trace *trace;     // that holds the step's blobs, or NULL
     const uf_race *races;
     size_t race_count;
     bool first_sight; // no earlier step had this model

@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { MAX_INDEX_BYTES = 1 << 24 };
+
 // The last transfer into `value` before transfer number `end`, or NULL.
 static const uf_transfer *filler(const uf_indices *indices, int32_t value, int32_t end)
 {
@@ -14,8 +16,23 @@ static const uf_transfer *filler(const uf_indices *indices, int32_t value, int32
     return NULL;
 }
 
+static const uint8_t *stored_bytes(const uf_indices *indices, const uf_event *write, uint64_t skip,
+                                   uf_arena *arena)
+{
+    if (write->data.kind != UF_BYTES_STORED)
+        return NULL;
+    if (write->data.bytes)
+        return (const uint8_t *)write->data.bytes + skip;
+    uf_blob blob = write->data.blob;
+    if (!indices->trace || blob.size != write->range.size || blob.size > MAX_INDEX_BYTES)
+        return NULL;
+    *indices->budget -= (int64_t)blob.size / 8;
+    uint8_t *bytes = uf_arena_alloc(arena, 1, blob.size);
+    return uf_trace_read_blob(indices->trace, blob, bytes, &(uf_error){0}) ? bytes + skip : NULL;
+}
+
 // The bytes of a tensor that the host wrote, there or in the tensor that it is a copy of.
-static const uint8_t *host_bytes(const uf_indices *indices, int32_t tensor)
+static const uint8_t *host_bytes(const uf_indices *indices, int32_t tensor, uf_arena *arena)
 {
     const uf_memory *memory = indices->memory;
     uf_range range = uf_tensor_range(&memory->step->graph->tensors[tensor]);
@@ -24,9 +41,7 @@ static const uint8_t *host_bytes(const uf_indices *indices, int32_t tensor)
         const uf_event *event = &indices->step->events[transfer->event];
         uint64_t skip = range.offset - transfer->target.offset;
         if (event->kind == UF_EVENT_WRITE)
-            return event->data.kind == UF_BYTES_STORED && event->data.bytes
-                       ? (const uint8_t *)event->data.bytes + skip
-                       : NULL;
+            return stored_bytes(indices, event, skip, arena);
         range = (uf_range){transfer->source.buffer, transfer->source.offset + skip, range.size};
         transfer = filler(indices, transfer->source_value, (int32_t)(transfer - memory->transfers));
     }
@@ -43,7 +58,8 @@ static uint64_t index_at(const uf_tensor *ids, const uint8_t *bytes, const uint6
     return (uint64_t)(wide + narrow);
 }
 
-static bool list_rows(const uf_indices *indices, const uf_access *access, uf_spans *rows)
+static bool list_rows(const uf_indices *indices, const uf_access *access, uf_spans *rows,
+                      uf_arena *arena)
 {
     const uf_graph *graph = indices->memory->step->graph;
     const uf_tensor *node = &graph->tensors[access->node];
@@ -52,7 +68,7 @@ static bool list_rows(const uf_indices *indices, const uf_access *access, uf_spa
         !uf_elements(ids) || from->ne[2] > node->ne[2] || from->ne[3] > node->ne[3] ||
         *indices->budget < 0 || uf_rows(from) > (uint64_t)*indices->budget)
         return false;
-    const uint8_t *bytes = host_bytes(indices, node->src[1]);
+    const uint8_t *bytes = host_bytes(indices, node->src[1], arena);
     uf_tensor row = *node;
     row.ne[1] = row.ne[2] = row.ne[3] = 1;
     *indices->budget -= (int64_t)uf_rows(from);
@@ -113,16 +129,18 @@ uf_certainty uf_settle(const uf_indices *indices, uf_side a, uf_side b, uf_share
         return UF_POSSIBLE;
     if (!is_partial(a))
         return uf_settle(indices, b, a, shared);
+    uf_arena arena = {0};
     uf_spans rows = {0}, other_rows = {0};
     uf_certainty certainty = UF_POSSIBLE;
-    if (list_rows(indices, a.access, &rows) &&
-        (!is_partial(b) || list_rows(indices, b.access, &other_rows))) {
+    if (list_rows(indices, a.access, &rows, &arena) &&
+        (!is_partial(b) || list_rows(indices, b.access, &other_rows, &arena))) {
         uf_shared exact = rows_share(indices, &rows, b, is_partial(b) ? &other_rows : NULL);
         if (*indices->budget >= 0)
             certainty = exact.bytes ? UF_CERTAIN : UF_DISJOINT;
         if (certainty == UF_CERTAIN)
             *shared = exact;
     }
+    uf_arena_free(&arena);
     uf_spans_free(&rows);
     uf_spans_free(&other_rows);
     return certainty;

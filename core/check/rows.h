@@ -10,6 +10,7 @@ typedef enum uf_certainty { UF_DISJOINT, UF_POSSIBLE, UF_CERTAIN } uf_certainty;
 typedef struct uf_indices {
     const uf_memory *memory;
     const uf_step *step;
+    uf_trace *trace; // that holds the step's blobs, or NULL
     int64_t *budget;
 } uf_indices;
 
