@@ -24,11 +24,8 @@ void cli_warn(const char *format, ...)
     uf_arena arena = {0};
     va_list args;
     va_start(args, format);
-    char *text = uf_arena_vprintf(&arena, format, args);
+    uf_print_message(uf_arena_vprintf(&arena, format, args));
     va_end(args);
-    const char *lead = "unfuse: ";
-    for (char *line; (line = strsep(&text, "\n")); lead = "  ")
-        fprintf(stderr, "%s%s\n", lead, uf_text_clean(&arena, line));
     uf_arena_free(&arena);
 }
 

@@ -77,6 +77,16 @@ char *uf_text_shell(uf_arena *arena, const char *word)
     return text;
 }
 
+void uf_print_message(const char *message)
+{
+    uf_arena arena = {0};
+    char *text = uf_arena_text(&arena, message);
+    const char *lead = "unfuse: ";
+    for (char *line; (line = strsep(&text, "\n")); lead = "  ")
+        fprintf(stderr, "%s%s\n", lead, uf_text_clean(&arena, line));
+    uf_arena_free(&arena);
+}
+
 bool uf_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -16,6 +16,9 @@ char *uf_text_size(uf_arena *arena, uint64_t bytes);
 // One word for a POSIX shell, quoted only if it has to be.
 char *uf_text_shell(uf_arena *arena, const char *word);
 
+// Lines on standard error, as clean text after the program's name.
+void uf_print_message(const char *message);
+
 bool uf_starts_with(const char *text, const char *prefix);
 // "" or "s".
 const char *uf_plural(uint64_t count);
