@@ -1,0 +1,248 @@
+// The shapes of the map. The further out the camera is, the more of the harmless is left out.
+#include "viewer/draw/parts.h"
+#include "viewer/scene/query.h"
+
+#include <math.h>
+
+typedef struct look {
+    vw_color fill, edge;
+} look;
+
+static look look_of(const vw_painter *p, vw_part part, bool lasting)
+{
+    static const look parts[] = {[VW_INVOLVED] = {0xffd3dce8, 0xff7b8da5},
+                                 [VW_VICTIM] = {0xffbcd8fa, VW_BLUE},
+                                 [VW_CULPRIT] = {0xb0ffcf9e, VW_ORANGE}};
+    static const look quiet[2][2] = {{{0xffd3dce8, 0xff9fafc4}, {0xffeef1f4, 0xffd3d9e1}},
+                                     {{0xffedf0f5, 0xffd0d7e1}, {0xfff6f7f9, 0xffe2e6eb}}};
+    return part == VW_BYSTANDER ? quiet[vw_view_topic(p->view) != NULL][lasting] : parts[part];
+}
+
+static void draw_box(vw_canvas *canvas, vw_rect r, look l)
+{
+    if (vw_width(r) < 4 || vw_height(r) < 3) {
+        vw_fill(canvas, r, l.edge);
+        return;
+    }
+    vw_fill(canvas, r, l.fill);
+    vw_outline(canvas, r, 1, 0, l.edge);
+}
+
+static void draw_harm(vw_canvas *canvas, vw_rect r)
+{
+    r = vw_at_least(r, 5, 5);
+    if (vw_width(r) < 12 && vw_height(r) < 12)
+        vw_outline(canvas, vw_inset(r, -3, -3), 1, 0, VW_RED);
+    vw_fill(canvas, r, vw_alpha(0xffd9dc, 0.7));
+    vw_hatch(canvas, r, VW_CROSS, vw_alpha(VW_RED, 0.85));
+    vw_outline(canvas, r, 2, 0, VW_RED);
+}
+
+void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_part part, bool lasting)
+{
+    vw_canvas *canvas = &p->canvas;
+    look l = look_of(p, part, lasting);
+    vw_color mark = part ? vw_part_color(part) : vw_view_topic(p->view) ? 0xffaab4c2 : 0xff66778f;
+    double quiet = part || !vw_view_topic(p->view) ? 1 : 0.45;
+    switch (layer) {
+    case VW_BOX:
+        draw_box(canvas, r, l);
+        break;
+    case VW_HOLLOW:
+        vw_fill(canvas, r, vw_alpha(VW_PAPER, 0.9));
+        vw_outline(canvas, r, 1, 0, part ? l.edge : vw_alpha(VW_VIOLET, 0.45 * quiet));
+        break;
+    case VW_EXTENSION:
+        vw_fill(canvas, r, vw_alpha(l.fill, 0.45));
+        vw_outline(canvas, r, part > VW_INVOLVED ? 2 : 1, 4, l.edge);
+        break;
+    case VW_REUSE:
+        vw_hatch(canvas, vw_inset(r, 1, 1), VW_DOTS, vw_alpha(VW_SOFT, 0.5 * quiet));
+        break;
+    case VW_IN_PLACE:
+        vw_hatch(canvas, r, VW_LINES, vw_alpha(VW_TEAL, 0.4 * quiet));
+        break;
+    case VW_BLOCKED:
+        r = vw_at_least(r, 3, 3);
+        vw_fill(canvas, r, vw_alpha(VW_MARKER, 0.25 * quiet));
+        vw_hatch(canvas, r, VW_DIAGONAL, vw_alpha(VW_OCHRE, 0.8 * quiet));
+        vw_outline(canvas, r, 1, 0, vw_alpha(VW_OCHRE, quiet));
+        break;
+    case VW_READ:
+        vw_fill(canvas, (vw_rect){r.x0 - 0.5, r.y0, r.x0 + 0.5, r.y1}, vw_alpha(mark, 0.6));
+        vw_disc(canvas, vw_center(r), part ? 3.5 : 2.5, mark);
+        vw_disc(canvas, vw_center(r), part ? 2 : 1.5, VW_PAPER);
+        break;
+    case VW_WRITE:
+        vw_fill(canvas, (vw_rect){r.x0, r.y0, r.x0 + (part ? 4 : 2), r.y1}, mark);
+        break;
+    default:
+        draw_harm(canvas, r);
+    }
+}
+
+void vw_draw_band(vw_painter *p, vw_rect r)
+{
+    vw_fill(&p->canvas, r, 0xfff4f1fd);
+    if (vw_width(r) >= 12) {
+        vw_fill(&p->canvas, (vw_rect){r.x0, r.y0, r.x0 + 1, r.y1}, 0xffd8cff4);
+        vw_fill(&p->canvas, (vw_rect){r.x1 - 1, r.y0, r.x1, r.y1}, 0xffd8cff4);
+    }
+}
+
+// Draws a strided shape row by row, if its rows in view can be told apart.
+static bool draw_rows(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_rect r, vw_part part)
+{
+    const vw_camera *camera = &p->view->camera;
+    const vw_lane *lane = vw_find_lane(&p->view->layout, shape->span.buffer);
+    uf_range rows[512];
+    int limit = (int)fmin(vw_height(vw_clip(r, camera->screen)) / 3, UF_COUNT(rows));
+    if (!lane || limit < 2)
+        return false;
+    uint64_t low = vw_address_at(lane, camera->y.from), high = vw_address_at(lane, camera->y.to);
+    int count =
+        vw_shape_rows(shape, (uf_range){shape->span.buffer, low, high - low + 1}, rows, limit);
+    if (count == VW_NONE)
+        return false;
+    if (layer == VW_READ)
+        vw_fill(&p->canvas, (vw_rect){r.x0 - 0.5, r.y0, r.x0 + 0.5, r.y1}, vw_alpha(VW_FAINT, 0.2));
+    for (int i = 0; i < count; i++) {
+        vw_rect row = vw_to_screen(camera, vw_world_rect(&p->view->layout, shape->time, rows[i]));
+        vw_draw_shape(p, layer, row, part, shape->lasting);
+    }
+    return true;
+}
+
+static vw_part part_in_story(const vw_painter *p, vw_layer layer, const vw_shape *shape)
+{
+    vw_part part = vw_part_of(p, shape->tensor);
+    if (layer != VW_READ && layer != VW_WRITE)
+        return part;
+    const uf_memory *memory = p->scene->memory;
+    return part ? vw_part_of(p, memory->values[memory->accesses[shape->index].value].tensor) : part;
+}
+
+static void draw_shapes(vw_painter *p, vw_layer layer, const vw_shape *shapes, vw_part lowest,
+                        vw_part highest)
+{
+    const vw_camera *camera = &p->view->camera;
+    vw_rect seen = {camera->x.from, camera->y.from, camera->x.to, camera->y.to};
+    seen = vw_inset(seen, -vw_width(seen) / 100, -vw_height(seen) / 100);
+    bool is_mark = layer == VW_READ || layer == VW_WRITE;
+    for (const vw_shape *shape = shapes; shape && shape < shapes + arrlen(shapes); shape++) {
+        if (!vw_meet(shape->world, seen) || (shape->folded && !is_mark && layer != VW_HARMFUL))
+            continue;
+        vw_part part = part_in_story(p, layer, shape);
+        if (part < lowest || part > highest)
+            continue;
+        vw_rect r = vw_at_least(vw_to_screen(camera, shape->world), 0, part ? 3 : 1);
+        if (shape->folded && is_mark)
+            vw_fill(&p->canvas, vw_at_least(r, 3, 3), part ? VW_INK : VW_FAINT);
+        else if (!shape->rows[0] || !draw_rows(p, layer, shape, r, part))
+            vw_draw_shape(p, layer, r, part, shape->lasting);
+    }
+}
+
+static void draw_layer(vw_painter *p, vw_layer layer)
+{
+    // The points per column below which a layer is only noise, unless a topic involves it.
+    static const double finest[VW_LAYER_COUNT] = {
+        [VW_HOLLOW] = 2,   [VW_EXTENSION] = 3, [VW_REUSE] = 14,
+        [VW_IN_PLACE] = 6, [VW_READ] = 12,     [VW_WRITE] = 8};
+    const vw_shape *shapes = p->scene->shapes[layer];
+    if (p->pitch >= finest[layer])
+        draw_shapes(p, layer, shapes, VW_BYSTANDER, VW_BYSTANDER);
+    for (vw_part part = VW_INVOLVED; part <= VW_CULPRIT && vw_view_topic(p->view); part++)
+        draw_shapes(p, layer, shapes, part, part);
+}
+
+static void draw_backdrop(vw_painter *p)
+{
+    vw_rect map = p->view->panes.map;
+    for (int32_t i = (int32_t)p->columns.from; p->pitch >= 8 && i < p->columns.to; i++)
+        if (p->scene->columns[i].host)
+            vw_fill(&p->canvas, (vw_rect){vw_x(p, i), map.y0, vw_x(p, i + 1), map.y1}, 0xfffafaf7);
+    for (ptrdiff_t i = 0; p->pitch >= 2 && i < arrlen(p->scene->bands); i++) {
+        vw_span time = p->scene->bands[i].time;
+        if (time.to > p->columns.from && time.from < p->columns.to)
+            vw_draw_band(p, (vw_rect){vw_x(p, time.from), map.y0, vw_x(p, time.to), map.y1});
+    }
+}
+
+// An elided copy goes from its writer to its target, and then on to the node that it stands for.
+static void draw_flow(vw_painter *p, const vw_flow *flow)
+{
+    vw_point from, to;
+    bool lit = vw_part_of(p, flow->tensor) || vw_is_chosen(p, VW_TENSOR, flow->tensor);
+    if ((!flow->elided && !lit && (p->pitch < 12 || vw_view_topic(p->view))) ||
+        !vw_locate(p, flow->from, &from) || !vw_locate(p, flow->to, &to))
+        return;
+    if (!flow->elided) {
+        vw_arrow(&p->canvas, from, to, 1, 0, vw_alpha(VW_SOFT, lit ? 1 : 0.35));
+        return;
+    }
+    vw_disc(&p->canvas, from, lit ? 4 : 2, VW_VIOLET);
+    vw_arrow(&p->canvas, from, to, lit ? 2.5 : 1, lit ? 7 : 4, VW_VIOLET);
+    if (lit)
+        vw_labels_avoid(&p->labels, (vw_rect){from.x - 16, fmin(from.y, to.y), from.x + 16,
+                                              fmax(from.y, to.y)});
+}
+
+static void outline_tensor(vw_painter *p, int32_t tensor, vw_color color)
+{
+    const vw_shape *box = vw_tensor_box(p->scene, tensor);
+    if (!box || box->folded)
+        return;
+    uf_footprint bytes = uf_footprint_of(&p->scene->graph->tensors[tensor]);
+    vw_shape own = {.time = box->time, .span = uf_footprint_span(&bytes), .rows = {&bytes}};
+    vw_rect r = vw_to_screen(&p->view->camera, vw_world_rect(&p->view->layout, own.time, own.span));
+    if (bytes.dims)
+        draw_rows(p, VW_BOX, &own, r, VW_VICTIM);
+    vw_outline(&p->canvas, vw_inset(vw_at_least(r, 3, 3), -1, -1), 2, 0, color);
+}
+
+static void draw_choice(vw_painter *p, vw_thing thing)
+{
+    if (thing.kind != VW_TENSOR)
+        return;
+    const uf_tensor *tensor = &p->scene->graph->tensors[thing.index];
+    for (int slot = 0; slot < UF_MAX_SOURCES && uf_does_work(tensor); slot++)
+        outline_tensor(p, tensor->src[slot], vw_alpha(VW_BLUE, 0.6));
+    outline_tensor(p, thing.index, VW_INK);
+}
+
+static void draw_selection(vw_painter *p)
+{
+    const vw_view *view = p->view;
+    for (int32_t i = 0; view->matches && i < p->scene->graph->tensor_count; i++) {
+        const vw_shape *box = view->matches[i] ? vw_tensor_box(p->scene, i) : NULL;
+        if (box)
+            vw_fill(&p->canvas, vw_at_least(vw_to_screen(&view->camera, box->world), 3, 3),
+                    vw_alpha(VW_MARKER, 0.7));
+    }
+    draw_choice(p, view->pinned);
+    draw_choice(p, view->hovered);
+    vw_point at;
+    if (vw_locate(p, view->probe, &at)) {
+        vw_rect map = view->panes.map;
+        vw_outline(&p->canvas, (vw_rect){map.x0, at.y, map.x1, at.y + 1}, 1, 2, VW_INK);
+        vw_disc(&p->canvas, at, 3, VW_INK);
+    }
+}
+
+void vw_paint_map(vw_painter *p)
+{
+    vw_canvas_clip(&p->canvas, p->view->panes.map);
+    draw_backdrop(p);
+    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++) {
+        if (layer == VW_READ) {
+            draw_shapes(p, VW_HARMFUL, p->scene->shapes[VW_HARMFUL], VW_BYSTANDER, VW_CULPRIT);
+            draw_shapes(p, VW_HARMFUL, p->view->story.harms, VW_BYSTANDER, VW_CULPRIT);
+        }
+        if (layer != VW_HARMFUL)
+            draw_layer(p, layer);
+    }
+    for (ptrdiff_t i = 0; i < arrlen(p->scene->flows); i++)
+        draw_flow(p, &p->scene->flows[i]);
+    draw_selection(p);
+}

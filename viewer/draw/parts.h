@@ -1,0 +1,64 @@
+// What the parts of a frame share: the palette, and ways to put text and shapes down.
+#ifndef UF_VIEWER_PARTS_H
+#define UF_VIEWER_PARTS_H
+
+#include "core/base/containers.h"
+#include "viewer/draw/painter.h"
+
+// Grey is harmless. Blue against orange tells two tensors apart also without red-green vision.
+#define VW_PAPER 0xffffffffU
+#define VW_CHROME 0xfff5f6f8U
+#define VW_RULE 0xffdde1e7U
+#define VW_INK 0xff1b2430U
+#define VW_SOFT 0xff566171U
+#define VW_FAINT 0xff8b95a4U
+#define VW_BLUE 0xff1b62c0U
+#define VW_ORANGE 0xffb85a0aU
+#define VW_VIOLET 0xff6a48c8U
+#define VW_TEAL 0xff17877bU
+#define VW_OCHRE 0xffa97b00U
+#define VW_RED 0xffcf1f2eU
+#define VW_BLUSH 0xfffdeff0U
+#define VW_MARKER 0xffffe066U
+
+// One frame is these, in this order.
+void vw_paint_map(vw_painter *p);
+void vw_paint_tracks(vw_painter *p);
+void vw_paint_annotations(vw_painter *p);
+void vw_paint_axes(vw_painter *p);
+void vw_paint_minimap(vw_painter *p);
+void vw_paint_side(vw_painter *p);
+void vw_paint_overlays(vw_painter *p);
+
+// How the map draws each kind of thing; the legend uses the same.
+void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_part part, bool lasting);
+void vw_draw_band(vw_painter *p, vw_rect r);
+void vw_draw_barrier(vw_painter *p, double x, vw_span y);
+
+vw_part vw_part_of(const vw_painter *p, int32_t tensor);
+vw_color vw_part_color(vw_part part);
+vw_color vw_tone_color(vw_tone tone);
+// Whether the user has pinned it or points at it.
+bool vw_is_chosen(const vw_painter *p, vw_thing_kind kind, int32_t index);
+double vw_x(const vw_painter *p, double time);
+// False if the place is in no lane.
+bool vw_locate(const vw_painter *p, vw_place place, vw_point *screen);
+
+// `at` is the top left corner. Returns where the text ends.
+double vw_put(vw_painter *p, vw_font font, vw_point at, const char *text, vw_color color);
+// Cut to end before `right`.
+double vw_put_until(vw_painter *p, vw_font font, vw_point at, double right, const char *text,
+                    vw_color color);
+// Only if all of it fits.
+bool vw_put_centered(vw_painter *p, vw_font font, vw_rect room, const char *text, vw_color color);
+// As many lines as fit in `room`, and at most `limit`. Returns where they end.
+double vw_put_wrapped(vw_painter *p, vw_font font, vw_rect room, int limit, const char *text,
+                      vw_color color);
+// A rounded panel with a border and a shadow.
+void vw_card(vw_painter *p, vw_rect r, vw_color border, vw_color fill);
+// A number on a disc.
+void vw_badge(vw_painter *p, vw_point center, int number, vw_color color);
+// The facts about a thing, as far as they fit. Returns where they end.
+double vw_put_description(vw_painter *p, const vw_description *description, vw_rect room);
+
+#endif

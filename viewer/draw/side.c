@@ -1,0 +1,164 @@
+// The side panel: the list of topics, the evidence or what is pinned, and the legend.
+#include "core/base/text.h"
+#include "viewer/draw/parts.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+enum { ROW = 38, HEADING = 22, LEGEND_ROW = 18, LEGEND_ROWS = 6 };
+
+static double heading(vw_painter *p, vw_rect room, const char *text)
+{
+    vw_put_until(p, VW_SMALL_BOLD, (vw_point){room.x0, room.y0 + 3}, room.x1, text, VW_FAINT);
+    return room.y0 + HEADING;
+}
+
+static void draw_row(vw_painter *p, vw_rect room, int32_t index)
+{
+    const vw_topic *topic = &p->view->topics[index];
+    vw_rect row = {room.x0 - 6, room.y0, room.x1 + 6, room.y0 + ROW - 2};
+    vw_color color = topic->finding ? VW_RED : topic->elided ? VW_VIOLET : VW_OCHRE;
+    if (index == p->view->topic)
+        vw_card(p, row, vw_alpha(color, 0.6), VW_PAPER);
+    vw_point dot = {room.x0 + 8, vw_center(row).y};
+    if (topic->finding)
+        vw_badge(p, dot, index + 1, color);
+    else
+        vw_disc(&p->canvas, dot, 4, color);
+    uint64_t repeats = topic->finding ? topic->finding->repeats : 0;
+    const char *graph =
+        uf_arena_printf(&p->arena, repeats ? "graph %" PRIu64 " +%" PRIu64 : "graph %" PRIu64,
+                        topic->graph, repeats);
+    double end =
+        vw_put_until(p, VW_BOLD, (vw_point){room.x0 + 23, row.y0 + 2}, room.x1, topic->tag, VW_INK);
+    double left = room.x1 - vw_text_width(p->fonts, VW_SMALL, graph);
+    if (left > end + 4)
+        vw_put(p, VW_SMALL, (vw_point){left, row.y0 + 4}, graph, VW_SOFT);
+    vw_put_until(p, VW_SMALL, (vw_point){room.x0 + 23, row.y0 + 19}, room.x1, topic->subject,
+                 VW_SOFT);
+    arrput(p->buttons, ((vw_button){row, index}));
+}
+
+static double draw_topics(vw_painter *p, vw_rect room)
+{
+    const vw_view *view = p->view;
+    const vw_document *document = &view->document;
+    int32_t count = (int32_t)arrlen(view->topics);
+    int32_t rows = (int32_t)vw_clamp((vw_height(room) * 0.5 - 2 * HEADING) / ROW, 1, count);
+    int32_t first = UF_MAX(UF_MIN(view->scroll, count - rows), 0);
+    const char *title = view->finding_count
+                            ? uf_arena_printf(&p->arena, "%d FINDING%s", view->finding_count,
+                                              view->finding_count == 1 ? "" : "S")
+                            : "NO FINDING";
+    if (document->checker)
+        title = uf_arena_printf(&p->arena, "%s SO FAR (%" PRIu64 "%%)", title,
+                                document->next_step * 100 / document->catalog->step_count);
+    room.y0 = heading(p, room, title);
+    for (int32_t i = first; i < UF_MIN(first + rows, count); i++) {
+        if (i == UF_MAX(view->finding_count, first)) {
+            room.y0 += view->finding_count ? 4 : 0;
+            room.y0 = heading(p, room, "ALSO IN THIS GRAPH");
+        }
+        draw_row(p, room, i);
+        room.y0 += ROW;
+    }
+    if (count > rows)
+        room.y0 = vw_put_wrapped(
+            p, VW_SMALL, room, 1,
+            uf_arena_printf(&p->arena, "%d more: scroll, or press n", count - rows), VW_FAINT);
+    return room.y0 + 8;
+}
+
+static void draw_lines(vw_painter *p, vw_rect *room, const char *title, const char *const *lines,
+                       size_t count, vw_font font)
+{
+    if (!count || vw_height(*room) < HEADING + vw_line_height(font))
+        return;
+    room->y0 = heading(p, *room, title);
+    for (size_t i = 0; i < count && vw_height(*room) >= vw_line_height(font); i++)
+        room->y0 = 6 + vw_put_wrapped(p, font, *room, 8, lines[i], VW_SOFT);
+}
+
+static void draw_details(vw_painter *p, vw_rect room)
+{
+    const vw_view *view = p->view;
+    const vw_topic *topic = vw_view_topic(view);
+    if (p->scene && view->pinned.kind && vw_height(room) > 2 * HEADING) {
+        vw_description description = vw_describe(&p->arena, p->scene, view->pinned);
+        room.y0 = heading(p, room, "PINNED");
+        vw_put_description(p, &description, room);
+    } else if (topic && topic->finding) {
+        const uf_finding *finding = topic->finding;
+        draw_lines(p, &room, "EVIDENCE", finding->evidence, arrlenu(finding->evidence), VW_SMALL);
+        draw_lines(p, &room, "TRY NEXT", &finding->next, *finding->next != 0, VW_MONO);
+    } else {
+        const uf_report *reports[] = {&view->document.replayed, &view->document.checked};
+        const uf_report *report = reports[!arrlen(reports[0]->notes)];
+        draw_lines(p, &room, "NOTES", report->notes, arrlenu(report->notes), VW_SMALL);
+    }
+}
+
+enum { BAND = VW_LAYER_COUNT, ARROW, BARRIER };
+
+static void draw_swatch(vw_painter *p, int kind, vw_rect r)
+{
+    vw_point center = vw_center(r);
+    if (kind == BAND) {
+        vw_draw_band(p, r);
+        vw_fill(&p->canvas, (vw_rect){r.x0, r.y0, r.x1, r.y0 + 3}, VW_VIOLET);
+    } else if (kind == ARROW) {
+        vw_arrow(&p->canvas, (vw_point){r.x0, center.y}, (vw_point){r.x1, center.y}, 1.5, 4,
+                 VW_VIOLET);
+    } else if (kind == BARRIER) {
+        vw_draw_barrier(p, center.x, (vw_span){r.y0 + 2, r.y1 - 2});
+    } else if (kind == VW_READ || kind == VW_WRITE) {
+        vw_draw_shape(p, (vw_layer)kind, (vw_rect){center.x, r.y0, center.x, r.y1}, VW_INVOLVED,
+                      false);
+    } else {
+        if (kind == VW_REUSE || kind == VW_IN_PLACE)
+            vw_draw_shape(p, VW_BOX, r, VW_INVOLVED, false);
+        vw_draw_shape(p, (vw_layer)kind, r, VW_INVOLVED, false);
+    }
+}
+
+static void draw_legend(vw_painter *p, vw_rect room)
+{
+    static const struct {
+        int kind;
+        const char *text;
+    } entries[2 * LEGEND_ROWS] = {
+        {VW_BOX, "planned life"},
+        {VW_EXTENSION, "needed longer"},
+        {VW_HOLLOW, "never written"},
+        {VW_WRITE, "write"},
+        {VW_READ, "read"},
+        {BARRIER, "barrier"},
+        {VW_REUSE, "safe reuse"},
+        {VW_IN_PLACE, "in place"},
+        {VW_BLOCKED, "blocked a fusion"},
+        {VW_HARMFUL, "harmful"},
+        {BAND, "fusion"},
+        {ARROW, "elided copy"},
+    };
+    vw_fill(&p->canvas, (vw_rect){room.x0, room.y0 - 8, room.x1, room.y0 - 7}, VW_RULE);
+    double middle = room.x0 + vw_width(room) * 0.48;
+    for (int i = 0; i < 2 * LEGEND_ROWS; i++) {
+        double x = i < LEGEND_ROWS ? room.x0 : middle, y = room.y0 + i % LEGEND_ROWS * LEGEND_ROW;
+        draw_swatch(p, entries[i].kind, (vw_rect){x, y + 1, x + 24, y + 14});
+        vw_put_until(p, VW_SMALL, (vw_point){x + 30, y}, i < LEGEND_ROWS ? middle - 2 : room.x1 + 8,
+                     entries[i].text, VW_SOFT);
+    }
+}
+
+void vw_paint_side(vw_painter *p)
+{
+    vw_rect pane = p->view->panes.side, room = vw_inset(pane, 14, 6);
+    vw_canvas_clip(&p->canvas, pane);
+    vw_fill(&p->canvas, pane, VW_CHROME);
+    vw_fill(&p->canvas, (vw_rect){pane.x0, pane.y0, pane.x0 + 1, pane.y1}, VW_RULE);
+    vw_rect legend = {room.x0, room.y1 - LEGEND_ROWS * LEGEND_ROW, room.x1, room.y1};
+    room.y1 = legend.y0 - 14;
+    room.y0 = draw_topics(p, room);
+    draw_details(p, room);
+    draw_legend(p, legend);
+}

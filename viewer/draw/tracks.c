@@ -1,0 +1,295 @@
+// Under the map: error per node, nodes in program order and in run order, and commands.
+#include "viewer/draw/parts.h"
+#include "viewer/scene/query.h"
+
+#include <math.h>
+
+// The points per column from which cells are drawn one by one.
+static const double cell_pitch = 3;
+
+static bool is_accused(const vw_painter *p, int32_t node)
+{
+    const vw_topic *topic = vw_view_topic(p->view);
+    for (int32_t i = 0; topic && vw_part_of(p, node) && i < topic->tensor_count; i++)
+        if (topic->tensors[i] == node)
+            return true;
+    return false;
+}
+
+static bool topic_is(const vw_painter *p, uf_kind kind)
+{
+    const vw_topic *topic = vw_view_topic(p->view);
+    return topic && topic->finding && topic->finding->kind == kind;
+}
+
+static vw_rect cell_in(const vw_painter *p, vw_rect track, vw_span time)
+{
+    vw_rect r = {vw_x(p, time.from), track.y0, vw_x(p, time.to), track.y1};
+    return vw_width(r) > 5 ? vw_inset(r, 1, 0) : r;
+}
+
+static void label_cell(vw_painter *p, vw_rect cell, vw_font font, const char *text, vw_color color)
+{
+    cell = vw_inset(
+        vw_clip(cell, (vw_rect){p->view->panes.map.x0, cell.y0, p->view->panes.map.x1, cell.y1}), 2,
+        0);
+    if (vw_width(cell) >= 20 && !vw_put_centered(p, font, cell, text, color) &&
+        vw_width(cell) >= 32)
+        vw_put_centered(p, font, cell, vw_text_fit(p->fonts, &p->arena, font, text, vw_width(cell)),
+                        color);
+}
+
+static void draw_cell(vw_painter *p, vw_rect cell, vw_color fill, vw_color edge)
+{
+    vw_fill(&p->canvas, cell, fill);
+    if (edge)
+        vw_outline(&p->canvas, cell, 1, 0, edge);
+}
+
+static bool on_host(const vw_painter *p, int32_t node)
+{
+    const uf_memory *memory = p->scene->memory;
+    const uf_backend *backend =
+        uf_find_backend(memory->catalog, memory->attribution->backend_of[node]);
+    return backend && backend->host;
+}
+
+static void draw_node(vw_painter *p, vw_rect cell, int32_t node)
+{
+    const uf_tensor *tensor = &p->scene->graph->tensors[node];
+    const uf_attribution *attribution = p->scene->memory->attribution;
+    int32_t group = attribution->group_of[node];
+    bool works = uf_does_work(tensor), accused = is_accused(p, node);
+    vw_color fill = !works                                                     ? 0
+                    : p->view->matches && p->view->matches[node]               ? VW_MARKER
+                    : group != UF_NO_GROUP && attribution->groups[group].fused ? 0xffe3dbfa
+                    : on_host(p, node)                                         ? 0xfff1ead8
+                                                                               : 0xffe6eaf0;
+    vw_color edge = vw_is_chosen(p, VW_TENSOR, node)   ? VW_INK
+                    : !accused || !works               ? 0
+                    : !vw_view_topic(p->view)->finding ? VW_VIOLET
+                                                       : VW_RED;
+    draw_cell(p, cell, fill, edge);
+    label_cell(p, cell, accused && works ? VW_SMALL_BOLD : VW_SMALL, tensor->op_name,
+               !works                               ? VW_FAINT
+               : accused || !vw_view_topic(p->view) ? VW_INK
+                                                    : VW_SOFT);
+}
+
+static void draw_host(vw_painter *p, vw_rect cell, const vw_column *column)
+{
+    const char *text = column->waits       ? "wait"
+                       : column->uploads   ? "upload"
+                       : column->downloads ? "read"
+                                           : "";
+    if (*text)
+        vw_outline(&p->canvas, cell, 1, 2, 0xffc9c0a6);
+    label_cell(p, cell, VW_SMALL, text, VW_SOFT);
+}
+
+static void draw_program_node(vw_painter *p, int32_t position)
+{
+    const vw_panes *panes = &p->view->panes;
+    int32_t node = p->scene->graph->program_order[position];
+    int32_t column = p->scene->node_column[position];
+    const vw_column *run = &p->scene->columns[p->scene->node_column[node]];
+    bool strong = (topic_is(p, UF_REORDER) && is_accused(p, node));
+    bool chosen = vw_is_chosen(p, VW_TENSOR, node);
+    draw_node(p, cell_in(p, panes->program, (vw_span){column, column + 1}), node);
+    if (run->works)
+        vw_line(&p->canvas, (vw_point){vw_x(p, column + 0.5), panes->program.y1},
+                (vw_point){vw_x(p, vw_node_time(p->scene, node)), panes->nodes.y0},
+                strong || chosen ? 2 : 1, 0,
+                strong       ? VW_RED
+                : chosen     ? VW_INK
+                : run->moved ? vw_alpha(VW_TEAL, vw_view_topic(p->view) ? 0.4 : 0.9)
+                             : VW_RULE);
+}
+
+static void draw_nodes(vw_painter *p)
+{
+    const vw_panes *panes = &p->view->panes;
+    for (int32_t i = (int32_t)p->columns.from; i < p->columns.to; i++) {
+        const vw_column *column = &p->scene->columns[i];
+        vw_rect cell = cell_in(p, panes->nodes, (vw_span){i, i + 1});
+        if (column->host)
+            draw_host(p, cell, column);
+        else
+            draw_node(p, cell, column->node);
+        if (!column->host && p->scene->reordered)
+            draw_program_node(p, column->node);
+    }
+}
+
+// Paints each pixel column of a track once, however many things fall into it.
+typedef struct strip {
+    vw_rect track;
+    vw_color color;
+    double done;
+} strip;
+
+static void tick(vw_painter *p, strip *s, vw_span time)
+{
+    double from = fmax(vw_x(p, time.from), s->done), to = vw_x(p, time.to);
+    if (to <= from)
+        return;
+    s->done = fmax(to, from + 1 / p->canvas.scale);
+    vw_fill(&p->canvas, (vw_rect){from, s->track.y0, s->done, s->track.y1}, s->color);
+}
+
+static void draw_nodes_from_afar(vw_painter *p)
+{
+    const vw_panes *panes = &p->view->panes;
+    strip moved = {panes->program, vw_alpha(VW_TEAL, 0.45), 0};
+    strip host = {panes->nodes, 0xffdccfa8, 0}, fused = {panes->nodes, 0xffb9a8ee, 0};
+    vw_fill(&p->canvas, panes->nodes, 0xffe6eaf0);
+    if (p->scene->reordered)
+        vw_fill(&p->canvas, panes->program, 0xffe6eaf0);
+    for (ptrdiff_t i = 0; i < arrlen(p->scene->bands); i++)
+        tick(p, &fused, p->scene->bands[i].time);
+    for (int32_t i = (int32_t)p->columns.from; i < p->columns.to; i++) {
+        const vw_column *column = &p->scene->columns[i];
+        if (column->moved)
+            tick(p, &moved, (vw_span){i, i + 1});
+        if (column->works && p->scene->memory->attribution->group_of[column->node] == UF_NO_GROUP &&
+            on_host(p, column->node))
+            tick(p, &host, (vw_span){i, i + 1});
+    }
+}
+
+void vw_draw_barrier(vw_painter *p, double x, vw_span y)
+{
+    vw_fill(&p->canvas, (vw_rect){x - 1, y.from - 2, x + 1, y.to + 2},
+            p->pitch < 12 ? VW_FAINT : VW_SOFT);
+}
+
+static void link_command(vw_painter *p, const uf_served *served, double x, vw_color color,
+                         bool strong)
+{
+    const vw_panes *panes = &p->view->panes;
+    const uf_group *group = &p->scene->memory->attribution->groups[served->group];
+    for (int32_t i = 0; i < group->node_count; i++) {
+        int32_t node = group->nodes[i];
+        if (!uf_does_work(&p->scene->graph->tensors[node]) ||
+            (served->role == UF_ROLE_REPEAT && node != served->node))
+            continue;
+        vw_line(&p->canvas, (vw_point){x, panes->commands.y0},
+                (vw_point){vw_x(p, vw_node_time(p->scene, node)), panes->nodes.y1}, strong ? 2 : 1,
+                node == group->elided_copy ? 5 : 0, color);
+    }
+}
+
+static void draw_command(vw_painter *p, int32_t index)
+{
+    const uf_memory *memory = p->scene->memory;
+    const uf_served *served = &memory->attribution->served[index];
+    vw_rect cell = cell_in(p, p->view->panes.commands, p->scene->commands[index]);
+    bool grouped = served->group != UF_NO_GROUP, repeat = served->role == UF_ROLE_REPEAT;
+    bool fused = grouped && memory->attribution->groups[served->group].fused;
+    bool accused = served->node != UF_NO_TENSOR && is_accused(p, served->node);
+    bool chosen = vw_is_chosen(p, VW_COMMAND, index) ||
+                  (served->node != UF_NO_TENSOR && vw_is_chosen(p, VW_TENSOR, served->node));
+    vw_color strong = repeat     ? VW_RED
+                      : chosen   ? VW_INK
+                      : !accused ? 0
+                      : fused    ? VW_VIOLET
+                                 : VW_SOFT;
+    if (repeat)
+        cell = vw_at_least(cell, 3, 0);
+    draw_cell(p, cell,
+              repeat                                 ? 0xffffd9dc
+              : served->role == UF_ROLE_UNATTRIBUTED ? 0xfffff1b8
+              : fused                                ? 0xffe3dbfa
+              : grouped                              ? 0xffe6eaf0
+                                                     : 0xfff1f2f4,
+              strong);
+    label_cell(p, cell, strong ? VW_SMALL_BOLD : VW_SMALL, vw_command_name(memory, index),
+               repeat                              ? VW_RED
+               : strong || !vw_view_topic(p->view) ? VW_INK
+                                                   : VW_SOFT);
+    if (grouped)
+        link_command(p, served, vw_center(cell).x,
+                     strong  ? strong
+                     : fused ? 0xffb9a8ee
+                             : 0xffc5ccd6,
+                     strong);
+}
+
+static void draw_commands(vw_painter *p)
+{
+    const uf_memory *memory = p->scene->memory;
+    vw_rect track = p->view->panes.commands;
+    strip far = {track, 0xffd3dae4, 0};
+    for (int pass = 0; pass < 2; pass++) {
+        for (int32_t i = 0; i < arrlen(p->scene->commands); i++) {
+            vw_span time = p->scene->commands[i];
+            if (time.to < p->columns.from || time.from > p->columns.to)
+                continue;
+            bool barrier = time.from == time.to;
+            if (pass && memory->attribution->served[i].role == UF_ROLE_REPEAT)
+                draw_command(p, i);
+            else if (pass && barrier && p->pitch >= cell_pitch)
+                vw_draw_barrier(p, vw_x(p, time.from), (vw_span){track.y0, track.y1});
+            else if (!pass && !barrier && p->pitch < cell_pitch)
+                tick(p, &far, time);
+            else if (!pass && !barrier && memory->attribution->served[i].role != UF_ROLE_REPEAT)
+                draw_command(p, i);
+        }
+    }
+    if (!arrlen(p->scene->commands))
+        vw_put_centered(p, VW_SMALL, track,
+                        p->view->unfused ? "unfused, each node would be a command of its own"
+                                         : "the trace holds no commands for this graph",
+                        VW_FAINT);
+}
+
+// Bars rise with the logarithm of the error, from rounding noise to as large as the signal.
+static void draw_errors(vw_painter *p)
+{
+    vw_rect track = p->view->panes.errors;
+    vw_fill(&p->canvas, (vw_rect){track.x0, track.y1 - 1, track.x1, track.y1}, VW_RULE);
+    for (int32_t i = (int32_t)p->columns.from; i < p->columns.to; i++) {
+        const vw_column *column = &p->scene->columns[i];
+        const vw_node_error *errors = column->host ? NULL : &p->view->errors[column->node];
+        double error = !errors ? -1 : p->view->unfused ? errors->unfused : errors->fused;
+        if (error < 0)
+            continue;
+        double height = 2 + (vw_height(track) - 2) * vw_clamp(1 + log10(error + 1e-30) / 14, 0, 1);
+        bool accused = is_accused(p, column->node) &&
+                       topic_is(p, p->view->unfused ? UF_KERNEL_MISMATCH : UF_FUSION_MISMATCH);
+        vw_rect cell = cell_in(p, track, (vw_span){i, i + 1});
+        vw_fill(&p->canvas, (vw_rect){cell.x0, cell.y1 - height, cell.x1, cell.y1},
+                accused ? 0xfff4a3aa : 0xffc3cddb);
+        label_cell(p, cell, accused ? VW_SMALL_BOLD : VW_SMALL,
+                   error > 1e300 ? "not finite" : uf_arena_printf(&p->arena, "%.2g", error),
+                   VW_INK);
+    }
+}
+
+static void name_track(vw_painter *p, vw_rect track, const char *name)
+{
+    double width = vw_text_width(p->fonts, VW_SMALL, name);
+    if (vw_height(track))
+        vw_put(p, VW_SMALL, (vw_point){track.x0 - 8 - width, vw_center(track).y - 7}, name,
+               VW_SOFT);
+}
+
+void vw_paint_tracks(vw_painter *p)
+{
+    const vw_panes *panes = &p->view->panes;
+    vw_canvas_clip(&p->canvas, vw_canvas_bounds(&p->canvas));
+    name_track(p, panes->errors, p->view->unfused ? "unfused error" : "fused error");
+    name_track(p, panes->program, "as written");
+    name_track(p, panes->nodes, p->scene->reordered ? "as run" : "nodes");
+    name_track(p, panes->commands, "commands");
+    name_track(p, panes->minimap, "whole graph");
+    vw_canvas_clip(&p->canvas,
+                   (vw_rect){panes->map.x0, panes->map.y1, panes->map.x1, panes->minimap.y0});
+    if (p->view->errors)
+        draw_errors(p);
+    if (p->pitch >= cell_pitch)
+        draw_nodes(p);
+    else
+        draw_nodes_from_afar(p);
+    draw_commands(p);
+}

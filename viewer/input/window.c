@@ -1,0 +1,129 @@
+#include "viewer/input/window.h"
+
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "core/os/system.h"
+#include "viewer/input/controls.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+typedef struct window {
+    SDL_Window *handle;
+    vw_view *view;
+    vw_painter *painter;
+    vw_controls controls;
+    double scale; // as asked for, or 0
+} window;
+
+// X11 counts windows in pixels and leaves scaling to the program, by this setting of the desktop.
+static double desktop_scale(void)
+{
+    float dpi = 0;
+    if (strcmp(SDL_GetCurrentVideoDriver(), "x11") != 0 || SDL_GetDisplayDPI(0, NULL, &dpi, NULL))
+        return 1;
+    return vw_clamp(floor(dpi / 96 * 4 + 0.25) / 4, 1, 4);
+}
+
+static bool open_window(window *w, int width, int height, uf_error *error)
+{
+    SDL_SetHint(SDL_HINT_VIDEO_ALLOW_SCREENSAVER, "1");
+    SDL_SetHint(SDL_HINT_VIDEO_X11_NET_WM_BYPASS_COMPOSITOR, "0");
+    SDL_SetHint(SDL_HINT_MOUSE_FOCUS_CLICKTHROUGH, "1");
+    // SDL falls back on drivers that show nothing.
+    if (SDL_Init(SDL_INIT_VIDEO) != 0 || !strcmp(SDL_GetCurrentVideoDriver(), "offscreen") ||
+        !strcmp(SDL_GetCurrentVideoDriver(), "dummy"))
+        return uf_fail(error, UF_BAD_INPUT,
+                       "there is no display to open a window on\n"
+                       "add '--png FILE' to get the picture as a file, or set DISPLAY (ssh -X)");
+    // The GPU may be the one that is being debugged.
+    if (!strcmp(SDL_GetCurrentVideoDriver(), "x11"))
+        SDL_SetHint(SDL_HINT_FRAMEBUFFER_ACCELERATION, "0");
+    SDL_Rect room = {0, 0, 1280, 720};
+    SDL_GetDisplayUsableBounds(0, &room);
+    double scale = w->scale ? w->scale : desktop_scale();
+    w->handle = SDL_CreateWindow("unfuse", SDL_WINDOWPOS_CENTERED, SDL_WINDOWPOS_CENTERED,
+                                 width ? width : (int)fmin(1440 * scale, room.w * 0.92),
+                                 height ? height : (int)fmin(840 * scale, room.h * 0.9),
+                                 SDL_WINDOW_RESIZABLE | SDL_WINDOW_ALLOW_HIGHDPI);
+    if (!w->handle)
+        return uf_fail(error, UF_CANNOT_RUN, "cannot open a window: %s", SDL_GetError());
+    SDL_SetWindowMinimumSize(w->handle, VW_LEAST_WIDTH, VW_LEAST_HEIGHT);
+    return true;
+}
+
+static void set_title(const window *w)
+{
+    const vw_view *view = w->view;
+    const vw_scene *scene = vw_view_scene(view);
+    const vw_topic *topic = vw_view_topic(view);
+    uf_arena arena = {0};
+    const char *title = uf_text_clean(&arena, uf_base_name(view->document.catalog->path));
+    if (scene) {
+        int32_t last = UF_MAX(scene->graph->node_count - 1, 0);
+        vw_span columns = w->painter->columns;
+        title = uf_arena_printf(&arena, "%s: graph %" PRIu64 ", nodes %d-%d%s", title,
+                                view->step.number,
+                                UF_MIN(scene->columns[(ptrdiff_t)columns.from].node, last),
+                                UF_MIN(scene->columns[(ptrdiff_t)columns.to - 1].node, last),
+                                view->unfused ? ", unfused" : "");
+    }
+    if (topic)
+        title = uf_arena_printf(&arena, "%s, %s", title, topic->tag);
+    if (scene && view->pinned.kind)
+        title = uf_arena_printf(&arena, "%s, %s", title,
+                                vw_describe(&arena, scene, view->pinned).title);
+    SDL_SetWindowTitle(w->handle, uf_arena_printf(&arena, "%s - unfuse", title));
+    uf_arena_free(&arena);
+}
+
+static bool present(window *w, uf_error *error)
+{
+    vw_canvas *canvas = &w->painter->canvas;
+    SDL_Surface *surface = SDL_GetWindowSurface(w->handle);
+    if (!surface)
+        return uf_fail(error, UF_CANNOT_RUN, "cannot draw in the window: %s", SDL_GetError());
+    int units;
+    SDL_GetWindowSize(w->handle, &units, NULL);
+    double density = (double)surface->w / units;
+    double scale = w->scale ? w->scale : density > 1 ? density : desktop_scale();
+    if ((surface->w != canvas->width || surface->h != canvas->height || scale != canvas->scale) &&
+        !vw_painter_resize(w->painter, w->view, surface->w, surface->h, scale, error))
+        return false;
+    w->controls.points_per_unit = density / scale;
+    vw_paint(w->painter, w->view);
+    SDL_ConvertPixels(canvas->width, canvas->height, SDL_PIXELFORMAT_RGB888, canvas->pixels,
+                      canvas->width * 4, surface->format->format, surface->pixels, surface->pitch);
+    SDL_UpdateWindowSurface(w->handle);
+    set_title(w);
+    return true;
+}
+
+// Sleeps until an event comes, unless the check has work left. True if the picture is stale.
+static bool await_change(window *w)
+{
+    SDL_Event event;
+    bool stale = false;
+    for (double start = uf_now(); w->view->document.checker && !stale && !SDL_PollEvent(NULL);) {
+        vw_view_check(w->view, 0.01);
+        stale = !w->view->document.checker || uf_now() - start > 0.25;
+    }
+    for (int more = stale ? SDL_PollEvent(&event) : SDL_WaitEvent(&event); more;
+         more = SDL_PollEvent(&event))
+        stale |= vw_handle_event(&w->controls, &event);
+    return stale;
+}
+
+bool vw_run_window(vw_view *view, vw_painter *painter, int width, int height, double scale,
+                   uf_error *error)
+{
+    window w = {NULL, view, painter, {.view = view, .painter = painter}, scale};
+    bool ok = open_window(&w, width, height, error) && present(&w, error);
+    while (ok && !w.controls.quit)
+        ok = !await_change(&w) || present(&w, error);
+    if (w.handle)
+        SDL_DestroyWindow(w.handle);
+    SDL_Quit();
+    return ok;
+}

@@ -1,0 +1,378 @@
+#include "viewer/scene/layout.h"
+
+#include "core/base/containers.h"
+
+#include <math.h>
+
+// In points, when the whole height is in view.
+enum { FOLDED_HEIGHT = 5, LANE_FOOT = 7, TALLEST_STRETCH = 96 };
+enum { RANKS = 4 };
+
+static uint64_t end_of(uf_range range)
+{
+    return range.size > UINT64_MAX - range.offset ? UINT64_MAX : range.offset + range.size;
+}
+
+static void build_edges(vw_layout *layout, const vw_scene *scene, const vw_emphasis *emphasis)
+{
+    size_t count = arrlenu(scene->columns), favoured = arrlenu(emphasis->columns);
+    double *widths = uf_alloc(count, sizeof *widths), window = 0;
+    for (size_t i = 0; i < count; i++) {
+        widths[i] = scene->columns[i].works ? 1 : scene->columns[i].host ? 0.7 : 0.55;
+        if ((double)i >= emphasis->window.from && (double)i < emphasis->window.to)
+            window += widths[i];
+    }
+    // However far apart they are, the favoured columns get half of the window.
+    for (size_t i = 0; i < favoured; i++)
+        widths[emphasis->columns[i]] *= fmax(1.5, window / fmax(4, (double)favoured) - 1);
+    double total = 0, sum = 0;
+    for (size_t i = 0; i < count; i++)
+        total += widths[i];
+    for (size_t i = 0; i < count; i++) {
+        arrput(layout->edges, sum / total);
+        sum += widths[i];
+    }
+    arrput(layout->edges, 1);
+    free(widths);
+}
+
+static vw_lane *lane_of(const vw_layout *layout, uint32_t buffer)
+{
+    for (size_t low = 0, high = arrlenu(layout->by_buffer); low < high;) {
+        size_t middle = (low + high) / 2;
+        vw_lane *lane = &layout->lanes[layout->by_buffer[middle]];
+        if (lane->buffer->id == buffer)
+            return lane;
+        if (lane->buffer->id < buffer)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
+}
+
+static int lane_rank(const vw_lane *lane)
+{
+    static const int ranks[] = {[UF_USAGE_COMPUTE] = 0, [UF_USAGE_ANY] = 2, [UF_USAGE_WEIGHTS] = 4};
+    return ranks[lane->buffer->usage] + lane->buffer->host;
+}
+
+static int by_rank(const void *a, const void *b)
+{
+    const vw_lane *x = a, *y = b;
+    return lane_rank(x) != lane_rank(y) ? lane_rank(x) - lane_rank(y)
+                                        : (x->buffer > y->buffer) - (x->buffer < y->buffer);
+}
+
+static void list_lanes(vw_layout *layout, const uf_memory *memory)
+{
+    const uf_catalog *catalog = memory->catalog;
+    int32_t *slots = uf_alloc((size_t)catalog->buffer_count + 1, sizeof *slots);
+    for (int32_t i = 0; i < memory->value_count; i++) {
+        const uf_buffer *buffer = uf_find_buffer(catalog, memory->values[i].bytes.buffer);
+        if (!buffer)
+            continue;
+        int32_t *slot = &slots[buffer - catalog->buffers];
+        if (!*slot) {
+            arrput(layout->lanes, ((vw_lane){.buffer = buffer}));
+            *slot = (int32_t)arrlen(layout->lanes);
+        }
+        layout->lanes[*slot - 1].tensor_count++;
+        layout->lanes[*slot - 1].written |= memory->values[i].state != UF_VALUE_GIVEN;
+    }
+    if (layout->lanes)
+        qsort(layout->lanes, arrlenu(layout->lanes), sizeof *layout->lanes, by_rank);
+    for (int32_t i = 0; i < arrlen(layout->lanes); i++)
+        slots[layout->lanes[i].buffer - catalog->buffers] = i + 1;
+    for (uint32_t i = 0; i < catalog->buffer_count; i++)
+        if (slots[i])
+            arrput(layout->by_buffer, slots[i] - 1);
+    free(slots);
+}
+
+// Where a range of some rank starts or ends.
+typedef struct border {
+    uint32_t buffer;
+    int8_t rank, step;
+    uint64_t address;
+} border;
+
+static void add_borders(border **borders, uf_range range, int rank)
+{
+    if (!range.size)
+        return;
+    arrput(*borders, ((border){range.buffer, (int8_t)rank, 1, range.offset}));
+    arrput(*borders, ((border){range.buffer, (int8_t)rank, -1, end_of(range)}));
+}
+
+static int by_address(const void *a, const void *b)
+{
+    const border *x = a, *y = b;
+    return x->buffer != y->buffer ? (x->buffer > y->buffer) - (x->buffer < y->buffer)
+                                  : (x->address > y->address) - (x->address < y->address);
+}
+
+static border *list_borders(const vw_scene *scene, const vw_emphasis *emphasis)
+{
+    border *borders = NULL;
+    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++) {
+        for (ptrdiff_t i = 0; layer != VW_REUSE && i < arrlen(scene->shapes[layer]); i++) {
+            const vw_shape *shape = &scene->shapes[layer][i];
+            bool context = layer != VW_BOX && layer != VW_EXTENSION &&
+                           shape->time.from >= emphasis->window.from &&
+                           shape->time.from < emphasis->window.to;
+            add_borders(&borders, shape->span, context);
+        }
+    }
+    for (ptrdiff_t i = 0; i < arrlen(emphasis->ranges); i++)
+        add_borders(&borders, emphasis->ranges[i], 2);
+    add_borders(&borders, emphasis->core, 3);
+    if (borders)
+        qsort(borders, arrlenu(borders), sizeof *borders, by_address);
+    return borders;
+}
+
+static void list_knots(vw_layout *layout, const vw_scene *scene, const vw_emphasis *emphasis)
+{
+    border *borders = list_borders(scene, emphasis);
+    int32_t open[RANKS] = {0};
+    for (ptrdiff_t i = 0; i < arrlen(borders); i++) {
+        open[borders[i].rank] += borders[i].step;
+        vw_lane *lane = lane_of(layout, borders[i].buffer);
+        if (!lane || (i + 1 < arrlen(borders) && by_address(&borders[i], &borders[i + 1]) == 0))
+            continue;
+        vw_knot knot = {borders[i].address, .empty = true};
+        for (int rank = 0; rank < RANKS; rank++)
+            if (open[rank])
+                knot = (vw_knot){knot.address, .rank = rank};
+        arrput(lane->knots, knot);
+    }
+    arrfree(borders);
+}
+
+static int top_rank(const vw_lane *lane)
+{
+    int rank = 0;
+    for (ptrdiff_t i = 0; i < arrlen(lane->knots); i++)
+        rank = UF_MAX(rank, lane->knots[i].rank);
+    return rank;
+}
+
+static void fold_lanes(vw_layout *layout, vw_fold *folds)
+{
+    int best = 0;
+    bool any_open = false;
+    for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++) {
+        best = UF_MAX(best, top_rank(&layout->lanes[i]));
+        any_open |= layout->lanes[i].written;
+    }
+    for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++) {
+        vw_lane *lane = &layout->lanes[i];
+        const vw_fold *choice = folds ? hmgetp_null(folds, lane->buffer->id) : NULL;
+        bool weights = lane->buffer->usage == UF_USAGE_WEIGHTS && !lane->written && any_open;
+        lane->folded = choice ? choice->value : best >= 2 ? top_rank(lane) < 2 : weights;
+    }
+}
+
+// Until the lanes are stacked, a knot's y is the height of the stretch above it, in any unit.
+static void weigh_lane(vw_lane *lane)
+{
+    double total = 0;
+    for (ptrdiff_t i = 0; i + 1 < arrlen(lane->knots); i++) {
+        vw_knot *knot = &lane->knots[i];
+        knot->y = knot->empty ? 1.5 : 1 + log2(1 + (double)(knot[1].address - knot->address) / 64);
+        total += knot->y;
+    }
+    // A cache has many tensors and little to tell.
+    double share = sqrt(total) * (lane->buffer->usage == UF_USAGE_COMPUTE ? 1 : 0.4);
+    for (ptrdiff_t i = 0; i + 1 < arrlen(lane->knots); i++)
+        lane->knots[i].y *= share / total;
+}
+
+#define EACH_OPEN_STRETCH(layout, knot)                                                            \
+    for (vw_lane *lane = (layout)->lanes; lane && lane < &arrlast((layout)->lanes) + 1; lane++)    \
+        for (vw_knot *knot = lane->knots; knot && !lane->folded && knot < &arrlast(lane->knots);   \
+             knot++)
+
+// Each rank, with those above it, gets at least its share of itself and the rank below.
+static void favour(vw_layout *layout)
+{
+    static const double shares[RANKS] = {0, 0.88, 0.62, 0.25};
+    for (int rank = RANKS - 1; rank > 0; rank--) {
+        double above = 0, below = 0;
+        EACH_OPEN_STRETCH(layout, knot)
+        {
+            above += knot->rank >= rank ? knot->y : 0;
+            below += knot->rank == rank - 1 ? knot->y : 0;
+        }
+        double factor = fmax(1, shares[rank] / (1 - shares[rank]) * below / fmax(above, 1e-30));
+        EACH_OPEN_STRETCH(layout, knot)
+        {
+            knot->y *= knot->rank >= rank ? factor : 1;
+        }
+    }
+}
+
+// Turns weights into points, and returns how many of `room` are left over.
+static double fit_stretches(vw_layout *layout, double room)
+{
+    double total = 0, tallest = 0;
+    EACH_OPEN_STRETCH(layout, knot)
+    {
+        total += knot->y;
+        tallest = fmax(tallest, knot->y);
+    }
+    double factor = total ? fmin(room / total, fmax(TALLEST_STRETCH, room / 4) / tallest) : 0;
+    EACH_OPEN_STRETCH(layout, knot)
+    {
+        knot->y *= factor;
+    }
+    return room - total * factor;
+}
+
+// Returns the height of the last knot.
+static double stack_knots(vw_lane *lane, double y, double unit)
+{
+    for (ptrdiff_t i = 0; i < arrlen(lane->knots); i++) {
+        double size = lane->folded ? FOLDED_HEIGHT / (double)UF_MAX(arrlen(lane->knots) - 1, 1)
+                                   : lane->knots[i].y;
+        lane->knots[i].y = y;
+        y += i + 1 < arrlen(lane->knots) ? size * unit : 0;
+    }
+    return y;
+}
+
+static void stack_lanes(vw_layout *layout, double height, bool emphasised)
+{
+    double fixed = 0, open = 0;
+    for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++) {
+        fixed += VW_TITLE_HEIGHT + (layout->lanes[i].folded ? FOLDED_HEIGHT : LANE_FOOT);
+        open += !layout->lanes[i].folded;
+    }
+    height = fmax(height, fixed * 1.5 + 1);
+    double air = emphasised ? (height - fixed) * 0.16 : 0; // for callouts
+    air += fit_stretches(layout, height - fixed - air);
+    double y = open ? 0 : air / height, pad = open ? air / open / 2 : 0;
+    for (ptrdiff_t i = arrlen(layout->lanes) - 1; i >= 0; i--) {
+        vw_lane *lane = &layout->lanes[i];
+        double top =
+            stack_knots(lane, y + (lane->folded ? 0 : LANE_FOOT + pad) / height, 1 / height);
+        lane->y = (vw_span){y, top + (VW_TITLE_HEIGHT + (lane->folded ? 0 : pad)) / height};
+        y = lane->y.to;
+    }
+}
+
+void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis *emphasis,
+                     vw_fold *folds, double height)
+{
+    vw_layout_free(layout);
+    build_edges(layout, scene, emphasis);
+    list_lanes(layout, scene->memory);
+    list_knots(layout, scene, emphasis);
+    fold_lanes(layout, folds);
+    for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++)
+        weigh_lane(&layout->lanes[i]);
+    favour(layout);
+    stack_lanes(layout, height, arrlen(emphasis->ranges) > 0);
+}
+
+void vw_layout_free(vw_layout *layout)
+{
+    for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++)
+        arrfree(layout->lanes[i].knots);
+    arrfree(layout->lanes);
+    arrfree(layout->by_buffer);
+    arrfree(layout->edges);
+    layout->serial++;
+}
+
+const vw_lane *vw_find_lane(const vw_layout *layout, uint32_t buffer)
+{
+    return lane_of(layout, buffer);
+}
+
+const vw_lane *vw_lane_at(const vw_layout *layout, double y)
+{
+    for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++)
+        if (y >= layout->lanes[i].y.from && y <= layout->lanes[i].y.to)
+            return &layout->lanes[i];
+    return NULL;
+}
+
+double vw_time_x(const vw_layout *layout, double time)
+{
+    ptrdiff_t last = arrlen(layout->edges) - 2;
+    ptrdiff_t column = (ptrdiff_t)vw_clamp(time, 0, (double)last);
+    const double *edge = &layout->edges[column];
+    return edge[0] + (edge[1] - edge[0]) * (time - (double)column);
+}
+
+double vw_time_at(const vw_layout *layout, double x)
+{
+    ptrdiff_t low = 0;
+    for (ptrdiff_t high = arrlen(layout->edges) - 1; low + 1 < high;) {
+        ptrdiff_t middle = (low + high) / 2;
+        *(layout->edges[middle] <= x ? &low : &high) = middle;
+    }
+    const double *edge = &layout->edges[low];
+    return (double)low + vw_clamp((x - edge[0]) / (edge[1] - edge[0]), 0, 1 - 1e-6);
+}
+
+double vw_address_y(const vw_lane *lane, uint64_t address)
+{
+    ptrdiff_t low = 0, count = arrlen(lane->knots);
+    if (!count)
+        return lane->y.from;
+    for (ptrdiff_t high = count; low + 1 < high;) {
+        ptrdiff_t middle = (low + high) / 2;
+        *(lane->knots[middle].address <= address ? &low : &high) = middle;
+    }
+    const vw_knot *knot = &lane->knots[low];
+    if (low + 1 == count || address <= knot->address)
+        return knot->y;
+    return knot->y + (knot[1].y - knot->y) * (double)(address - knot->address) /
+                         (double)(knot[1].address - knot->address);
+}
+
+uint64_t vw_address_at(const vw_lane *lane, double y)
+{
+    ptrdiff_t low = 0, count = arrlen(lane->knots);
+    if (!count)
+        return 0;
+    for (ptrdiff_t high = count; low + 1 < high;) {
+        ptrdiff_t middle = (low + high) / 2;
+        *(lane->knots[middle].y <= y ? &low : &high) = middle;
+    }
+    const vw_knot *knot = &lane->knots[low];
+    if (low + 1 == count || y <= knot->y)
+        return knot->address;
+    double size = (double)(knot[1].address - knot->address);
+    return knot->address + (uint64_t)fmin(size * (y - knot->y) / (knot[1].y - knot->y), 0x1p63);
+}
+
+bool vw_place_point(const vw_layout *layout, vw_place place, vw_point *world)
+{
+    const vw_lane *lane = lane_of(layout, place.buffer);
+    if (lane)
+        *world = (vw_point){vw_time_x(layout, place.time), vw_address_y(lane, place.address)};
+    return lane != NULL;
+}
+
+vw_rect vw_world_rect(const vw_layout *layout, vw_span time, uf_range range)
+{
+    const vw_lane *lane = lane_of(layout, range.buffer);
+    return (vw_rect){vw_time_x(layout, time.from), lane ? vw_address_y(lane, range.offset) : -1,
+                     vw_time_x(layout, time.to), lane ? vw_address_y(lane, end_of(range)) : -1};
+}
+
+void vw_layout_place(const vw_layout *layout, vw_scene *scene)
+{
+    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++) {
+        for (ptrdiff_t i = 0; i < arrlen(scene->shapes[layer]); i++) {
+            vw_shape *shape = &scene->shapes[layer][i];
+            const vw_lane *lane = lane_of(layout, shape->span.buffer);
+            shape->world = vw_world_rect(layout, shape->time, shape->span);
+            shape->folded = !lane || lane->folded;
+        }
+    }
+}

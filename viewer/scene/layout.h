@@ -1,0 +1,69 @@
+// The folded axes, which map time and address to the world: the unit square, with y upwards.
+//
+// Addresses keep their order but not their scale. Every first and last byte of a shape is a knot,
+// and the stretch between two knots gets a height that grows with the logarithm of its size.
+#ifndef UF_VIEWER_LAYOUT_H
+#define UF_VIEWER_LAYOUT_H
+
+#include "viewer/scene/scene.h"
+
+// What the axes make room for. Arrays are stb_ds arrays; the zero value favours nothing.
+typedef struct vw_emphasis {
+    int32_t *columns;
+    uf_range *ranges;
+    uf_range core;  // the bytes that matter most
+    vw_span window; // the columns around it, whose shapes are its context
+} vw_emphasis;
+
+typedef struct vw_knot {
+    uint64_t address;
+    double y;
+    // Of the stretch up to the next knot:
+    bool empty;
+    int rank; // 0 elsewhere, 1 context, 2 emphasised, 3 core
+} vw_knot;
+
+typedef struct vw_lane {
+    const uf_buffer *buffer;
+    vw_knot *knots; // ascending; an stb_ds array
+    vw_span y;      // with its title, which is at the top
+    int32_t tensor_count;
+    bool written, folded;
+} vw_lane;
+
+typedef struct vw_fold {
+    uint32_t key; // a buffer
+    bool value;
+} vw_fold;
+
+// The zero value is empty.
+typedef struct vw_layout {
+    double *edges;  // of the columns
+    vw_lane *lanes; // from the top
+    int32_t *by_buffer;
+    uint64_t serial; // changes with every layout
+} vw_layout;
+
+enum { VW_TITLE_HEIGHT = 19 };
+
+// Lays out for a map that is `height` points high. `folds` is a hash map of the user's choices.
+void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis *emphasis,
+                     vw_fold *folds, double height);
+void vw_layout_free(vw_layout *layout);
+// Gives the shapes of a scene their place in the world.
+void vw_layout_place(const vw_layout *layout, vw_scene *scene);
+
+// NULL for a buffer that the graph does not use, and for a height outside the world.
+const vw_lane *vw_find_lane(const vw_layout *layout, uint32_t buffer);
+const vw_lane *vw_lane_at(const vw_layout *layout, double y);
+
+double vw_time_x(const vw_layout *layout, double time);
+double vw_time_at(const vw_layout *layout, double x);
+// Beyond the knots of a lane, these give its first or last.
+double vw_address_y(const vw_lane *lane, uint64_t address);
+uint64_t vw_address_at(const vw_lane *lane, double y);
+// False if the place is in no lane.
+bool vw_place_point(const vw_layout *layout, vw_place place, vw_point *world);
+vw_rect vw_world_rect(const vw_layout *layout, vw_span time, uf_range range);
+
+#endif

@@ -1,0 +1,137 @@
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "viewer/scene/story.h"
+
+#include <string.h>
+
+bool vw_has_name(const uf_tensor *tensor)
+{
+    return *tensor->name && *tensor->name != ' ' && !uf_starts_with(tensor->name, "node_");
+}
+
+const char *vw_short_name(uf_arena *arena, const uf_graph *graph, int32_t index)
+{
+    enum { LONGEST = 32 };
+    const uf_tensor *tensor = &graph->tensors[index];
+    if (!vw_has_name(tensor))
+        return uf_arena_printf(arena, "%.*s %d", LONGEST,
+                               index < graph->node_count ? tensor->op_name : "leaf", index);
+    // ggml appends " (view)", " (reshaped)" and " (copy of ...)".
+    const char *remark = strstr(tensor->name, " (");
+    size_t whole = remark ? (size_t)(remark - tensor->name) : strlen(tensor->name);
+    size_t length = UF_MIN(whole, LONGEST);
+    while (length && (tensor->name[length] & 0xc0) == 0x80)
+        length--;
+    return uf_arena_printf(arena, "'%.*s%s'", (int)length, tensor->name, length < whole ? "…" : "");
+}
+
+vw_topic vw_topic_of_finding(uf_arena *arena, const uf_finding *finding)
+{
+    int32_t count = (int32_t)arrlen(finding->nodes), *tensors = UF_NEW(arena, int32_t, count);
+    for (int32_t i = 0; i < count; i++)
+        tensors[i] = finding->nodes[i].index;
+    uf_finding first_few = {0};
+    for (int32_t i = 0; i < UF_MIN(count, 16); i++)
+        arrput(first_few.nodes, finding->nodes[i]);
+    const char *ops = uf_finding_ops(arena, &first_few);
+    arrfree(first_few.nodes);
+    return (vw_topic){finding,
+                      uf_kind_name(finding->kind),
+                      ops,
+                      finding->message,
+                      finding->graph,
+                      tensors,
+                      count,
+                      finding->bytes,
+                      false};
+}
+
+vw_span vw_topic_time(const vw_scene *scene, const vw_topic *topic)
+{
+    vw_span time = {0, 0};
+    for (int32_t i = 0; i < topic->tensor_count; i++) {
+        if (topic->tensors[i] < 0 || topic->tensors[i] >= scene->graph->node_count)
+            continue;
+        double column = scene->node_column[topic->tensors[i]];
+        time = (vw_span){time.to ? UF_MIN(time.from, column) : column, UF_MAX(time.to, column + 1)};
+    }
+    return time;
+}
+
+static const char *times(uf_arena *arena, const char *subject, int32_t count)
+{
+    return count > 1 ? uf_arena_printf(arena, "%s, first of %d", subject, count) : subject;
+}
+
+static void add_elided(uf_arena *arena, const vw_scene *scene, vw_topic **topics)
+{
+    const uf_attribution *attribution = scene->memory->attribution;
+    const uf_group *first = NULL;
+    int32_t count = 0;
+    for (int32_t i = attribution->group_count - 1; i >= 0; i--) {
+        if (attribution->groups[i].elided_copy != UF_NO_TENSOR) {
+            first = &attribution->groups[i];
+            count++;
+        }
+    }
+    if (!first)
+        return;
+    const uf_graph *graph = scene->graph;
+    const uf_tensor *copy = &graph->tensors[first->elided_copy];
+    int32_t writer = copy->src[0] == UF_NO_TENSOR ? first->nodes[0] : uf_owner(graph, copy->src[0]);
+    const char *sentence =
+        uf_arena_printf(arena, "%s writes %s straight into %s, so %s gets no command.",
+                        uf_tensor_label(arena, graph, writer),
+                        uf_text_size(arena, uf_elements(copy) / copy->type.block * copy->type.size),
+                        vw_short_name(arena, graph, uf_owner(graph, first->elided_copy)),
+                        uf_tensor_label(arena, graph, first->elided_copy));
+    arrput(*topics,
+           ((vw_topic){NULL, "elided copy", times(arena, graph->tensors[writer].op_name, count),
+                       sentence, scene->memory->step->number, first->nodes, first->node_count,
+                       uf_tensor_range(copy), true}));
+}
+
+static vw_topic blocked_topic(uf_arena *arena, const vw_scene *scene, const uf_blocked *blocked,
+                              int32_t count)
+{
+    int32_t *nodes = UF_NEW(arena, int32_t, blocked->count);
+    for (int32_t i = 0; i < blocked->count; i++)
+        nodes[i] = blocked->first + i;
+    const char *sentence = uf_arena_printf(
+        arena,
+        "%s did not fire at node %d, as it should not: its output %s lies on %s of its input %s.",
+        blocked->name, blocked->first, vw_short_name(arena, scene->graph, blocked->output),
+        uf_text_size(arena, blocked->bytes.size),
+        vw_short_name(arena, scene->graph, blocked->source));
+    return (vw_topic){NULL,
+                      "blocked fusion",
+                      times(arena, blocked->name, count),
+                      sentence,
+                      scene->memory->step->number,
+                      nodes,
+                      blocked->count,
+                      blocked->bytes,
+                      false};
+}
+
+void vw_add_sights(uf_arena *arena, const vw_scene *scene, vw_topic **topics)
+{
+    const uf_attribution *attribution = scene->memory->attribution;
+    struct {
+        const char *key;
+        int32_t first, count;
+    } *kinds = NULL;
+    add_elided(arena, scene, topics);
+    for (int32_t i = 0; i < attribution->blocked_count; i++) {
+        ptrdiff_t k = 0;
+        while (k < arrlen(kinds) && strcmp(kinds[k].key, attribution->blocked[i].name) != 0)
+            k++;
+        if (k == arrlen(kinds))
+            arrput(kinds, ((typeof(*kinds)){attribution->blocked[i].name, i, 0}));
+        kinds[k].count++;
+    }
+    for (ptrdiff_t k = 0; k < arrlen(kinds); k++)
+        arrput(*topics,
+               blocked_topic(arena, scene, &attribution->blocked[kinds[k].first], kinds[k].count));
+    arrfree(kinds);
+}

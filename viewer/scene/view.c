@@ -1,0 +1,340 @@
+#include "viewer/scene/view.h"
+
+#include "core/base/containers.h"
+#include "core/base/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+const vw_scene *vw_view_scene(const vw_view *view)
+{
+    return !view->recorded.memory ? NULL : view->unfused ? &view->apart : &view->recorded;
+}
+
+const vw_topic *vw_view_topic(const vw_view *view)
+{
+    return view->topic >= 0 && view->topic < arrlen(view->topics) ? &view->topics[view->topic]
+                                                                  : NULL;
+}
+
+void vw_view_notify(vw_view *view, const char *format, ...)
+{
+    uf_arena arena = {0};
+    va_list args;
+    va_start(args, format);
+    snprintf(view->notice, sizeof view->notice, "%s",
+             uf_text_clean(&arena, uf_arena_vprintf(&arena, format, args)));
+    va_end(args);
+    uf_arena_free(&arena);
+}
+
+// Takes a strip from the bottom of `rest`, with a gap above it.
+static vw_rect take_strip(vw_rect *rest, double height, double gap)
+{
+    vw_rect strip = {rest->x0, rest->y1 - height, rest->x1, rest->y1};
+    rest->y1 -= height ? height + gap : 0;
+    return strip;
+}
+
+static void divide_window(vw_view *view)
+{
+    enum { GUTTER = 84, HEADER = 32, BANNER = 62 };
+    vw_point size = {fmax(view->size.x, VW_LEAST_WIDTH), fmax(view->size.y, VW_LEAST_HEIGHT)};
+    double side = round(vw_clamp(size.x * 0.22, 200, 340));
+    vw_panes *panes = &view->panes;
+    panes->header = (vw_rect){0, 0, size.x, HEADER};
+    panes->banner = (vw_rect){0, HEADER, size.x, HEADER + BANNER};
+    panes->side = (vw_rect){size.x - side, panes->banner.y1, size.x, size.y};
+    panes->ruler = (vw_rect){GUTTER, panes->banner.y1, panes->side.x0 - 14, panes->banner.y1 + 22};
+    panes->map = (vw_rect){GUTTER, panes->ruler.y1, panes->ruler.x1, size.y - 8};
+    panes->minimap = take_strip(&panes->map, 28, 12);
+    panes->commands = take_strip(&panes->map, 22, 18);
+    panes->nodes = take_strip(&panes->map, 22, view->recorded.reordered ? 18 : 6);
+    panes->program = take_strip(&panes->map, view->recorded.reordered ? 18 : 0, 6);
+    panes->errors = take_strip(&panes->map, view->errors ? 34 : 0, 6);
+    view->camera.screen = panes->map;
+}
+
+static void lay_out(vw_view *view)
+{
+    divide_window(view);
+    if (!view->recorded.memory)
+        return;
+    vw_layout_build(&view->layout, &view->recorded, &view->story.emphasis, view->folds,
+                    vw_height(view->panes.map));
+    vw_layout_place(&view->layout, &view->recorded);
+    vw_layout_place(&view->layout, &view->apart);
+    for (ptrdiff_t i = 0; i < arrlen(view->story.harms); i++) {
+        vw_shape *harm = &view->story.harms[i];
+        harm->world = vw_world_rect(&view->layout, harm->time, harm->span);
+    }
+}
+
+void vw_view_resize(vw_view *view, vw_point size)
+{
+    view->size = size;
+    lay_out(view);
+}
+
+void vw_view_toggle_lane(vw_view *view, const vw_lane *lane)
+{
+    hmput(view->folds, lane->buffer->id, !lane->folded);
+    lay_out(view);
+}
+
+static bool is_listed(const vw_view *view, const uf_finding *finding)
+{
+    for (ptrdiff_t i = 0; i < arrlen(view->topics); i++) {
+        const uf_finding *other = view->topics[i].finding;
+        if (other->graph == finding->graph && uf_finding_same(other, finding) &&
+            (!arrlen(other->nodes) || other->nodes[0].index == finding->nodes[0].index))
+            return true;
+    }
+    return false;
+}
+
+static void list_topics(vw_view *view)
+{
+    const uf_report *reports[] = {&view->document.replayed, &view->document.checked,
+                                  &view->repeats};
+    uf_arena_free(&view->topic_arena);
+    arrclear(view->topics);
+    for (size_t r = 0; r < UF_COUNT(reports); r++)
+        for (ptrdiff_t i = 0; i < arrlen(reports[r]->findings); i++)
+            if (!r || !is_listed(view, &reports[r]->findings[i]))
+                arrput(view->topics,
+                       vw_topic_of_finding(&view->topic_arena, &reports[r]->findings[i]));
+    view->finding_count = (int32_t)arrlen(view->topics);
+    if (view->recorded.memory)
+        vw_add_sights(&view->topic_arena, &view->recorded, &view->topics);
+}
+
+// The model takes each node of a backend that was not observed for a kernel of its own.
+static void build_apart(vw_view *view)
+{
+    const uf_catalog *catalog = view->document.catalog;
+    uf_backend *backends = UF_NEW(&view->graph_arena, uf_backend, catalog->backend_count);
+    for (uint32_t i = 0; i < catalog->backend_count; i++) {
+        backends[i] = catalog->backends[i];
+        backends[i].observed = false;
+    }
+    view->catalog_apart = *catalog;
+    view->catalog_apart.backends = backends;
+    uf_step *step = &view->step_apart;
+    *step = (uf_step){view->step.number, view->step.graph, .finished = view->step.finished,
+                      .events = UF_NEW(&view->graph_arena, uf_event, view->step.event_count)};
+    for (int32_t i = 0; i < view->step.event_count; i++)
+        if (view->step.events[i].kind != UF_EVENT_SUBMIT)
+            step->events[step->event_count++] = view->step.events[i];
+    vw_scene_build(&view->apart, uf_memory_build(&view->graph_arena, &view->catalog_apart, step),
+                   &view->recorded);
+}
+
+static void take_errors(vw_view *view)
+{
+    view->errors = NULL;
+    int32_t count = view->recorded.memory ? view->step.graph->node_count : 0;
+    for (ptrdiff_t i = 0; i < arrlen(view->document.errors); i++) {
+        const vw_node_error *error = &view->document.errors[i];
+        if (error->graph != view->step.number || error->node >= count)
+            continue;
+        if (!view->errors) {
+            view->errors = UF_NEW(&view->graph_arena, vw_node_error, count);
+            for (int32_t node = 0; node < count; node++)
+                view->errors[node].fused = view->errors[node].unfused = -1;
+        }
+        view->errors[error->node] = *error;
+    }
+}
+
+static void drop_graph(vw_view *view)
+{
+    vw_story_free(&view->story);
+    vw_layout_free(&view->layout);
+    vw_scene_free(&view->recorded);
+    vw_scene_free(&view->apart);
+    uf_report_free(&view->repeats);
+    uf_arena_free(&view->graph_arena);
+    view->pinned = view->hovered = (vw_thing){0};
+    view->probe = (vw_place){0};
+    view->matches = NULL;
+    view->errors = NULL;
+    view->topic = VW_NONE;
+}
+
+// Whether the document's findings may leave out some of this graph's.
+static bool may_repeat(const vw_view *view)
+{
+    const vw_document *document = &view->document;
+    for (ptrdiff_t i = 0; i < arrlen(document->checked.findings); i++)
+        if (document->checked.findings[i].repeats &&
+            document->checked.findings[i].graph < view->step.number)
+            return true;
+    return document->checker && view->index > 0;
+}
+
+static void load_step(vw_view *view, uint64_t index)
+{
+    const uf_catalog *catalog = view->document.catalog;
+    uf_error error = {0};
+    drop_graph(view);
+    view->index = index;
+    if (index >= catalog->step_count) {
+        snprintf(view->trouble, sizeof view->trouble, "This trace holds no graph. %s",
+                 *catalog->damage ? catalog->damage : "The program computed none while recorded.");
+    } else if (!uf_trace_step(view->document.trace, index, &view->step, &error)) {
+        snprintf(view->trouble, sizeof view->trouble, "Graph %" PRIu64 " cannot be read: %s",
+                 uf_trace_number(view->document.trace, index), error.message);
+    } else {
+        vw_scene_build(&view->recorded, uf_memory_build(&view->graph_arena, catalog, &view->step),
+                       NULL);
+        if (view->unfused)
+            build_apart(view);
+        if (may_repeat(view))
+            uf_check_step(catalog, &view->step, &view->repeats);
+    }
+    take_errors(view);
+    list_topics(view);
+}
+
+static void focus(vw_view *view, int32_t index)
+{
+    view->topic = index;
+    const vw_topic *topic = vw_view_topic(view);
+    if (view->recorded.memory)
+        vw_story_build(&view->story, &view->recorded,
+                       topic && topic->graph == view->step.number ? topic : NULL);
+    lay_out(view);
+    vw_span window = view->story.emphasis.window;
+    view->camera.x = view->camera.y = (vw_span){0, 1};
+    if (window.to)
+        view->camera.x =
+            (vw_span){vw_time_x(&view->layout, window.from), vw_time_x(&view->layout, window.to)};
+    view->scroll = UF_MAX(index, 0);
+}
+
+// A finding, or else an elided copy: blocked fusions are too common to open on.
+static int32_t first_topic(const vw_view *view)
+{
+    for (int32_t i = 0; i < arrlen(view->topics) && view->recorded.memory; i++) {
+        const vw_topic *topic = &view->topics[i];
+        if (topic->graph == view->step.number && (topic->finding || topic->elided))
+            return i;
+    }
+    return VW_NONE;
+}
+
+void vw_view_show_step(vw_view *view, uint64_t index)
+{
+    vw_camera before = view->camera;
+    ptrdiff_t columns = vw_view_topic(view) ? 0 : arrlen(view->recorded.columns);
+    load_step(view, index);
+    // Stepping through graphs of one shape keeps the place, so that differences stand out.
+    bool alike = columns && columns == arrlen(view->recorded.columns);
+    int32_t topic = first_topic(view);
+    focus(view, alike && topic >= view->finding_count ? VW_NONE : topic);
+    if (alike && view->topic == VW_NONE) {
+        view->camera.x = before.x;
+        view->camera.y = before.y;
+    }
+}
+
+bool vw_view_show_graph(vw_view *view, uint64_t number, uf_error *error)
+{
+    uint64_t index;
+    if (!uf_trace_find(view->document.trace, number, &index, error))
+        return false;
+    view->touched = true;
+    vw_view_show_step(view, index);
+    return true;
+}
+
+void vw_view_show_topic(vw_view *view, int32_t topic)
+{
+    uint64_t index;
+    // Topics of other graphs come first in the list, so loading one does not move them.
+    if (topic != VW_NONE &&
+        uf_trace_find(view->document.trace, view->topics[topic].graph, &index, &(uf_error){0}) &&
+        (index != view->index || !view->recorded.memory))
+        load_step(view, index);
+    hmfree(view->folds);
+    focus(view, topic);
+}
+
+static void show_first(vw_view *view)
+{
+    list_topics(view);
+    if (view->finding_count)
+        vw_view_show_topic(view, 0);
+    if (!view->recorded.memory) {
+        load_step(view, view->index);
+        focus(view, view->finding_count ? 0 : first_topic(view));
+    }
+}
+
+void vw_view_flip(vw_view *view)
+{
+    view->unfused = !view->unfused;
+    view->hovered = (vw_thing){0};
+    if (view->pinned.kind != VW_TENSOR)
+        view->pinned = (vw_thing){0};
+    if (view->recorded.memory && !view->apart.memory) {
+        build_apart(view);
+        vw_layout_place(&view->layout, &view->apart);
+    }
+}
+
+void vw_view_close(vw_view *view)
+{
+    drop_graph(view);
+    uf_step_free(&view->step);
+    uf_arena_free(&view->topic_arena);
+    arrfree(view->topics);
+    hmfree(view->folds);
+    vw_document_close(&view->document);
+    *view = (vw_view){.size = view->size, .layout.serial = view->layout.serial};
+}
+
+bool vw_view_open(vw_view *view, const char *path, uf_error *error)
+{
+    vw_document document;
+    if (!vw_document_open(&document, path, error))
+        return false;
+    vw_view_close(view);
+    view->document = document;
+    show_first(view);
+    return true;
+}
+
+bool vw_view_load_report(vw_view *view, const char *path, uf_error *error)
+{
+    if (!vw_document_load_report(&view->document, path, error))
+        return false;
+    take_errors(view);
+    list_topics(view);
+    vw_view_show_topic(view, view->finding_count ? 0 : VW_NONE);
+    return true;
+}
+
+void vw_view_check(vw_view *view, double seconds)
+{
+    const vw_topic *shown = vw_view_topic(view);
+    vw_topic before = shown ? *shown : (vw_topic){0};
+    int32_t first = before.tensor_count ? before.tensors[0] : VW_NONE;
+    if (!vw_document_check(&view->document, seconds))
+        return;
+    list_topics(view);
+    if (!view->touched && view->finding_count) {
+        vw_view_show_topic(view, 0);
+        return;
+    }
+    // The list is new, but the picture stays.
+    view->topic = VW_NONE;
+    for (int32_t i = (int32_t)arrlen(view->topics) - 1; i >= 0; i--) {
+        const vw_topic *topic = &view->topics[i];
+        if (topic->tag == before.tag && topic->graph == before.graph &&
+            (topic->tensor_count ? topic->tensors[0] : VW_NONE) == first)
+            view->topic = i;
+    }
+}

@@ -1,0 +1,90 @@
+// All that decides the picture: the trace, the graph on show, the camera and the selection.
+#ifndef UF_VIEWER_VIEW_H
+#define UF_VIEWER_VIEW_H
+
+#include "viewer/scene/describe.h"
+#include "viewer/scene/document.h"
+#include "viewer/scene/story.h"
+
+// The parts of the window, in points. A track that is not needed has no height.
+typedef struct vw_panes {
+    vw_rect header, banner, side;
+    vw_rect ruler, map, errors, program, nodes, commands,
+        minimap; // these share their left and right
+} vw_panes;
+
+enum { VW_LEAST_WIDTH = 640, VW_LEAST_HEIGHT = 400 };
+
+typedef enum vw_prompt { VW_NO_PROMPT, VW_SEARCH, VW_GO_TO } vw_prompt;
+
+// Arrays are stb_ds arrays. The zero value shows no trace.
+typedef struct vw_view {
+    vw_document document;
+    vw_topic *topics; // the findings, then the sights of this graph
+    int32_t finding_count, topic;
+
+    // The graph on show. `recorded.memory` is NULL if there is none, and `trouble` says why.
+    uint64_t index;
+    uf_step step, step_apart;
+    uf_catalog catalog_apart;
+    uf_report repeats;        // its findings, where `check` folds them into an earlier graph's
+    vw_scene recorded, apart; // as it ran, and as it would with no fusion
+    vw_node_error *errors;    // per node, or NULL
+    vw_story story;
+    vw_layout layout;
+    vw_fold *folds;
+    uf_arena graph_arena, topic_arena;
+    char trouble[1200];
+
+    vw_point size;
+    vw_panes panes;
+    vw_camera camera;
+    bool unfused, help;
+    bool touched; // the user has chosen what to look at
+    vw_thing pinned, hovered;
+    vw_point pointer;
+    vw_place probe; // the address whose writers and readers are being followed
+    int32_t scroll; // of the list of topics
+
+    vw_prompt prompt;
+    char typed[128], notice[1200];
+    bool *matches; // per tensor, or NULL
+} vw_view;
+
+// Shows the first finding, or else the first graph. Changes nothing if it fails.
+bool vw_view_open(vw_view *view, const char *path, uf_error *error);
+bool vw_view_load_report(vw_view *view, const char *path, uf_error *error);
+void vw_view_close(vw_view *view);
+// Goes on looking for findings for about so many seconds. Once all are known, it shows the first
+// unless the user has chosen otherwise.
+void vw_view_check(vw_view *view, double seconds);
+void vw_view_resize(vw_view *view, vw_point size);
+
+// Shows the graph's first finding, if it has one.
+void vw_view_show_step(vw_view *view, uint64_t index);
+bool vw_view_show_graph(vw_view *view, uint64_t number, uf_error *error);
+// Fits a topic, in whichever graph it is; or with VW_NONE, the whole of this graph.
+void vw_view_show_topic(vw_view *view, int32_t topic);
+// Between the graph as it ran and the same without fusion. The camera stays.
+void vw_view_flip(vw_view *view);
+void vw_view_toggle_lane(vw_view *view, const vw_lane *lane);
+
+// The scene on show, or NULL.
+const vw_scene *vw_view_scene(const vw_view *view);
+// The topic on show, or NULL.
+const vw_topic *vw_view_topic(const vw_view *view);
+void vw_view_notify(vw_view *view, const char *format, ...) UF_PRINTF(2, 3);
+
+// Selection; points are on the screen.
+
+vw_thing vw_view_pick(const vw_view *view, vw_point at);
+// Buffer 0 outside the open lanes.
+vw_place vw_view_place_at(const vw_view *view, vw_point at);
+// Pins a tensor and brings it into view.
+void vw_view_visit(vw_view *view, int32_t tensor);
+// Moves the probe, or the place under the pointer, to its last writer or next reader.
+void vw_view_follow(vw_view *view, bool writer);
+// Marks what matches `typed`. With a direction of 1 or -1, also visits the next match that way.
+void vw_view_search(vw_view *view, int direction);
+
+#endif
