@@ -1,0 +1,242 @@
+// The recorded engine on a small trace that is written here, and on damaged copies of it.
+#include "core/trace/writer.h"
+#include "replay/engine.h"
+#include "replay/gpu/shader.h"
+#include "tests/support/scratch.h"
+
+#include <string.h>
+
+// y = SQR(SQR(x)) in one fused dispatch, then z = SQR(y) in a second.
+enum { SQUARE, Y, Z, X, TENSORS, VALUES = 64, BYTES = 256 };
+
+typedef struct recording {
+    uf_header header;
+    uf_device device;
+    uf_pipeline pipeline;
+    uint32_t *code;
+    size_t code_size;
+    uf_range bindings[2][2];
+    bool unfinished;
+} recording;
+
+static struct {
+    uf_arena arena;
+    uf_error error;
+    uf_trace *trace;
+    uf_step step;
+    uf_engine *engine;
+    uf_report report;
+} test;
+
+#define OK(call) assert_ok(call, &test.error)
+
+static uf_range place(int tensor)
+{
+    return (uf_range){1, (uint64_t)tensor * BYTES, BYTES};
+}
+
+static recording healthy(void)
+{
+    static const char source[] = "#version 450\n"
+                                 "layout(local_size_x = 64) in;\n"
+                                 "layout(binding = 0) readonly buffer A { float a[]; };\n"
+                                 "layout(binding = 1) writeonly buffer D { float d[]; };\n"
+                                 "layout(push_constant) uniform P { uint times; };\n"
+                                 "void main() {\n"
+                                 "    float v = a[gl_LocalInvocationID.x];\n"
+                                 "    for (uint i = 0; i < times; i++) v *= v;\n"
+                                 "    d[gl_LocalInvocationID.x] = v;\n"
+                                 "}\n";
+    static uf_swap *compiled;
+    if (!compiled) {
+        scratch_write("k.comp", source, strlen(source));
+        uf_replay_options options = {.kernels = (const char *[]){"k=k.comp", NULL}};
+        uf_gpu_setup setup = {.options = &options, .kernel_names = (const char *[]){"k", NULL}};
+        OK(uf_load_swaps(&test.arena, &setup, &compiled, &test.error));
+    }
+    return (recording){
+        .header = {.writer = "test", .shaders = true, .parent = ""},
+        .device = {.id = 1, .name = "test", .driver = "", .offset_alignment = BYTES},
+        .pipeline = {1, 1, "squares", "main", .readable = 1, .writable = 2},
+        .code = uf_arena_copy(&test.arena, compiled->code, compiled->code_size),
+        .code_size = compiled->code_size,
+        .bindings = {{place(X), place(Y)}, {place(Y), place(Z)}},
+    };
+}
+
+static void write_step(uf_writer *writer, const recording *r)
+{
+    static const int32_t sources[] = {X, SQUARE, Y, UF_NO_TENSOR};
+    static const uint32_t times[] = {2, 1};
+    uf_tensor tensors[TENSORS];
+    for (int i = 0; i < TENSORS; i++) {
+        tensors[i] = uf_tensor_make(i == X ? UF_OP_NONE : UF_OP_SQR, UF_TYPE_F32, VALUES, 1, 1, 1);
+        tensors[i].src[0] = sources[i];
+        tensors[i].uses = i != Z;
+        tensors[i].buffer = 1;
+        tensors[i].offset = place(i).offset;
+    }
+    uf_command commands[3] = {[1] = uf_full_barrier()};
+    for (size_t i = 0; i < 2; i++)
+        commands[2 * i] = (uf_command){UF_COMMAND_DISPATCH,        r->bindings[i], 2, 1, {1, 1, 1},
+                                       (const uint8_t *)&times[i], .push_size = 4};
+    uf_event events[] = {
+        {.kind = UF_EVENT_ALLOC, .range.buffer = 1},
+        {.kind = UF_EVENT_BEGIN, .in_graph = true},
+        {.kind = UF_EVENT_SPLIT, .in_graph = true, .backend = 1, .count = X},
+        {.kind = UF_EVENT_SUBMIT, .in_graph = true, .queue = 1, .serial = 1, .count = 3},
+        {.kind = UF_EVENT_SPLIT_END, .backend = 1},
+        {.kind = UF_EVENT_END},
+    };
+    uf_step step = {.graph = &(uf_graph){tensors, TENSORS, X, (int32_t[]){0, 1, 2}, 0},
+                    .events = events,
+                    .event_count = r->unfinished ? 3 : UF_COUNT(events),
+                    .commands = commands,
+                    .command_count = 3};
+    OK(uf_write_step(writer, &step, NULL, &test.error));
+}
+
+static bool open_engine(recording r)
+{
+    uf_writer *writer = uf_writer_open("t.uft", &r.header, &test.error);
+    OK(writer);
+    uf_write_device(writer, &r.device);
+    uf_write_backend(writer, &(uf_backend){1, "Vulkan0", "Vulkan", "", .observed = true});
+    uf_buffer buffer = {1, TENSORS * BYTES, BYTES, "Vulkan0", "Vulkan0", .device = 1};
+    uf_write_buffer(writer, &buffer);
+    r.pipeline.code = uf_write_blob(writer, r.code, r.code_size);
+    uf_write_pipeline(writer, &r.pipeline);
+    write_step(writer, &r);
+    OK(uf_writer_finish(writer, &test.error));
+    uf_writer_close(writer);
+
+    test.trace = uf_trace_open("t.uft", UF_OPEN_VERIFY, &test.error);
+    OK(test.trace && uf_trace_step(test.trace, 0, &test.step, &test.error));
+    uf_engine_setup setup = {&(uf_replay_options){0}, test.trace, .report = &test.report};
+    test.engine = uf_recorded_engine_open(&setup, &test.error);
+    return test.engine && test.engine->calls->alloc(test.engine, &buffer, &test.error);
+}
+
+static int close_engine(void **state)
+{
+    (void)state;
+    if (test.engine)
+        test.engine->calls->close(test.engine);
+    uf_step_free(&test.step);
+    if (test.trace)
+        uf_trace_close(test.trace);
+    uf_report_free(&test.report);
+    test.engine = NULL;
+    test.trace = NULL;
+    test.step = (uf_step){0};
+    return 0;
+}
+
+static bool run(int32_t first, int32_t count)
+{
+    uf_slice slice = {test.step.graph, first, count, 1, 0, &test.step};
+    return test.engine->calls->supports(test.engine, &slice, &test.error) &&
+           uf_engine_run(test.engine, &slice, &test.error);
+}
+
+static void put(int tensor, float value)
+{
+    uf_range first = {1, place(tensor).offset, sizeof value};
+    OK(test.engine->calls->write(test.engine, first, &value, &test.error));
+}
+
+static int get(int tensor)
+{
+    float value = 0;
+    uf_range first = {1, place(tensor).offset, sizeof value};
+    OK(test.engine->calls->read(test.engine, first, &value, &test.error));
+    return (int)value;
+}
+
+static void a_slice_gets_the_commands_of_its_nodes(void **state)
+{
+    (void)state;
+    OK(open_engine(healthy()));
+    put(X, 2);
+    OK(run(SQUARE, 2));
+    assert_true(get(SQUARE) == 0 && get(Y) == 16 && get(Z) == 0);
+    put(Y, 5);
+    OK(run(Z, 1));
+    assert_int_equal(get(Z), 25);
+    OK(run(0, X));
+    assert_int_equal(get(Z), 256);
+
+    assert_false(run(Y, 1));
+    assert_contains(test.error.message, "recorded as one kernel");
+}
+
+static void a_whole_split_gets_unattributed_commands_too(void **state)
+{
+    (void)state;
+    recording r = healthy();
+    r.bindings[1][1] = place(X);
+    OK(open_engine(r));
+    put(X, 2);
+    OK(run(0, X));
+    assert_int_equal(get(X), 256);
+}
+
+static void assert_refused(recording r, const char *words)
+{
+    assert_false(open_engine(r) && run(0, X));
+    assert_int_equal(test.error.status, UF_CANNOT_RUN);
+    assert_contains(test.error.message, words);
+    close_engine(NULL);
+}
+
+static void what_cannot_run_is_named(void **state)
+{
+    (void)state;
+    recording r = healthy();
+    r.header.shaders = false;
+    assert_refused(r, "without shaders");
+    r = healthy();
+    r.pipeline.uses_addresses = true;
+    assert_refused(r, "squares uses buffer device addresses");
+    r = healthy();
+    r.pipeline.subgroup_size = 256;
+    assert_refused(r, "subgroups of size 256");
+    r = healthy();
+    r.code_size -= 8;
+    assert_refused(r, "squares is invalid SPIR-V");
+    r = healthy();
+    r.bindings[1][1].size = 1 << 20;
+    assert_refused(r, "outside buffer 1");
+    r = healthy();
+    r.unfinished = true;
+    assert_refused(r, "the recording ends");
+}
+
+static void a_feature_that_no_kernel_can_use_may_be_missing(void **state)
+{
+    (void)state;
+    // No device has all of VkPhysicalDeviceFeatures from sparseBinding on.
+    enum { FEATURES_2 = 1000059000, SPARSE_BINDING = 44, MEMBERS = 55 };
+    uint32_t values[MEMBERS] = {0};
+    for (int i = SPARSE_BINDING; i < MEMBERS; i++)
+        values[i] = 1;
+    uf_feature_block blocks[] = {{FEATURES_2, MEMBERS, values}, {1999999000, 0, NULL}};
+    recording r = healthy();
+    r.device.features = blocks;
+    r.device.feature_count = 2;
+    OK(open_engine(r) && run(0, X));
+    assert_contains(test.report.notes[0], "structure 1999999000");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_teardown(a_slice_gets_the_commands_of_its_nodes, close_engine),
+        cmocka_unit_test_teardown(a_whole_split_gets_unattributed_commands_too, close_engine),
+        cmocka_unit_test_teardown(what_cannot_run_is_named, close_engine),
+        cmocka_unit_test_teardown(a_feature_that_no_kernel_can_use_may_be_missing, close_engine),
+    };
+    int failed = cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
+    uf_arena_free(&test.arena);
+    return failed;
+}
