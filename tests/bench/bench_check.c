@@ -1,0 +1,101 @@
+// usage: bench_check [TRACE]
+// How the time of `check` grows with the number of graphs and with their size. Each time is the
+// least processor time of several runs. With a trace, also its own time.
+#include "core/base/containers.h"
+#include "core/check/check.h"
+#include "core/trace/writer.h"
+#include "tests/support/mock_run.h"
+#include "tests/support/scratch.h"
+
+#include <stdio.h>
+#include <time.h>
+
+enum { N = 64, ROW = 4 * N, LAYER_NODES = 6, RUNS = 7 };
+
+static uf_error error;
+
+// Each layer has two fusions, a write into its cache and memory that the layer before it used.
+static void add_layer(mock_run *m, int32_t layer, int32_t *x)
+{
+    int32_t gain = mock_weight(m, N, 1), w = mock_weight(m, N, N);
+    int32_t cache = mock_leaf(m, "cache", MOCK_CACHE, (uint64_t)layer * ROW, N, 1);
+    int32_t norm = mock_node(m, "norm", UF_OP_RMS_NORM, ROW, *x, NONE);
+    int32_t scaled = mock_node(m, "scaled", UF_OP_MUL, ROW, norm, gain);
+    MOCK_RUN(m, "rms_norm_mul_f32", "rrw", *x, gain, scaled);
+    mock_barrier(m);
+    int32_t product = mock_node(m, "product", UF_OP_MUL_MAT, 2 * ROW, w, scaled);
+    int32_t sum = mock_node(m, "sum", UF_OP_ADD, 2 * ROW, product, *x);
+    MOCK_RUN(m, "mul_mat_vec_f32_f32_f32", "rrwrr", w, scaled, sum, *x, sum);
+    mock_barrier(m);
+    MOCK_RUN(m, "cpy_f32_f32", "rw", sum, mock_node(m, "stored", UF_OP_CPY, 0, sum, cache));
+    *x = mock_node(m, "x", UF_OP_SILU, 0, sum, NONE);
+    MOCK_RUN(m, "silu_f32", "rw", sum, *x);
+    mock_barrier(m);
+}
+
+// With `distinct`, no graph equals another, so none is answered from memory.
+static void write_trace(const char *path, int32_t nodes, uint64_t graphs, bool distinct)
+{
+    mock_run *m = mock_start(nodes);
+    int32_t x = mock_leaf(m, "x", MOCK_WORK, 0, N, 1);
+    for (int32_t layer = 0; layer < nodes / LAYER_NODES; layer++)
+        add_layer(m, layer, &x);
+    mock_finish(m);
+    uf_writer *writer = uf_writer_open(path, &m->catalog.header, &error);
+    assert_ok(writer && uf_write_catalog(writer, &m->catalog, NULL, &error), &error);
+    for (m->step.number = 0; m->step.number < graphs; m->step.number++) {
+        for (int32_t e = 0; e < m->step.event_count; e++)
+            m->step.events[e].serial = m->step.number + 1;
+        m->graph.tensors[0].params[0] += distinct;
+        assert_ok(uf_write_step(writer, &m->step, NULL, &error), &error);
+    }
+    assert_ok(uf_writer_finish(writer, &error), &error);
+    uf_writer_close(writer);
+    mock_free(m);
+}
+
+static double time_check(const char *path)
+{
+    uf_report report = {0};
+    clock_t start = clock();
+    uf_trace *trace = uf_trace_open(path, UF_OPEN_VERIFY, &error);
+    assert_ok(trace && uf_check(trace, &report, &error), &error);
+    uf_trace_close(trace);
+    double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
+    assert_int_equal(arrlen(report.findings), 0);
+    uf_report_free(&report);
+    return seconds;
+}
+
+static void compare(const char *what, int32_t nodes, uint64_t graphs, bool more_nodes,
+                    bool distinct)
+{
+    write_trace("small.uft", nodes, graphs, distinct);
+    write_trace("large.uft", nodes * (more_nodes ? 10 : 1), graphs * (more_nodes ? 1 : 10),
+                distinct);
+    double small = 1e9, large = 1e9;
+    for (int run = 0; run < RUNS; run++) {
+        double a = time_check("small.uft"), b = time_check("large.uft");
+        small = UF_MIN(small, a);
+        large = UF_MIN(large, b);
+    }
+    printf("%-44s %7.1f ms, ten times %7.1f ms: ratio %4.1f (at most 12)\n", what, 1e3 * small,
+           1e3 * large, large / small);
+}
+
+int main(int argc, char **argv)
+{
+    double least = 1e9;
+    for (int run = 0; run < RUNS && argc > 1; run++) {
+        double seconds = time_check(argv[1]);
+        least = UF_MIN(least, seconds);
+    }
+    if (argc > 1)
+        printf("%s: %.1f ms\n", argv[1], 1e3 * least);
+    scratch_enter(NULL);
+    compare("100 equal graphs of 1,200 nodes", 1200, 100, false, false);
+    compare("20 distinct graphs of 1,200 nodes", 1200, 20, false, true);
+    compare("1,200 nodes in each of 100 equal graphs", 1200, 100, true, false);
+    compare("1,200 nodes in each of 20 distinct graphs", 1200, 20, true, true);
+    return scratch_leave(NULL);
+}
