@@ -20,6 +20,7 @@ typedef struct uf_kernel {
     // kernel a spare slot may also repeat another binding.
     bool pads_with_origin;
     bool multi_pass; // one node takes several dispatches, of this kernel or its siblings
+    bool per_token;  // takes a dispatch for each row of its ids, with a workgroup row per expert
     bool hadamard;   // does a MUL_MAT without reading its src[0]
 } uf_kernel;
 

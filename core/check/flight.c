@@ -4,9 +4,11 @@
 #include "core/check/barrier.h"
 #include "core/check/spans.h"
 
+#include <string.h>
+
 enum { MAX_LANES = 64, MAX_ENTRIES = 1 << 20, MAX_RACES = 256, BUDGET_PER_TOUCH = 2048 };
 
-enum { TRAILS = 2 * UF_STAGE_COUNT };
+enum { USES = 2 * UF_STAGE_COUNT }; // each stage's reads, then its writes
 
 typedef struct entry {
     uf_party party;
@@ -19,7 +21,7 @@ typedef struct trail {
     uf_spans spans;
     entry *entries;
     int32_t done;
-    int32_t fenced[UF_STAGE_COUNT][2]; // entries that a barrier orders before a stage's read, write
+    int32_t fenced[USES]; // entries that a barrier orders before each later use
 } trail;
 
 typedef struct narrow_barrier {
@@ -31,7 +33,7 @@ typedef struct narrow_barrier {
 typedef struct lane {
     uint32_t queue, backend;
     uint64_t serial;
-    trail trails[TRAILS];      // by stage, then read and write
+    trail trails[USES];
     narrow_barrier *narrow;    // barriers that name their buffers
     uint64_t after[MAX_LANES]; // per lane: the serial that this one has waited for by semaphore
     uint64_t after_since;      // the serial of its latest such wait
@@ -41,6 +43,8 @@ struct uf_flight {
     lane *lanes[MAX_LANES];
     int lane_count;
     uint64_t order;
+    uf_command known_barrier;
+    uint32_t known_pairs;
     // While a step is played:
     const uf_memory *memory;
     const uf_step *step;
@@ -92,9 +96,8 @@ static void retire_trail(trail *t, uint64_t serial)
     uf_spans_clear(&t->spans);
     for (int32_t i = 0; i < length(t); i++)
         uf_spans_add(&t->spans, t->entries[i].party.touch->span);
-    for (int stage = 0; stage < UF_STAGE_COUNT; stage++)
-        for (int write = 0; write < 2; write++)
-            t->fenced[stage][write] = UF_MAX(t->fenced[stage][write] - t->done, 0);
+    for (int use = 0; use < USES; use++)
+        t->fenced[use] = UF_MAX(t->fenced[use] - t->done, 0);
     t->done = 0;
 }
 
@@ -107,7 +110,7 @@ static void clear_narrow(lane *l)
 
 static void retire(lane *l, uint64_t serial)
 {
-    for (trail *t = l->trails; t < l->trails + TRAILS; t++)
+    for (trail *t = l->trails; t < l->trails + USES; t++)
         retire_trail(t, serial);
     if (serial >= l->serial)
         clear_narrow(l);
@@ -142,14 +145,31 @@ static void remember(uf_flight *f, lane *l, uf_party party, uint64_t serial)
     arrput(t->entries, ((entry){party, serial, ++f->order}));
 }
 
+// A bit for each pair of an earlier and a later use. A stream repeats one barrier throughout.
+static uint32_t ordered_pairs(uf_flight *f, const uf_command *barrier)
+{
+    uf_command *known = &f->known_barrier;
+    if (memcmp(&known->barrier, &barrier->barrier, sizeof known->barrier) == 0 &&
+        known->range_count == barrier->range_count)
+        return f->known_pairs;
+    *known = *barrier;
+    f->known_pairs = 0;
+    for (int i = 0; i < USES * USES; i++) {
+        uf_use from = {i / USES / 2, i / USES % 2}, to = {i % USES / 2, i % 2};
+        f->known_pairs |= (uint32_t)uf_barrier_orders(barrier, from, to, NULL) << i;
+    }
+    return f->known_pairs;
+}
+
 // `barrier` is NULL for one that orders everything.
 static void fence(uf_flight *f, lane *l, const uf_command *barrier)
 {
-    for (int i = 0; i < 4 * UF_STAGE_COUNT * UF_STAGE_COUNT; i++) {
-        uf_use from = {i / 4 / UF_STAGE_COUNT, i & 2}, to = {i / 4 % UF_STAGE_COUNT, i & 1};
-        trail *t = &l->trails[2 * from.stage + from.write];
-        if (!barrier || uf_barrier_orders(barrier, from, to, NULL))
-            t->fenced[to.stage][to.write] = length(t);
+    uint32_t pairs = barrier ? ordered_pairs(f, barrier) : UINT32_MAX;
+    for (int from = 0; from < USES; from++) {
+        int32_t end = length(&l->trails[from]);
+        for (int to = 0; to < USES; to++, pairs >>= 1)
+            if (pairs & 1)
+                l->trails[from].fenced[to] = end;
     }
     if (!barrier || !barrier->range_count)
         return;
@@ -203,13 +223,13 @@ static const uf_transfer *transfer_of(const uf_party *party)
 }
 
 // Returns whether a certain race was found among the entries from `from` on.
-static bool search(uf_flight *f, lane *l, trail *t, int32_t from, uf_race race)
+static bool search(uf_flight *f, lane *l, trail *t, int32_t from, uf_gap gap, const uf_party *later)
 {
-    const uf_touch *touch = race.later.touch;
+    const uf_touch *touch = later->touch;
     uf_span_search hits =
         uf_spans_search(&t->spans, UF_MAX(from, t->done), touch->span, &f->budget);
     for (int32_t i; arrlen(*f->races) < MAX_RACES && uf_spans_next(&hits, &i);) {
-        race.earlier = t->entries[i].party;
+        uf_race race = {gap, t->entries[i].party, .later = *later};
         if (share_work(&race.earlier, &race.later))
             continue;
         race.bytes = uf_share(&f->budget, race.earlier.touch->bytes, touch->bytes);
@@ -221,33 +241,35 @@ static bool search(uf_flight *f, lane *l, trail *t, int32_t from, uf_race race)
         uf_indices indices = {f->memory, same_step ? f->step : NULL, f->trace, &f->budget};
         race.certainty =
             uf_settle(&indices, side_of(&race.earlier), side_of(&race.later), &race.bytes);
-        if (race.certainty == UF_CERTAIN || arrlen(*f->races) < MAX_RACES / 2)
-            if (race.certainty != UF_DISJOINT)
-                arrput(*f->races, race);
+        if (race.certainty == UF_CERTAIN ||
+            (race.certainty == UF_POSSIBLE && arrlen(*f->races) < MAX_RACES / 2))
+            arrput(*f->races, race);
         if (race.certainty == UF_CERTAIN)
             return true;
     }
     return false;
 }
 
+static uf_gap gap_between(const lane *earlier, const lane *own, const uf_party *later)
+{
+    const uf_transfer *transfer = transfer_of(later);
+    if (earlier == own)
+        return UF_GAP_BARRIER;
+    return own && (!transfer || transfer->async) ? UF_GAP_SEMAPHORE : UF_GAP_WAIT;
+}
+
 // `own` is the lane that makes the touch, or NULL for the host.
-static bool find_race(uf_flight *f, int index, const lane *own, uf_party later)
+static bool find_race(uf_flight *f, int index, const lane *own, const uf_party *later)
 {
     lane *l = f->lanes[index];
-    const uf_transfer *transfer = transfer_of(&later);
-    uf_race race = {l == own                                ? UF_GAP_BARRIER
-                    : own && (!transfer || transfer->async) ? UF_GAP_SEMAPHORE
-                                                            : UF_GAP_WAIT,
-                    .later = later};
-    for (int write = 1; write >= !later.touch->write; write--) {
-        for (int stage = 0; stage < UF_STAGE_COUNT; stage++) {
-            trail *t = &l->trails[2 * stage + write];
-            int32_t from = l == own ? t->fenced[stage_of(&later)][later.touch->write]
-                           : own    ? first_after(t, own->after[index])
-                                    : 0;
-            if (UF_MAX(from, t->done) < length(t) && search(f, l, t, from, race))
-                return true;
-        }
+    int use = 2 * (int)stage_of(later) + later->touch->write;
+    for (int earlier = USES - 1; earlier >= 0; earlier -= later->touch->write ? 1 : 2) {
+        trail *t = &l->trails[earlier];
+        if (t->done == length(t))
+            continue;
+        int32_t from = l == own ? t->fenced[use] : own ? first_after(t, own->after[index]) : 0;
+        if (from < length(t) && search(f, l, t, from, gap_between(l, own, later), later))
+            return true;
     }
     return false;
 }
@@ -255,7 +277,7 @@ static bool find_race(uf_flight *f, int index, const lane *own, uf_party later)
 static void device_touch(uf_flight *f, lane *own, uf_party party)
 {
     for (int i = 0; i < f->lane_count; i++)
-        if (!f->lanes[i]->backend && find_race(f, i, own, party) && f->lanes[i] == own)
+        if (!f->lanes[i]->backend && find_race(f, i, own, &party) && f->lanes[i] == own)
             fence(f, own, NULL);
 }
 
@@ -310,7 +332,7 @@ static void play_host(uf_flight *f, const uf_event *event, const uf_touch *touch
         }
         return;
     }
-    for (int i = 0; i < f->lane_count && !find_race(f, i, NULL, party); i++)
+    for (int i = 0; i < f->lane_count && !find_race(f, i, NULL, &party); i++)
         ;
 }
 
@@ -361,7 +383,7 @@ uint64_t uf_flight_oldest(const uf_flight *f)
 {
     uint64_t oldest = UINT64_MAX;
     for (int i = 0; i < f->lane_count; i++)
-        for (trail *t = f->lanes[i]->trails; t < f->lanes[i]->trails + TRAILS; t++)
+        for (trail *t = f->lanes[i]->trails; t < f->lanes[i]->trails + USES; t++)
             if (t->done < length(t))
                 oldest = UF_MIN(oldest, t->entries[t->done].party.graph);
     return oldest;
@@ -382,7 +404,7 @@ void uf_flight_close(uf_flight *f)
 {
     for (int i = 0; i < f->lane_count; i++) {
         lane *l = f->lanes[i];
-        for (trail *t = l->trails; t < l->trails + TRAILS; t++) {
+        for (trail *t = l->trails; t < l->trails + USES; t++) {
             uf_spans_free(&t->spans);
             arrfree(t->entries);
         }
