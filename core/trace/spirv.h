@@ -1,0 +1,20 @@
+// What a shader may do with its bindings, from its decorations alone. That works for shaders with
+// extensions that no installed tool knows.
+#ifndef UF_TRACE_SPIRV_H
+#define UF_TRACE_SPIRV_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+// Masks have a bit per binding of set 0. An array of descriptors runs on to the last bit.
+typedef struct uf_spirv_access {
+    uint32_t declared, readable, writable;
+    bool uses_addresses; // it can reach memory through a buffer device address
+    bool other_bindings; // it declares bindings that the masks cannot hold
+} uf_spirv_access;
+
+// Takes any bytes, at any alignment. False if they are not SPIR-V.
+bool uf_spirv_scan(const void *code, size_t size, uf_spirv_access *access);
+
+#endif
