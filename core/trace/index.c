@@ -160,10 +160,11 @@ void uf_code_page(uf_codec *codec, uf_extent *extents, size_t count)
 
 static void code_offsets(uf_codec *codec, uint64_t **offsets)
 {
-    uint32_t count = uf_code_count(codec, arrlenu(*offsets), UF_MAX_GRAPHS, "frames in the index");
+    size_t known = arrlenu(*offsets);
+    uint32_t count = uf_code_count(codec, known, UF_MAX_GRAPHS, "frames in the index");
     uint64_t at = 0;
     for (uint32_t i = 0; i < count && uf_codec_ok(codec); i++) {
-        uint64_t distance = uf_code_size(codec, codec->writing ? (*offsets)[i] - at : 0);
+        uint64_t distance = uf_code_size(codec, i < known ? (*offsets)[i] - at : 0);
         at += distance;
         uf_codec_require(codec, distance && at <= UF_MAX_SIZE, "the index is out of order");
         if (!codec->writing)

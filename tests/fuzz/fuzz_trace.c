@@ -6,6 +6,7 @@
 #include "core/trace/frame.h"
 #include "core/trace/writer.h"
 #include "tests/fuzz/fuzz.h"
+#include "viewer/scene/view.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -78,10 +79,43 @@ static void judge(uf_trace *trace)
     uf_summary_free(&summary);
 
     uf_report report = {0};
+    uf_check(trace, &report, &error);
     json_t *object = json_object();
     uf_report_to_json(&report, object);
     json_decref(object);
     uf_report_free(&report);
+}
+
+static void look_around(vw_view *view)
+{
+    uf_arena arena = {0};
+    vw_rect map = view->panes.map;
+    for (int i = 1; vw_view_scene(view) && i < 8; i++) {
+        view->pointer =
+            (vw_point){map.x0 + vw_width(map) * i / 8, map.y0 + map.y1 * (i * 3 % 8) / 8};
+        vw_thing thing = vw_view_pick(view, view->pointer);
+        if (thing.kind != VW_NOTHING)
+            vw_describe(&arena, vw_view_scene(view), thing);
+        vw_view_follow(view, i % 2);
+    }
+    strcpy(view->typed, "a");
+    vw_view_search(view, 1);
+    uf_arena_free(&arena);
+}
+
+static void look(const char *path)
+{
+    vw_view view = {0};
+    uf_error error;
+    vw_view_resize(&view, (vw_point){1280, 800});
+    if (vw_view_open(&view, path, &error)) {
+        vw_view_check(&view, 100);
+        look_around(&view);
+        vw_view_flip(&view);
+        look_around(&view);
+        vw_view_show_step(&view, 0);
+    }
+    vw_view_close(&view);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -93,8 +127,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         copy(trace);
     uf_trace_close(trace);
     trace = uf_trace_open(path, UF_OPEN_QUICK, &error);
-    if (trace && copy(trace))
+    if (trace && copy(trace)) {
         judge(trace);
+        look(path);
+    }
     uf_trace_close(trace);
     return 0;
 }

@@ -302,7 +302,8 @@ static void the_catalog_has_the_last_usage_and_clean_names(void **state)
     uf_write_model(writer, &(uf_model){1, "caf\xe9.gguf", 1});
     for (uf_usage usage = UF_USAGE_COMPUTE; usage > UF_USAGE_ANY; usage--) {
         assert_ok(uf_writer_flush(writer, &error), &error);
-        uf_write_event(writer, &(uf_event){.kind = UF_EVENT_USAGE, .range = {1}, .usage = usage},
+        uf_write_event(writer,
+                       &(uf_event){.kind = UF_EVENT_USAGE, .range.buffer = 1, .usage = usage},
                        (uf_blob){0});
     }
     finish(writer);

@@ -108,11 +108,13 @@ static void events_are_checked(void **state)
         uf_event event;
         const char *words;
     } cases[] = {
-        {{.kind = UF_EVENT_FREE, .range = {2}}, "buffer 2, which is not declared"},
-        {{.kind = UF_EVENT_READ, .range = {1}, .other = {3}}, "buffer 3, which is not declared"},
+        {{.kind = UF_EVENT_FREE, .range.buffer = 2}, "buffer 2, which is not declared"},
+        {{.kind = UF_EVENT_READ, .range.buffer = 1, .other.buffer = 3},
+         "buffer 3, which is not declared"},
         {{.kind = UF_EVENT_WRITE}, "names no buffer"},
-        {{.kind = UF_EVENT_WRITE, .range = {1, UINT64_MAX}}, "limit on sizes"},
-        {{.kind = UF_EVENT_WRITE, .range = {1}, .data = {UF_BYTES_MODEL, .model = 4}}, "model 4"},
+        {{.kind = UF_EVENT_WRITE, .range = {1, UINT64_MAX, 0}}, "limit on sizes"},
+        {{.kind = UF_EVENT_WRITE, .range.buffer = 1, .data = {UF_BYTES_MODEL, .model = 4}},
+         "model 4"},
         {{.kind = UF_EVENT_WRITE, .range = {1, 0, 9}, .data = {UF_BYTES_STORED, .blob = {20, 8}}},
          "differ in size"},
         {{.kind = UF_EVENT_SYNC, .backend = 2}, "backend 2"},
