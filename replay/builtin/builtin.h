@@ -6,5 +6,8 @@
 
 // `engine` must come from uf_builtin_engine_open. Plans that it has cached stay as they are.
 uf_planner *uf_builtin_planner(uf_engine *engine);
+// Runs a script in place of the planner's own for the slice, and takes it over.
+bool uf_builtin_run_script(uf_engine *engine, const uf_slice *slice, uf_script *script,
+                           uf_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 #include "replay/builtin/builtin.h"
 
 #include "core/base/containers.h"
+#include "replay/builtin/announcer.h"
 #include "replay/builtin/variants.h"
 
 #include <inttypes.h>
@@ -25,6 +26,7 @@ typedef struct builtin {
     uf_report *report;
     bool timestamps;
     uf_planner planner;
+    uf_announcer *announcer;
     struct {
         plan_key key;
         prepared value;
@@ -84,6 +86,7 @@ static void close_engine(uf_engine *engine)
     empty_cache(b);
     discard(&b->transient);
     uf_gpu_close(b->planner.gpu);
+    uf_announcer_close(b->announcer);
     hmfree(b->planner.pipelines);
     arrfree(b->times);
     shfree(b->kernel_names);
@@ -91,26 +94,60 @@ static void close_engine(uf_engine *engine)
     free(b);
 }
 
-static bool alloc_buffer(uf_engine *engine, const uf_buffer *buffer, uf_error *error)
+static bool wait_for_device(uf_engine *engine, uf_error *error)
 {
-    // Scratch serves only the recorded commands.
-    return buffer->scratch ||
-           uf_gpu_alloc(self(engine)->planner.gpu, buffer->id, buffer->size, error);
+    if (!uf_gpu_wait(self(engine)->planner.gpu, error))
+        return false;
+    uf_announce_idle(self(engine)->announcer);
+    return true;
 }
 
 static void release_buffer(uf_engine *engine, uint32_t buffer)
 {
+    // A lost device shows again in the next call that can fail.
+    wait_for_device(engine, &(uf_error){0});
+    uf_announce_release(self(engine)->announcer, buffer);
     uf_gpu_release(self(engine)->planner.gpu, buffer);
+}
+
+static bool alloc_buffer(uf_engine *engine, const uf_buffer *buffer, uf_error *error)
+{
+    builtin *b = self(engine);
+    if (buffer->scratch) // which serves only the recorded commands
+        return true;
+    release_buffer(engine, buffer->id);
+    if (!uf_gpu_alloc(b->planner.gpu, buffer->id, buffer->size, error))
+        return false;
+    uf_announce_alloc(b->announcer, buffer, uf_gpu_buffer_handle(b->planner.gpu, buffer->id));
+    return true;
 }
 
 static bool write_bytes(uf_engine *engine, uf_range range, const void *bytes, uf_error *error)
 {
+    if (!wait_for_device(engine, error))
+        return false;
+    uf_announce_write(self(engine)->announcer, range, bytes);
     return uf_gpu_write(self(engine)->planner.gpu, range, bytes, error);
 }
 
 static bool read_bytes(uf_engine *engine, uf_range range, void *bytes, uf_error *error)
 {
-    return uf_gpu_read(self(engine)->planner.gpu, range, bytes, error);
+    if (!wait_for_device(engine, error))
+        return false;
+    uf_announce_read(self(engine)->announcer, range, bytes);
+    bool ok = uf_gpu_read(self(engine)->planner.gpu, range, bytes, error);
+    uf_announce_idle(self(engine)->announcer);
+    return ok;
+}
+
+static bool see_event(uf_engine *engine, const uf_step *step, const uf_event *event, void *bytes,
+                      bool *done, uf_error *error)
+{
+    (void)bytes;
+    (void)error;
+    uf_announce_event(self(engine)->announcer, step, event);
+    *done = false;
+    return true;
 }
 
 static bool supports(uf_engine *engine, const uf_slice *slice, uf_error *error)
@@ -118,18 +155,21 @@ static bool supports(uf_engine *engine, const uf_slice *slice, uf_error *error)
     return uf_planner_supports(&self(engine)->planner, slice, error);
 }
 
+static bool make_plan(builtin *b, prepared *work, uf_error *error)
+{
+    size_t count = arrlenu(work->script.commands);
+    if (count)
+        work->plan = uf_plan_prepare(b->planner.gpu, work->script.commands, count,
+                                     b->timestamps ? UF_CLOCK_EACH : UF_CLOCK_NONE, error);
+    return !count || work->plan;
+}
+
 static bool prepare(builtin *b, const uf_slice *slice, prepared *work, uf_error *error)
 {
-    bool ok = uf_planner_plan(&b->planner, slice, &work->script, error);
-    if (ok && work->script.commands) {
-        work->plan =
-            uf_plan_prepare(b->planner.gpu, work->script.commands, arrlenu(work->script.commands),
-                            b->timestamps ? UF_CLOCK_EACH : UF_CLOCK_NONE, error);
-        ok = work->plan != NULL;
-    }
-    if (!ok)
-        discard(work);
-    return ok;
+    if (uf_planner_plan(&b->planner, slice, &work->script, error) && make_plan(b, work, error))
+        return true;
+    discard(work);
+    return false;
 }
 
 static const prepared *plan_for(builtin *b, const uf_slice *slice, uf_error *error)
@@ -168,22 +208,33 @@ static bool collect_times(builtin *b, const prepared *work, uf_error *error)
     return ok;
 }
 
-static bool run_slice(uf_engine *engine, const uf_slice *slice, uf_error *error)
+static bool submit(builtin *b, const uf_slice *slice, const prepared *work, uf_error *error)
 {
-    builtin *b = self(engine);
-    const prepared *work = plan_for(b, slice, error);
-    if (!work || !work->plan)
-        return work != NULL;
     for (int i = 0; i < UF_FUSION_COUNT; i++) {
         b->counts.fired[i] += work->script.counts.fired[i];
         b->counts.blocked[i] += work->script.counts.blocked[i];
     }
-    return uf_plan_submit(work->plan, error) && (!b->timestamps || collect_times(b, work, error));
+    uf_announce_split(b->announcer, slice);
+    bool ok = !work->plan || (uf_plan_submit(work->plan, error) &&
+                              (!b->timestamps || collect_times(b, work, error)));
+    uf_announce_split_end(b->announcer, ok);
+    return ok;
 }
 
-static bool wait_for_device(uf_engine *engine, uf_error *error)
+static bool run_slice(uf_engine *engine, const uf_slice *slice, uf_error *error)
 {
-    return uf_gpu_wait(self(engine)->planner.gpu, error);
+    const prepared *work = plan_for(self(engine), slice, error);
+    return work && submit(self(engine), slice, work, error);
+}
+
+bool uf_builtin_run_script(uf_engine *engine, const uf_slice *slice, uf_script *script,
+                           uf_error *error)
+{
+    builtin *b = self(engine);
+    discard(&b->transient);
+    b->transient.script = *script;
+    *script = (uf_script){0};
+    return make_plan(b, &b->transient, error) && submit(b, slice, &b->transient, error);
 }
 
 static bool take_times(uf_engine *engine, uf_timing **times, uf_error *error)
@@ -204,6 +255,7 @@ static const uf_engine_calls calls = {
     .supports = supports,
     .run = run_slice,
     .wait = wait_for_device,
+    .event = see_event,
     .take_times = take_times,
 };
 
@@ -225,6 +277,7 @@ static bool open_device(builtin *b, const uf_engine_setup *setup, uf_error *erro
     if (~planner->device.subgroup_operations & SUBGROUP_OPERATIONS)
         return uf_fail(error, UF_CANNOT_RUN, "%s lacks subgroup arithmetic or shuffles",
                        b->base.device);
+    b->announcer = uf_announcer_open(b->base.device, planner->device.offset_alignment);
     return true;
 }
 
