@@ -1,0 +1,10 @@
+#ifndef UF_TEST_MEDIAN_H
+#define UF_TEST_MEDIAN_H
+
+#include <stddef.h>
+
+// Sorts the values, of which there must be at least one.
+double median(double *values, size_t count);
+void sort_values(double *values, size_t count);
+
+#endif
