@@ -3,8 +3,8 @@
 
 #include <stddef.h>
 
+void sort_values(double *values, size_t count);
 // Sorts the values, of which there must be at least one.
 double median(double *values, size_t count);
-void sort_values(double *values, size_t count);
 
 #endif

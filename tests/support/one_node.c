@@ -2,6 +2,7 @@
 
 #include "core/base/hash.h"
 #include "core/graph/values.h"
+#include "tests/support/median.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -92,12 +93,6 @@ uint8_t *test_node_run(test_node *test, uf_engine *engine, uf_error *error)
     return ok ? after : NULL;
 }
 
-static int ascending(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
 static double *output_values(test_node *test, const uint8_t *bytes)
 {
     const uf_tensor *node = test->graph.tensors;
@@ -106,7 +101,7 @@ static double *output_values(test_node *test, const uint8_t *bytes)
     for (uint64_t row = 0; row < uf_rows(node); row++) {
         uf_decode_row(node, bytes + node->offset, row, values + row * width);
         if (node->op == UF_OP_TOP_K) // which has no order
-            qsort(values + row * width, width, sizeof *values, ascending);
+            sort_values(values + row * width, width);
     }
     return values;
 }
