@@ -10,16 +10,13 @@ vec4 signed_bytes(uint word)
     return vec4(ivec4(uvec4(word) << uvec4(24, 16, 8, 0)) >> 24);
 }
 
-// Entry `i` of 16 signed bytes.
-float look_up(uvec4 table, uint i)
-{
-    uint word = i < 8 ? (i < 4 ? table.x : table.y) : (i < 12 ? table.z : table.w);
-    return float(bitfieldExtract(int(word), int(i % 4 * 8), 8));
-}
-
+// Four entries of a table of 16 signed bytes.
 vec4 look_up(uvec4 table, uvec4 i)
 {
-    return vec4(look_up(table, i.x), look_up(table, i.y), look_up(table, i.z), look_up(table, i.w));
+    bvec4 odd = notEqual(i & 4, uvec4(0));
+    uvec4 words = mix(mix(table.xxxx, table.yyyy, odd), mix(table.zzzz, table.wwww, odd),
+                      greaterThanEqual(i, uvec4(8)));
+    return vec4(ivec4(words << (24 - i % 4 * 8)) >> 24);
 }
 
 // -127 -104 -83 -65, -49 -35 -22 -10, 1 13 25 38, 53 69 89 113

@@ -18,8 +18,7 @@ RESULT(1, result)
 
 float input_value(uint j)
 {
-    uvec4 i = coordinates(thread_index() * result_block + j, p.a_ne);
-    return a_element(a_at(uvec4(0, i.yzw), p.a_nb), p.a_nb.x, i.x);
+    return a_load(a_at(coordinates(thread_index() * result_block + j, p.a_ne), p.a_nb));
 }
 
 #include "encode.glsl"
@@ -33,6 +32,9 @@ void main()
     if (a_type == result_type) {
         uint from = a_at(coordinates(thread_index(), p.a_ne / block), p.a_nb);
         MOVE(result, to, a, from)
+    } else if (a_block > 1) {
+        uvec4 i = coordinates(thread_index(), p.a_ne);
+        result_store(to, a_element(a_at(uvec4(0, i.yzw), p.a_nb), p.a_nb.x, i.x));
     } else {
         store_block(to);
     }

@@ -1,5 +1,8 @@
 // Reads a SOURCE of any type. Include it once per tensor, after blocks.glsl, with OWN(name) defined
 // as that tensor's prefix and the name, and OWN_SLOT as its binding.
+//
+// Drivers inline before they specialise, so each call of load4 or element adds to the time that a
+// pipeline takes to compile. Use plain4 and load where the type cannot be quantised.
 
 layout(binding = OWN_SLOT) readonly buffer OWN(x64) { uvec2 OWN(pairs)[]; };
 layout(binding = OWN_SLOT) readonly buffer OWN(x128) { uvec4 OWN(quads)[]; };
@@ -14,15 +17,11 @@ uint OWN(u8)(uint at)
     return (OWN(u16)(at) >> (at % 2 * 8)) & 0xff;
 }
 
-// A block is only as aligned as its size is.
+// At an even address. A block is only as aligned as its size is.
 uint OWN(u32)(uint at)
 {
-    if (OWN(size) % 4 == 0)
-        return OWN(words)[at / 4];
-    uint word = OWN(u16)(at) | OWN(u16)(at + 2) << 16;
-    if (OWN(size) % 2 == 1 && at % 2 == 1)
-        word = word >> 8 | OWN(u16)(at + 3) << 24;
-    return word;
+    return OWN(size) % 4 == 0 ? OWN(words)[at / 4]
+                              : uint(OWN(halves)[at / 2]) | uint(OWN(halves)[at / 2 + 1]) << 16;
 }
 
 float OWN(f16)(uint at)
@@ -48,6 +47,15 @@ uvec4 OWN(crumbs)(uint at, uint j)
     return OWN(fields)(at + j / 128 * 32 + j % 32, j / 32 % 4 * 2, 3);
 }
 
+// The one format whose blocks start at odd addresses too. Its scale is a power of two.
+vec4 OWN(mxfp4)(uint at, uint j)
+{
+    uint e = OWN(u8)(at), from = at + 1 + j % 16, word = OWN(u32)(from);
+    word = from % 2 == 0 ? word : word >> 8 | OWN(u16)(from + 3) << 24;
+    return uintBitsToFloat(e < 2 ? 0x200000u << e : (e - 1) << 23) *
+           look_up(FP4_LEVELS, (split_bytes(word) >> (j / 16 * 4)) & 15);
+}
+
 // Values j to j + 3 of a block of 32.
 vec4 OWN(small_block)(uint at, uint j)
 {
@@ -55,12 +63,10 @@ vec4 OWN(small_block)(uint at, uint j)
     const bool five_bits = OWN(type) == TYPE_Q5_0 || OWN(type) == TYPE_Q5_1;
     if (OWN(type) == TYPE_Q8_0)
         return OWN(f16)(at) * signed_bytes(OWN(u32)(at + 2 + j));
+    if (OWN(type) == TYPE_MXFP4)
+        return OWN(mxfp4)(at, j);
 
     uvec4 q = OWN(nibbles)(at + OWN(size) - 16, j);
-    if (OWN(type) == TYPE_MXFP4) {
-        uint e = OWN(u8)(at);
-        return uintBitsToFloat(e < 2 ? 0x200000u << e : (e - 1) << 23) * look_up(FP4_LEVELS, q);
-    }
     float scale = OWN(f16)(at);
     if (OWN(type) == TYPE_IQ4_NL)
         return scale * look_up(IQ4_LEVELS, q);
@@ -127,15 +133,11 @@ vec4 OWN(large_block)(uint at, uint j)
     return OWN(q45_k)(at, j);
 }
 
-// Elements k to k + 3 of a row of `width` elements, whose blocks lie `step` bytes apart. k is a
-// multiple of 4 and less than `width`; what lies past the end reads as 0.
-vec4 OWN(load4)(uint row, uint step, uint k, uint width)
+// Elements k to k + 3 of a row of `width` elements that lie `step` bytes apart. k is a multiple of 4
+// and less than `width`; what lies past the end reads as 0.
+vec4 OWN(plain4)(uint row, uint step, uint k, uint width)
 {
-    uint at = row + k / OWN(block) * step;
-    if (OWN(block) == 32)
-        return OWN(small_block)(at, k % 32);
-    if (OWN(block) == 256)
-        return OWN(large_block)(at, k % 256);
+    uint at = row + k * step;
     if (OWN(wide) && OWN(type) == TYPE_F32)
         return uintBitsToFloat(OWN(quads)[at / 16]);
     if (OWN(wide)) {
@@ -150,12 +152,19 @@ vec4 OWN(load4)(uint row, uint step, uint k, uint width)
     return mix(vec4(0), values, lessThan(k + uvec4(0, 1, 2, 3), uvec4(width)));
 }
 
+// The same for any type; `step` is from block to block.
+vec4 OWN(load4)(uint row, uint step, uint k, uint width)
+{
+    uint at = row + k / OWN(block) * step;
+    return OWN(block) == 32    ? OWN(small_block)(at, k % 32)
+           : OWN(block) == 256 ? OWN(large_block)(at, k % 256)
+                               : OWN(plain4)(row, step, k, width);
+}
+
 // Element k of a row.
 float OWN(element)(uint row, uint step, uint k)
 {
-    if (OWN(block) == 1)
-        return OWN(load)(row + k * step);
-    return OWN(load4)(row, step, k & ~3u, ~0u)[k % 4];
+    return OWN(block) == 1 ? OWN(load)(row + k * step) : OWN(load4)(row, step, k & ~3u, ~0u)[k % 4];
 }
 
 #undef OWN

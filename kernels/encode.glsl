@@ -14,8 +14,10 @@ float inverse_or_zero(float x)
 uint nearest_iq4_level(float x)
 {
     uint level = 0;
-    [[unroll]] for (uint i = 1; i < 16; i++)
-        level += uint(2 * x >= look_up(IQ4_LEVELS, i - 1) + look_up(IQ4_LEVELS, i));
+    [[unroll]] for (uint step = 8; step > 0; step /= 2) {
+        vec2 around = look_up(IQ4_LEVELS, level + step - uvec4(1, 0, 0, 0)).xy;
+        level += 2 * x >= around.x + around.y ? step : 0;
+    }
     return level;
 }
 
@@ -24,7 +26,8 @@ float fit_iq4_scale(float inverse)
 {
     float across = 0, along = 0;
     [[dont_unroll]] for (uint j = 0; j < 32; j++) {
-        float x = input_value(j), level = look_up(IQ4_LEVELS, nearest_iq4_level(x * inverse));
+        float x = input_value(j);
+        float level = look_up(IQ4_LEVELS, uvec4(nearest_iq4_level(x * inverse))).x;
         across += x * x * level * x;
         along += x * x * level * level;
     }

@@ -9,7 +9,7 @@
 #include "maths.glsl"
 
 // Each choice that might be faster or slower on some device is one bit, so that it can be checked
-// and timed by itself.
+// and timed by itself. Quantised keys and values are always decoded four at a time.
 layout(constant_id = ID_VARIANT) const uint VARIANT = 7;
 layout(constant_id = ID_VARIANT_BIT + 0) const uint VECTOR_MULTIPLY = 1;
 layout(constant_id = ID_VARIANT_BIT + 1) const uint VECTOR_MULTIPLY_ADD = 2;
@@ -52,12 +52,12 @@ float query_times(uint key)
 {
     uint width = two(p.widths).x;
     float sum = 0;
-    if ((VARIANT & VECTOR_MULTIPLY) != 0) {
+    if ((VARIANT & VECTOR_MULTIPLY) != 0 || k_block > 1) {
         for (uint d = 0; d < width; d += 4)
             sum += dot(query[d / 4], k_load4(key, p.k_nb.x, d, width));
     } else {
         for (uint d = 0; d < width; d++)
-            sum += query[d / 4][d % 4] * k_element(key, p.k_nb.x, d);
+            sum += query[d / 4][d % 4] * k_load(key + d * p.k_nb.x);
     }
     sum *= p.scale;
     return p.softcap != 0 ? p.softcap * precise_tanh(sum / p.softcap) : sum;
@@ -68,11 +68,11 @@ vec4 add_value(vec4 sum, float weight, uint value, uint d)
 {
     uint width = two(p.widths).y;
     vec4 more = sum;
-    if ((VARIANT & VECTOR_MULTIPLY_ADD) != 0) {
+    if ((VARIANT & VECTOR_MULTIPLY_ADD) != 0 || v_block > 1) {
         more += weight * v_load4(value, p.v_nb.x, d, width);
     } else {
         [[unroll]] for (uint e = 0; e < 4; e++)
-            more[e] += weight * v_element(value, p.v_nb.x, min(d + e, width - 1));
+            more[e] += weight * v_load(value + min(d + e, width - 1) * p.v_nb.x);
     }
     return weight != 0 ? more : sum;
 }

@@ -69,9 +69,9 @@ void column_product()
     const uint step = a_type == TYPE_Q8_0 ? 8 : 4;
     vec4 sums = vec4(0);
     for (uint k = THREAD * step; k < p.depth; k += THREADS * step) {
-        vec4 x = b_load4(column, p.b_nb.x, k, p.depth);
+        vec4 x = b_plain4(column, p.b_nb.x, k, p.depth);
         if (a_type == TYPE_Q8_0) {
-            vec4 next = b_load4(column, p.b_nb.x, k + 4, p.depth);
+            vec4 next = b_plain4(column, p.b_nb.x, k + 4, p.depth);
             [[unroll]] for (uint r = 0; r < PRODUCT_ROWS; r++)
                 sums[r] += q8_dot(rows[r], k, x, next);
         } else {
@@ -105,7 +105,8 @@ void load_tiles(uvec4 corner, uint first)
         a_tile[quad * TILE_ROWS + m] = k < p.depth ? a_load4(row, p.a_nb.x, k, p.depth) : vec4(0);
     }
     uint row = b_at(uvec4(0, min(corner.y + line, p.ne.y - 1), corner.zw), p.b_nb);
-    b_tile[quad * TILE_COLUMNS + line] = k < p.depth ? b_load4(row, p.b_nb.x, k, p.depth) : vec4(0);
+    b_tile[quad * TILE_COLUMNS + line] =
+        k < p.depth ? b_plain4(row, p.b_nb.x, k, p.depth) : vec4(0);
 }
 
 // A thread has four by four elements, spread evenly over the tile.

@@ -58,8 +58,9 @@ void uf_announce_alloc(uf_announcer *announcer, const uf_buffer *buffer, uint64_
                                           [UF_USAGE_COMPUTE] = UNFUSE_COMPUTE};
     if (!announcer)
         return;
-    uint32_t id = announcer->buffer_new(&(unfuse_buffer){
-        buffer->size, announcer->alignment, "Vulkan0", "Vulkan0", usages[buffer->usage], vulkan, 0});
+    uint32_t id =
+        announcer->buffer_new(&(unfuse_buffer){buffer->size, announcer->alignment, "Vulkan0",
+                                               "Vulkan0", usages[buffer->usage], vulkan, 0});
     hmput(announcer->buffers, buffer->id, id);
 }
 

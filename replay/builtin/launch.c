@@ -41,6 +41,11 @@ void uf_launch_require(uf_launch *launch, bool condition, const char *refusal)
         launch->refusal = refusal;
 }
 
+void uf_launch_require_types(uf_launch *launch, bool condition)
+{
+    uf_launch_require(launch, condition, "no kernel takes these types");
+}
+
 void uf_launch_require_contiguous(uf_launch *launch, const uf_tensor *tensor)
 {
     uf_launch_require(launch, !tensor || uf_is_contiguous(tensor), "a tensor is not contiguous");
@@ -72,8 +77,7 @@ void uf_launch_bind(uf_launch *launch, const uf_tensor *tensor, uf_access access
         return;
     }
     uint32_t size = tensor->type.size, unit = size % 4 == 0 ? 4 : size % 2 == 0 ? 2 : 1;
-    uf_launch_require(launch, types_for[access] >> tensor->type.id & 1,
-                      "no kernel takes these types");
+    uf_launch_require_types(launch, types_for[access] >> tensor->type.id & 1);
     uf_launch_require(launch, is_aligned(tensor, 0, unit), "a tensor is not aligned for its type");
     uf_launch_require(launch, uf_elements(tensor) <= INT32_MAX || tensor->type.block > 1,
                       "a tensor has more than 2^31 elements");

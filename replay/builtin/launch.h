@@ -49,6 +49,7 @@ uf_range uf_binding_of(const uf_gpu_info *device, const uf_tensor *tensor);
 // first problem is kept in `refusal`.
 
 void uf_launch_require(uf_launch *launch, bool condition, const char *refusal);
+void uf_launch_require_types(uf_launch *launch, bool condition);
 // Accepts NULL.
 void uf_launch_require_contiguous(uf_launch *launch, const uf_tensor *tensor);
 

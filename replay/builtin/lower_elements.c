@@ -84,6 +84,7 @@ void uf_lower_copy(const uf_work *work, uf_launch *launch)
     bool same = a->type.id == out->type.id;
     uf_launch_threads(launch, UF_COMP_COPY, uf_elements(out) / out->type.block);
     uf_launch_require(launch, uf_elements(out) <= INT32_MAX, "it has more than 2^31 elements");
+    uf_launch_require_types(launch, same || a->type.block == 1 || out->type.block == 1);
     uf_launch_bind(launch, a, same ? UF_READ_BITS : UF_READ_BLOCKS);
     uf_launch_bind(launch, out, same ? UF_WRITE_BITS : UF_WRITE_BLOCKS);
     uf_launch_shape(launch, out);

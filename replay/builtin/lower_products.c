@@ -36,6 +36,7 @@ void uf_lower_mul_mat(const uf_work *work, uf_launch *launch)
     product_grid(work, launch, by_id);
     uf_launch_bind(launch, a, UF_READ_WIDE);
     uf_launch_bind(launch, b, UF_READ_WIDE);
+    uf_launch_require_types(launch, b->type.block == 1);
     uf_launch_bind(launch, c, by_id ? UF_READ_INDEX : UF_READ_PLAIN);
     uf_launch_bind(launch, out, UF_WRITE_PLAIN);
     uf_launch_shape(launch, out);
@@ -62,8 +63,7 @@ static uf_tensor transposed(const uf_tensor *tensor)
 void uf_lower_out_prod(const uf_work *work, uf_launch *launch)
 {
     uf_tensor a = transposed(work->in[0]), b = transposed(work->in[1]);
-    uf_launch_require(launch, a.type.block == 1 && b.type.block == 1,
-                      "no kernel takes these types");
+    uf_launch_require_types(launch, a.type.block == 1 && b.type.block == 1);
     if (!launch->refusal)
         uf_lower_mul_mat(&(uf_work){.node = work->node, .in = {&a, &b}, .out = work->out}, launch);
 }
@@ -136,7 +136,7 @@ void uf_lower_solve_tri(const uf_work *work, uf_launch *launch)
     uf_launch_bind(launch, work->in[0], UF_READ_PLAIN);
     uf_launch_bind(launch, work->in[1], UF_READ_PLAIN);
     uf_launch_bind(launch, out, UF_WRITE_PLAIN);
-    uf_launch_require(launch, out->type.id == UF_TYPE_F32, "no kernel takes these types");
+    uf_launch_require_types(launch, out->type.id == UF_TYPE_F32);
     uf_launch_shape(launch, out);
     uf_launch_strides(launch, out);
     uf_launch_strides(launch, work->in[0]);

@@ -150,7 +150,7 @@ void uf_lower_rope(const uf_work *work, uf_launch *launch)
     uf_launch_bind_optional(launch, work->in[2], WITH_FACTOR);
     uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
     uf_launch_require(launch, a->ne[0] % 2 == 0, "its rows have an odd length");
-    uf_launch_require(launch, work->in[1]->type.size == 4, "no kernel takes these types");
+    uf_launch_require_types(launch, work->in[1]->type.size == 4);
     uf_launch_require_contiguous(launch, work->in[1]);
     uf_launch_require_contiguous(launch, work->in[2]);
     uf_launch_shape(launch, a);
@@ -174,7 +174,7 @@ void uf_lower_sort(const uf_work *work, uf_launch *launch)
     uf_launch_threads(launch, UF_COMP_SORT, uf_elements(a));
     uf_launch_bind(launch, a, UF_READ_PLAIN);
     uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
-    uf_launch_require(launch, work->out->type.id == UF_TYPE_I32, "no kernel takes these types");
+    uf_launch_require_types(launch, work->out->type.id == UF_TYPE_I32);
     uf_launch_shape(launch, a);
     uf_launch_strides(launch, a);
     uf_launch_strides(launch, work->out);

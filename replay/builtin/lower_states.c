@@ -30,12 +30,11 @@ static void lanes_per_row(const uf_work *work, uf_launch *launch, uf_comp comp,
     uf_launch_threads(launch, comp, rows * launch->recipe.lanes);
     uf_launch_require(launch, size > 0 && size <= LONGEST, "its state is too wide");
     uf_launch_require(launch, values->ne[2] > 0, "it has no tokens");
-    uf_launch_require(launch, work->out->type.id == UF_TYPE_F32, "no kernel takes these types");
+    uf_launch_require_types(launch, work->out->type.id == UF_TYPE_F32);
     uf_launch_require_contiguous(launch, work->out);
     uf_launch_shape(launch, values);
     for (int slot = 0; slot < FLOAT_SOURCES; slot++) {
-        uf_launch_require(launch, work->in[slot]->type.id == UF_TYPE_F32,
-                          "no kernel takes these types");
+        uf_launch_require_types(launch, work->in[slot]->type.id == UF_TYPE_F32);
         uf_launch_bind(launch, work->in[slot], UF_READ_PLAIN);
     }
 }
@@ -53,7 +52,7 @@ void uf_lower_ssm_scan(const uf_work *work, uf_launch *launch)
     launch->recipe.flags |= decay->ne[0] > 1 ? PER_CHANNEL : 0;
     uf_launch_bind(launch, work->in[6], UF_READ_INDEX);
     uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
-    uf_launch_require(launch, work->in[6]->type.id == UF_TYPE_I32, "no kernel takes these types");
+    uf_launch_require_types(launch, work->in[6]->type.id == UF_TYPE_I32);
     uf_launch_require_contiguous(launch, work->in[6]);
     require_contiguous_rows(launch, decay);
     for (int slot = 0; slot < 6; slot++)

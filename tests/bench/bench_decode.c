@@ -37,7 +37,8 @@ static bool time_split(void *context, const uf_slice *slice, uf_error *error)
 
 static bool open_side(side *s, const char *trace, const uf_replay_options *options, uf_error *error)
 {
-    s->task = (uf_task){.job.options = options, .trace = uf_trace_open(trace, UF_OPEN_QUICK, error)};
+    s->task =
+        (uf_task){.job.options = options, .trace = uf_trace_open(trace, UF_OPEN_QUICK, error)};
     s->engine =
         s->task.trace ? uf_task_engine(&s->task, s->engine_name, s->unfused, false, error) : NULL;
     if (s->engine)
@@ -84,7 +85,8 @@ int main(int argc, char **argv)
     printf("%s, median of %zu graphs\n", sides[1].engine->device, arrlenu(sides->seconds));
     for (size_t i = 0; i < UF_COUNT(sides); i++) {
         medians[i] = median(sides[i].seconds, arrlenu(sides[i].seconds));
-        printf("%-22s %8.3f ms %6.2fx\n", sides[i].label, medians[i] * 1e3, medians[i] / medians[0]);
+        printf("%-22s %8.3f ms %6.2fx\n", sides[i].label, medians[i] * 1e3,
+               medians[i] / medians[0]);
         uf_player_close(sides[i].player);
         sides[i].engine->calls->close(sides[i].engine);
     }

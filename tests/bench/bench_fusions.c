@@ -35,8 +35,8 @@ static uf_slice build(small_graph *g, uf_fusion fusion, int64_t tokens)
         case_norm(g, DIMS(CHANNELS, tokens), 1e-6F, fusion == UF_FUSE_RMS_NORM_MUL_ADD);
     uf_slice slice = small_finish(g);
     slice.first = fusion == UF_FUSE_SIGNED_HADAMARD;
-    slice.count = fusion == UF_FUSE_GDN_STATE_COPY ? small_find(g, "saved") + 1
-                                                   : slice.count - slice.first;
+    slice.count =
+        fusion == UF_FUSE_GDN_STATE_COPY ? small_find(g, "saved") + 1 : slice.count - slice.first;
     return slice;
 }
 

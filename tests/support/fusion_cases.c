@@ -7,7 +7,8 @@
 
 #include <math.h>
 
-static uf_tensor *input(small_graph *g, const char *name, small_shape shape, double low, double high)
+static uf_tensor *input(small_graph *g, const char *name, small_shape shape, double low,
+                        double high)
 {
     return small_leaf(g, name, SMALL_COMPUTE, UF_TYPE_F32, shape, low, high);
 }
@@ -32,7 +33,8 @@ void case_hadamard(small_graph *g, int64_t width, int64_t channels, int64_t toke
     small_set(g, matrix, entries);
     small_set(g, signs, flips);
 
-    uf_tensor *x = small_map(g, "x", UF_OP_NEG, input(g, "in", DIMS(channels, tokens), -1, 1), NULL);
+    uf_tensor *x =
+        small_map(g, "x", UF_OP_NEG, input(g, "in", DIMS(channels, tokens), -1, 1), NULL);
     g->sizes[SMALL_COMPUTE] += overlap ? uf_span(x) : 0; // room for the rest of y
     uint64_t middle = x->offset + uf_span(x) / 2 / SMALL_ALIGNMENT * SMALL_ALIGNMENT;
     uf_tensor *flipped = small_map(g, "flipped", UF_OP_MUL, x, signs);
@@ -75,7 +77,8 @@ static void plan_rightly(mishap *m, int32_t first, int32_t end)
     m->ok = m->ok && uf_planner_plan(m->planner, &part, &m->script, m->error);
 }
 
-static void force(mishap *m, const uf_work *work, uf_lowering *lower, const char *name, int32_t node)
+static void force(mishap *m, const uf_work *work, uf_lowering *lower, const char *name,
+                  int32_t node)
 {
     uf_launch launch = uf_lower_whole(&m->planner->device, work, lower, name);
     m->ok = m->ok && uf_script_add(m->planner, &m->script, &launch, node, node, m->error);
@@ -117,13 +120,15 @@ bool stray_transform_to_mul(uf_engine *engine, const uf_slice *slice, uf_error *
     return stray_transform(start(engine, slice, error), UF_OP_MUL);
 }
 
-static uf_tensor *heads_of(small_graph *g, const char *name, net_shape s, int64_t heads, double size)
+static uf_tensor *heads_of(small_graph *g, const char *name, net_shape s, int64_t heads,
+                           double size)
 {
     if (!s.permuted)
         return input(g, name, DIMS(s.size, heads, s.tokens, s.sequences), -size, size);
     uf_tensor *by_head = input(g, name, DIMS(s.size, s.tokens, heads, s.sequences), -size, size);
-    uf_tensor *view = small_view(g, uf_arena_printf(&g->arena, "%s (permuted)", name),
-                                 UF_OP_PERMUTE, by_head, DIMS(s.size, heads, s.tokens, s.sequences), 0);
+    uf_tensor *view =
+        small_view(g, uf_arena_printf(&g->arena, "%s (permuted)", name), UF_OP_PERMUTE, by_head,
+                   DIMS(s.size, heads, s.tokens, s.sequences), 0);
     view->nb[1] = by_head->nb[2];
     view->nb[2] = by_head->nb[1];
     view->params[1] = 2;
@@ -147,10 +152,11 @@ static uf_tensor *delta_net(small_graph *g, net_shape s, bool sigmoid)
     uf_tensor *k = heads_of(g, "k", s, s.key_heads, unit), *v = heads_of(g, "v", s, heads, 1);
     uf_tensor *gate =
         input(g, "gate", DIMS(s.per_channel ? s.size : 1, heads, s.tokens, s.sequences), -1, 0);
-    uf_tensor *state = input(g, "state",
-                             s.newest_first ? DIMS(s.size, s.size, heads, s.sequences)
-                                            : DIMS(s.size * s.size * heads, s.snapshots, s.sequences),
-                             -1, 1);
+    uf_tensor *state =
+        input(g, "state",
+              s.newest_first ? DIMS(s.size, s.size, heads, s.sequences)
+                             : DIMS(s.size * s.size * heads, s.snapshots, s.sequences),
+              -1, 1);
     uf_tensor *beta = input(g, sigmoid ? "raw_beta" : "beta", DIMS(1, heads, s.tokens, s.sequences),
                             sigmoid ? -3 : 0, sigmoid ? 3 : 1);
     if (sigmoid)
@@ -261,7 +267,8 @@ void case_residual(small_graph *g, uf_type_id type, int64_t width, int64_t token
 {
     uf_tensor *w = small_leaf(g, "w", SMALL_WEIGHTS, type, DIMS(width, width), -0.1, 0.1);
     uf_tensor *x = input(g, "x", DIMS(width, tokens), -1, 1);
-    uf_tensor *product = small_node(g, "product", UF_OP_MUL_MAT, DIMS(width, tokens), SOURCES(w, x));
+    uf_tensor *product =
+        small_node(g, "product", UF_OP_MUL_MAT, DIMS(width, tokens), SOURCES(w, x));
     small_result(g, small_map(g, "sum", UF_OP_ADD, x, product), true);
 }
 

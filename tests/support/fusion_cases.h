@@ -4,8 +4,8 @@
 
 #include "tests/support/small_graph.h"
 
-// y = H (signs * x), for each block of `width` in rows of `channels`. With `overlap`, y starts in the
-// middle of x, which the allocator may do since x is dead after the MUL.
+// y = H (signs * x), for each block of `width` in rows of `channels`. With `overlap`, y starts in
+// the middle of x, which the allocator may do since x is dead after the MUL.
 void case_hadamard(small_graph *g, int64_t width, int64_t channels, int64_t tokens, bool overlap);
 
 // Planners with one bug: on an overlap they no longer skip the MUL_MAT, but the MUL's dispatch is

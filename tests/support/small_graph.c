@@ -144,8 +144,8 @@ static void tell(small_graph *g, uf_engine *engine, uf_event_kind kind, const uf
 {
     uf_event event = {.kind = kind, .name = ""};
     if (tensor)
-        event = (uf_event){
-            kind, .range = uf_tensor_range(tensor), .name = tensor->name, .type = tensor->type};
+        event = (uf_event){kind, .range = uf_tensor_range(tensor), .name = tensor->name,
+                           .type = tensor->type};
     if (engine->calls->event)
         engine->calls->event(engine, &(uf_step){.graph = &g->graph}, &event, NULL, &(bool){0},
                              &(uf_error){0});
@@ -166,8 +166,8 @@ static bool write_leaf(small_graph *g, int32_t i, uf_engine *engine, uf_error *e
 
 bool small_load(small_graph *g, uf_engine *engine, uf_error *error)
 {
-    static const uf_usage usages[] = {[SMALL_WEIGHTS] = UF_USAGE_WEIGHTS,
-                                      [SMALL_COMPUTE] = UF_USAGE_COMPUTE};
+    static const uf_usage usages[] = {
+        [SMALL_WEIGHTS] = UF_USAGE_WEIGHTS, [SMALL_COMPUTE] = UF_USAGE_COMPUTE};
     for (uint32_t id = 1; id < SMALL_BUFFERS; id++) {
         uf_buffer buffer = {id,         g->sizes[id],      SMALL_ALIGNMENT,
                             .type = "", .device_name = "", .usage = usages[id]};

@@ -156,7 +156,8 @@ static void the_state_copy_is_elided(void **state)
     assert_runs_as("gated_delta_net+cpy | sqr silu");
     for (int distance = 8; distance <= 9; distance++) {
         case_state_copy(G, small_net, COPY_PLAIN, distance);
-        assert_int_equal(small_find((small_finish(G), G), "saved") - small_find(G, "net"), distance);
+        assert_int_equal(small_find((small_finish(G), G), "saved") - small_find(G, "net"),
+                         distance);
         assert_elides(distance == 8);
     }
 }
@@ -286,8 +287,9 @@ static void an_engine_reports_counts_and_times(void **state)
     assert_true(times[8].first == 4 && times[8].count == 2 && times[8].seconds > 0);
     arrfree(times);
     engine->calls->close(engine);
-    assert_string_equal(report.notes[0],
-                        "fusions of the builtin engine: SIGNED_HADAMARD 0 (2 blocked), RMS_NORM_MUL 2");
+    assert_string_equal(
+        report.notes[0],
+        "fusions of the builtin engine: SIGNED_HADAMARD 0 (2 blocked), RMS_NORM_MUL 2");
     uf_report_free(&report);
     small_free(G);
 }
@@ -309,8 +311,8 @@ static void variant_bits_are_read_from_the_shader(void **state)
     for (size_t i = 0; i < UF_COUNT(wrong); i++)
         assert_false(uf_variant_parse(arena, &(uf_replay_options){.variant = wrong[i]}, &kernel,
                                       &mask, &test.error));
-    OK(uf_variant_parse(arena, &(uf_replay_options){.variant = "FLASH_ATTN_EXT=0x5"}, &kernel, &mask,
-                        &test.error));
+    OK(uf_variant_parse(arena, &(uf_replay_options){.variant = "FLASH_ATTN_EXT=0x5"}, &kernel,
+                        &mask, &test.error));
     assert_int_equal(mask, 5);
     small_free(G);
 }
