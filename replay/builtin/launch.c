@@ -30,7 +30,8 @@ static const uint32_t type_codes[UF_TYPE_UNKNOWN + 1] = {
 
 uf_range uf_binding_of(const uf_gpu_info *device, const uf_tensor *tensor)
 {
-    uint64_t span = uf_span(tensor), start = tensor->offset % device->offset_alignment;
+    // Kernels load aligned words, so a binding starts at one on any device.
+    uint64_t span = uf_span(tensor), start = tensor->offset % UF_MAX(device->offset_alignment, 4);
     uint64_t size = span ? start + span : 0;
     return (uf_range){tensor->buffer, tensor->offset - start, size + size % 2};
 }

@@ -171,6 +171,11 @@ void uf_lower_sort(const uf_work *work, uf_launch *launch)
     const uf_tensor *a = work->in[0];
     launch->recipe.flags |= work->node->op == UF_OP_TOP_K || work->node->params[0] ? DESCENDING : 0;
     launch->loops = (uint64_t)a->ne[0] / 8 + 1;
+    // That would take so long as to look like a hang. TOP_K stops counting early.
+    uf_launch_require(launch,
+                      !launch->device->software || work->node->op == UF_OP_TOP_K ||
+                          (double)uf_elements(a) * (double)a->ne[0] < 2e9,
+                      "its rows are too long to sort on a software device");
     uf_launch_threads(launch, UF_COMP_SORT, uf_elements(a));
     uf_launch_bind(launch, a, UF_READ_PLAIN);
     uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);

@@ -3,6 +3,7 @@
 #include "core/graph/values.h"
 #include "replay/builtin/builtin.h"
 #include "tests/support/one_node.h"
+#include "tests/support/small_graph.h"
 #include "tests/support/testing.h"
 
 #include <math.h>
@@ -262,6 +263,25 @@ static void assert_refused(test_node *node, const char *words)
     test_node_free(node);
 }
 
+// Mesa's software device cuts long loops short, which would pass for a fault in the trace.
+static void the_longest_loops_that_are_accepted_run_to_their_end(void **state)
+{
+    (void)state;
+    for (int64_t size = 360; size <= 362; size += 2) {
+        static small_graph g;
+        uf_tensor *a = small_leaf(&g, "a", SMALL_WEIGHTS, UF_TYPE_F32, DIMS(size, size), 0.99, 1);
+        uf_tensor *b = small_leaf(&g, "b", SMALL_COMPUTE, UF_TYPE_F32, DIMS(1, size), -1, 1);
+        small_result(&g, small_node(&g, "x", UF_OP_SOLVE_TRI, DIMS(1, size), SOURCES(a, b)), true);
+        double *expected = small_run(&g, test.reference, NULL, &test.error);
+        double *got = small_run(&g, test.builtin, NULL, &test.error);
+        assert_int_equal(!got, size > 360 && uf_builtin_planner(test.builtin)->device.software);
+        assert_true(!got || (expected && fabs(got[size - 1] - expected[size - 1]) < 1e-3));
+        arrfree(expected);
+        arrfree(got);
+        small_free(&g);
+    }
+}
+
 static void what_cannot_run_is_named(void **state)
 {
     (void)state;
@@ -286,6 +306,7 @@ int main(void)
         cmocka_unit_test(tensors_larger_than_a_binding_or_grid_are_cut),
         cmocka_unit_test(every_variant_of_attention_agrees),
         cmocka_unit_test(halves_are_rounded_to_the_nearest_even),
+        cmocka_unit_test(the_longest_loops_that_are_accepted_run_to_their_end),
         cmocka_unit_test(what_cannot_run_is_named),
     };
     return cmocka_run_group_tests(tests, set_up, tear_down);
