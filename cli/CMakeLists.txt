@@ -1,5 +1,6 @@
 unfuse_sources(sources *.c)
 add_executable(unfuse ${sources})
 target_link_libraries(unfuse PRIVATE uf_replay)
+add_dependencies(unfuse unfuse_capture)
 set_target_properties(unfuse PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 install(TARGETS unfuse DESTINATION bin)

@@ -2,7 +2,7 @@
 unfuse_sources(sources *.c */*.c)
 list(FILTER sources EXCLUDE REGEX "/worker/main\\.c$")
 add_library(uf_replay STATIC ${sources})
-target_link_libraries(uf_replay PUBLIC uf_core uf_kernels)
+target_link_libraries(uf_replay PUBLIC uf_core uf_kernels uf_launch)
 
 add_executable(unfuse-worker worker/main.c)
 target_link_libraries(unfuse-worker PRIVATE uf_replay)

@@ -1,6 +1,7 @@
 #include "core/os/process.h"
 
 #include "core/base/containers.h"
+#include "core/os/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,7 +64,11 @@ bool uf_run(const uf_command_line *command, uf_ending *ending, uf_error *error)
 {
     // `failure` closes on exec; before that it carries the reason why exec did not happen.
     int channel[2] = {-1, -1}, failure[2] = {-1, -1}, reason = 0, status = 0;
+    if (command->stands_in)
+        uf_relay_prepare();
     pid_t child = pipe2(channel, O_CLOEXEC) || pipe2(failure, O_CLOEXEC) ? -1 : fork();
+    if (child <= 0 && command->stands_in)
+        uf_relay_cancel();
     if (child == 0) {
         become(command, channel[1]);
         reason = errno;
@@ -78,6 +83,8 @@ bool uf_run(const uf_command_line *command, uf_ending *ending, uf_error *error)
         ending->timed_out = started && command->on_line && !relay_lines(command, channel[0]);
         if (ending->timed_out)
             kill(child, SIGKILL);
+        if (command->stands_in)
+            uf_relay_until_end(child);
         TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
         ending->code = WIFEXITED(status) ? WEXITSTATUS(status) : 0;
         ending->signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;

@@ -17,6 +17,7 @@ typedef struct uf_command_line {
     void (*on_line)(void *context, const char *line);
     void *context;
     double patience; // seconds without a line after which it is killed; 0 for no limit
+    bool stands_in;  // signals to us are meant for it; not together with `on_line`
 } uf_command_line;
 
 typedef struct uf_ending {

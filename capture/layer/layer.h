@@ -1,0 +1,101 @@
+// The Vulkan layer. It passes every call on unchanged, and tells the recorder what is submitted.
+// Maps are guarded by REC_LOCKED.
+#ifndef UF_CAPTURE_LAYER_H
+#define UF_CAPTURE_LAYER_H
+
+#include "capture/recorder/recorder.h"
+
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+// The device functions that we intercept. One that began as an extension is also found under its
+// name with KHR.
+// clang-format off
+#define LAYER_FUNCTIONS(X) \
+    X(DestroyDevice) X(SetDebugUtilsObjectNameEXT) \
+    X(CreateBuffer) X(DestroyBuffer) X(CreateShaderModule) X(DestroyShaderModule) \
+    X(CreateComputePipelines) X(DestroyPipeline) \
+    X(AllocateDescriptorSets) X(FreeDescriptorSets) X(ResetDescriptorPool) \
+    X(DestroyDescriptorPool) X(UpdateDescriptorSets) \
+    X(AllocateCommandBuffers) X(FreeCommandBuffers) X(DestroyCommandPool) X(BeginCommandBuffer) \
+    X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushDescriptorSetKHR) X(CmdPushConstants) \
+    X(CmdDispatch) X(CmdDispatchIndirect) X(CmdDispatchBase) X(CmdExecuteCommands) \
+    X(CmdCopyBuffer) X(CmdCopyBuffer2) X(CmdFillBuffer) X(CmdUpdateBuffer) \
+    X(CmdPipelineBarrier) X(CmdPipelineBarrier2) X(CmdWaitEvents) X(CmdWaitEvents2) \
+    X(QueueSubmit) X(QueueSubmit2) X(QueueWaitIdle) X(DeviceWaitIdle) \
+    X(WaitForFences) X(GetFenceStatus) X(ResetFences) X(DestroyFence) \
+    X(WaitSemaphores) X(GetSemaphoreCounterValue) X(DestroySemaphore)
+// clang-format on
+
+// Gives the hook of each function its exact type.
+#define X(name) extern __typeof__(*(PFN_vk##name)0) layer_##name;
+LAYER_FUNCTIONS(X)
+#undef X
+
+typedef struct layer_buffer {
+    VkBuffer key;
+    uint32_t id;
+    uint64_t size;
+} layer_buffer;
+
+typedef struct layer_pipeline {
+    VkPipeline key;
+    uint32_t id, declared; // a bit per binding
+} layer_pipeline;
+
+typedef struct layer_bindings {
+    uf_range ranges[UF_MAX_BINDINGS];
+    uint32_t fresh; // the bindings of the latest round of updates
+    bool used;      // by a dispatch, so the next update starts a round
+    VkDescriptorPool pool;
+} layer_bindings;
+
+typedef struct layer_commands layer_commands;
+
+typedef struct layer_device {
+    PFN_vkGetDeviceProcAddr GetDeviceProcAddr;
+#define X(name) PFN_vk##name name;
+    LAYER_FUNCTIONS(X)
+#undef X
+    uint32_t id;
+    layer_buffer *buffers;
+    layer_pipeline *pipelines;
+    struct {
+        VkShaderModule key;
+        void *code;
+        size_t size;
+    } * modules;
+    struct {
+        VkDescriptorSet key;
+        layer_bindings *value;
+    } * sets;
+    struct {
+        VkCommandBuffer key;
+        layer_commands *value;
+    } * command_buffers;
+    struct layer_queue *queues;
+    struct layer_fence *fences;
+    struct layer_semaphore *semaphores;
+} layer_device;
+
+// The device of a VkDevice, VkQueue or VkCommandBuffer. Needs no lock.
+layer_device *layer_device_of(const void *handle);
+// The recorder's id for a VkBuffer of any device, or 0.
+uint32_t layer_buffer_id(uint64_t handle);
+// The first structure of a type in a pNext chain, or NULL.
+const void *layer_find_in_chain(const void *chain, VkStructureType type);
+
+// Resolves VK_WHOLE_SIZE.
+uf_range layer_range(layer_device *device, VkBuffer buffer, uint64_t offset, uint64_t size);
+void layer_write_bindings(layer_device *device, layer_bindings *bindings,
+                          const VkWriteDescriptorSet *write);
+
+// Adds what a command buffer holds to `joined`, which starts as zero. One list is joined at a time.
+void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_commands *joined);
+
+// Each releases one part's share of a device.
+void layer_free_objects(layer_device *device);
+void layer_free_commands(layer_device *device);
+void layer_free_queues(layer_device *device);
+
+#endif

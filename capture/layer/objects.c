@@ -1,0 +1,275 @@
+// Buffers, pipelines and descriptor sets. An object is forgotten before it is destroyed, since
+// another thread may be given its handle at once.
+#include "capture/layer/layer.h"
+#include "core/trace/spirv.h"
+
+VkResult layer_CreateBuffer(VkDevice handle, const VkBufferCreateInfo *info,
+                            const VkAllocationCallbacks *allocator, VkBuffer *buffer)
+{
+    layer_device *device = layer_device_of(handle);
+    VkResult result = device->CreateBuffer(handle, info, allocator, buffer);
+    if (result != VK_SUCCESS)
+        return result;
+    REC_LOCKED {
+        layer_buffer made = {*buffer, rec_scratch_new(device->id, info->size), info->size};
+        hmputs(device->buffers, made);
+        rec_self.vulkan_buffer = made.id;
+    }
+    return result;
+}
+
+void layer_DestroyBuffer(VkDevice handle, VkBuffer buffer, const VkAllocationCallbacks *allocator)
+{
+    layer_device *device = layer_device_of(handle);
+    REC_LOCKED {
+        rec_buffer_free(hmgets(device->buffers, buffer).id);
+        (void)hmdel(device->buffers, buffer);
+    }
+    device->DestroyBuffer(handle, buffer, allocator);
+}
+
+uf_range layer_range(layer_device *device, VkBuffer buffer, uint64_t offset, uint64_t size)
+{
+    layer_buffer known = hmgets(device->buffers, buffer);
+    if (size == VK_WHOLE_SIZE)
+        size = known.size - UF_MIN(offset, known.size);
+    return known.id ? (uf_range){known.id, offset, size} : (uf_range){0};
+}
+
+VkResult layer_CreateShaderModule(VkDevice handle, const VkShaderModuleCreateInfo *info,
+                                  const VkAllocationCallbacks *allocator, VkShaderModule *module)
+{
+    layer_device *device = layer_device_of(handle);
+    VkResult result = device->CreateShaderModule(handle, info, allocator, module);
+    if (result != VK_SUCCESS)
+        return result;
+    REC_LOCKED {
+        __typeof__(*device->modules) made = {*module, uf_alloc(1, info->codeSize), info->codeSize};
+        memcpy(made.code, info->pCode, made.size);
+        hmputs(device->modules, made);
+    }
+    return result;
+}
+
+void layer_DestroyShaderModule(VkDevice handle, VkShaderModule module,
+                               const VkAllocationCallbacks *allocator)
+{
+    layer_device *device = layer_device_of(handle);
+    REC_LOCKED {
+        free(hmgets(device->modules, module).code);
+        (void)hmdel(device->modules, module);
+    }
+    device->DestroyShaderModule(handle, module, allocator);
+}
+
+static uf_constant *list_constants(const VkSpecializationInfo *info)
+{
+    uf_constant *constants = NULL;
+    for (uint32_t i = 0; info && i < info->mapEntryCount; i++) {
+        const VkSpecializationMapEntry *entry = &info->pMapEntries[i];
+        uf_constant constant = {entry->constantID, 0};
+        memcpy(&constant.value, (const char *)info->pData + entry->offset, UF_MIN(entry->size, 4));
+        if (entry->size != 4)
+            rec_remark("a specialisation constant is not 32 bits wide");
+        arrput(constants, constant);
+    }
+    return constants;
+}
+
+static void note_pipeline(layer_device *device, const VkPipelineShaderStageCreateInfo *stage,
+                          VkPipeline handle)
+{
+    const VkShaderModuleCreateInfo *inline_module =
+        layer_find_in_chain(stage->pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
+    const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo *subgroup = layer_find_in_chain(
+        stage->pNext, VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO);
+    VkShaderModule module = stage->module;
+    const void *code = inline_module ? inline_module->pCode : hmgets(device->modules, module).code;
+    size_t size = inline_module ? inline_module->codeSize : hmgets(device->modules, module).size;
+    uf_spirv_access access;
+    if (!uf_spirv_scan(code, size, &access))
+        access = (uf_spirv_access){.readable = UINT32_MAX, .writable = UINT32_MAX};
+    if (access.other_bindings)
+        rec_remark("a shader has bindings beyond the first 32 of set 0, which are not recorded");
+
+    uf_constant *constants = list_constants(stage->pSpecializationInfo);
+    uf_pipeline pipeline = {
+        .device = device->id,
+        .entry = stage->pName,
+        .constants = constants,
+        .constant_count = (uint32_t)arrlenu(constants),
+        .readable = access.readable,
+        .writable = access.writable,
+        .subgroup_size = subgroup ? subgroup->requiredSubgroupSize : 0,
+        .full_subgroups = stage->flags & VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
+        .uses_addresses = access.uses_addresses};
+    layer_pipeline made = {handle, rec_pipeline_new(&pipeline, code, size), access.declared};
+    hmputs(device->pipelines, made);
+    arrfree(constants);
+}
+
+VkResult layer_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, uint32_t count,
+                                      const VkComputePipelineCreateInfo *infos,
+                                      const VkAllocationCallbacks *allocator, VkPipeline *pipelines)
+{
+    layer_device *device = layer_device_of(handle);
+    VkResult result =
+        device->CreateComputePipelines(handle, cache, count, infos, allocator, pipelines);
+    REC_LOCKED
+        for (uint32_t i = 0; i < count; i++)
+            if (pipelines[i])
+                note_pipeline(device, &infos[i].stage, pipelines[i]);
+    return result;
+}
+
+void layer_DestroyPipeline(VkDevice handle, VkPipeline pipeline,
+                           const VkAllocationCallbacks *allocator)
+{
+    layer_device *device = layer_device_of(handle);
+    REC_LOCKED {
+        rec_pipeline_free(hmgets(device->pipelines, pipeline).id);
+        (void)hmdel(device->pipelines, pipeline);
+    }
+    device->DestroyPipeline(handle, pipeline, allocator);
+}
+
+VkResult layer_SetDebugUtilsObjectNameEXT(VkDevice handle,
+                                          const VkDebugUtilsObjectNameInfoEXT *info)
+{
+    layer_device *device = layer_device_of(handle);
+    VkPipeline pipeline;
+    memcpy(&pipeline, &info->objectHandle, sizeof info->objectHandle);
+    REC_LOCKED
+        if (info->objectType == VK_OBJECT_TYPE_PIPELINE)
+            rec_pipeline_name(hmgets(device->pipelines, pipeline).id, info->pObjectName);
+    return device->SetDebugUtilsObjectNameEXT ? device->SetDebugUtilsObjectNameEXT(handle, info)
+                                              : VK_SUCCESS;
+}
+
+static void forget_set(layer_device *device, VkDescriptorSet set)
+{
+    free(hmget(device->sets, set));
+    (void)hmdel(device->sets, set);
+}
+
+static void forget_pool(layer_device *device, VkDescriptorPool pool)
+{
+    REC_LOCKED
+        for (size_t i = hmlenu(device->sets); i-- > 0;)
+            if (device->sets[i].value->pool == pool)
+                forget_set(device, device->sets[i].key);
+}
+
+VkResult layer_AllocateDescriptorSets(VkDevice handle, const VkDescriptorSetAllocateInfo *info,
+                                      VkDescriptorSet *sets)
+{
+    layer_device *device = layer_device_of(handle);
+    VkResult result = device->AllocateDescriptorSets(handle, info, sets);
+    REC_LOCKED
+        for (uint32_t i = 0; result == VK_SUCCESS && i < info->descriptorSetCount; i++) {
+            layer_bindings *bindings = uf_alloc(1, sizeof *bindings);
+            bindings->pool = info->descriptorPool;
+            hmput(device->sets, sets[i], bindings);
+        }
+    return result;
+}
+
+VkResult layer_FreeDescriptorSets(VkDevice handle, VkDescriptorPool pool, uint32_t count,
+                                  const VkDescriptorSet *sets)
+{
+    layer_device *device = layer_device_of(handle);
+    REC_LOCKED
+        for (uint32_t i = 0; i < count; i++)
+            forget_set(device, sets[i]);
+    return device->FreeDescriptorSets(handle, pool, count, sets);
+}
+
+VkResult layer_ResetDescriptorPool(VkDevice handle, VkDescriptorPool pool,
+                                   VkDescriptorPoolResetFlags flags)
+{
+    layer_device *device = layer_device_of(handle);
+    forget_pool(device, pool);
+    return device->ResetDescriptorPool(handle, pool, flags);
+}
+
+void layer_DestroyDescriptorPool(VkDevice handle, VkDescriptorPool pool,
+                                 const VkAllocationCallbacks *allocator)
+{
+    layer_device *device = layer_device_of(handle);
+    forget_pool(device, pool);
+    device->DestroyDescriptorPool(handle, pool, allocator);
+}
+
+static void bind(layer_bindings *bindings, uint64_t slot, uf_range range)
+{
+    if (bindings->used)
+        bindings->fresh = 0;
+    bindings->used = false;
+    if (slot < UF_MAX_BINDINGS) {
+        bindings->ranges[slot] = range;
+        bindings->fresh |= 1U << slot;
+    }
+}
+
+// A write with several descriptors runs on into the bindings after its own.
+void layer_write_bindings(layer_device *device, layer_bindings *bindings,
+                          const VkWriteDescriptorSet *write)
+{
+    if (write->descriptorType != VK_DESCRIPTOR_TYPE_STORAGE_BUFFER) {
+        rec_remark("descriptors other than storage buffers are not recorded");
+        return;
+    }
+    uint64_t first = (uint64_t)write->dstBinding + write->dstArrayElement;
+    // One write from binding 0 is how ggml fills a recycled set. The rest is from its last use.
+    if (first == 0 && write->descriptorCount > 1 && (bindings->used || !bindings->fresh))
+        memset(bindings->ranges, 0, sizeof bindings->ranges);
+    for (uint32_t i = 0; i < write->descriptorCount; i++) {
+        const VkDescriptorBufferInfo *info = &write->pBufferInfo[i];
+        bind(bindings, first + i, layer_range(device, info->buffer, info->offset, info->range));
+    }
+}
+
+static void copy_bindings(layer_device *device, const VkCopyDescriptorSet *copy)
+{
+    VkDescriptorSet source_set = copy->srcSet, target_set = copy->dstSet;
+    const layer_bindings *source = hmget(device->sets, source_set);
+    layer_bindings *target = hmget(device->sets, target_set);
+    uint64_t from = (uint64_t)copy->srcBinding + copy->srcArrayElement;
+    for (uint64_t i = 0; source && target && i < copy->descriptorCount; i++)
+        bind(target, i + copy->dstBinding + copy->dstArrayElement,
+             from + i < UF_MAX_BINDINGS ? source->ranges[from + i] : (uf_range){0});
+}
+
+void layer_UpdateDescriptorSets(VkDevice handle, uint32_t write_count,
+                                const VkWriteDescriptorSet *writes, uint32_t copy_count,
+                                const VkCopyDescriptorSet *copies)
+{
+    layer_device *device = layer_device_of(handle);
+    REC_LOCKED {
+        for (uint32_t i = 0; i < write_count; i++) {
+            VkDescriptorSet set = writes[i].dstSet;
+            layer_bindings *bindings = hmget(device->sets, set);
+            if (bindings)
+                layer_write_bindings(device, bindings, &writes[i]);
+        }
+        for (uint32_t i = 0; i < copy_count; i++)
+            copy_bindings(device, &copies[i]);
+    }
+    device->UpdateDescriptorSets(handle, write_count, writes, copy_count, copies);
+}
+
+void layer_free_objects(layer_device *device)
+{
+    for (size_t i = 0; i < hmlenu(device->buffers); i++)
+        rec_buffer_free(device->buffers[i].id);
+    for (size_t i = 0; i < hmlenu(device->pipelines); i++)
+        rec_pipeline_free(device->pipelines[i].id);
+    for (size_t i = 0; i < hmlenu(device->modules); i++)
+        free(device->modules[i].code);
+    for (size_t i = 0; i < hmlenu(device->sets); i++)
+        free(device->sets[i].value);
+    hmfree(device->buffers);
+    hmfree(device->pipelines);
+    hmfree(device->modules);
+    hmfree(device->sets);
+}

@@ -1,0 +1,322 @@
+// The traces being written: when each starts and ends, and what it has been told.
+#include "capture/recorder/internal.h"
+#include "capture/session.h"
+#include "core/base/hash.h"
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "core/os/self.h"
+
+#include <errno.h>
+
+rec_sink *rec_sinks[REC_SINKS];
+
+static uint64_t sinks_opened;
+static bool has_begun;  // so a sink that opens now has missed something
+static int name_number; // 0 until this process has claimed a name
+static _Thread_local bool past_window;
+
+static uf_header make_header(uf_arena *arena)
+{
+    uf_header header = {.writer = "unfuse " UF_VERSION,
+                        .data = rec_options.data,
+                        .shaders = !rec_options.no_shaders,
+                        .argv = uf_self_arguments(arena),
+                        .parent = ""};
+    while (header.argv[header.argc])
+        header.argc++;
+    if (header.data == UF_DATA_NONE && header.argc > 0) {
+        const char *program = uf_base_name(header.argv[0]);
+        header.argv = uf_arena_copy(arena, &program, sizeof program);
+        header.argc = 1;
+    }
+    const char *const *environment = uf_self_environment();
+    size_t count = 0;
+    while (environment[count])
+        count++;
+    const char **switches = UF_NEW(arena, const char *, count);
+    for (size_t i = 0; i < count; i++)
+        if (uf_starts_with(environment[i], "GGML_") && strcmp(environment[i], UF_MARKERS) != 0)
+            switches[header.switch_count++] = environment[i];
+    header.switches = switches;
+    return header;
+}
+
+static void open_sink(int place)
+{
+    uf_arena arena = {0};
+    uf_error error;
+    uf_header header = make_header(&arena);
+    rec_sink *sink = rec_sinks[place] = uf_alloc(1, sizeof *sink);
+    sink->serial = ++sinks_opened;
+    sink->late = has_begun;
+    sink->first_read = rec_next_read();
+    sink->writer = uf_writer_open(rec_options.output, &header, &error);
+    uf_arena_free(&arena);
+    if (!sink->writer)
+        rec_stop(error.message);
+    uf_write_build(sink->writer, rec_build());
+    has_begun = true;
+}
+
+static void close_sink(int place, rec_parting parting)
+{
+    rec_sink *sink = rec_sinks[place];
+    if (!sink)
+        return;
+    uf_error error;
+    if (parting == REC_COMPLETE && sink->published && !uf_writer_finish(sink->writer, &error))
+        rec_stop(error.message);
+    rec_sinks[place] = NULL;
+    if (parting == REC_FORKED)
+        uf_writer_abandon(sink->writer);
+    else
+        uf_writer_close(sink->writer);
+    while (hmlenu(sink->declared[REC_BUFFER]) > 0)
+        rec_undeclare(sink, REC_BUFFER, sink->declared[REC_BUFFER][0].key);
+    for (int kind = 0; kind < REC_KINDS; kind++)
+        hmfree(sink->declared[kind]);
+    arrfree(sink->remarks);
+    free(sink);
+}
+
+void rec_close_sinks(rec_parting parting)
+{
+    for (int place = REC_SINKS; place-- > 0;)
+        close_sink(place, parting);
+    if (parting == REC_FORKED) {
+        name_number = 0;
+        rec_self.in_graph = false;
+    }
+}
+
+// Once the launcher has gone, and its folder with it, the process id keeps names apart.
+static int claim_name(uf_arena *arena)
+{
+    int number = 1;
+    while (!rec_sign(uf_arena_printf(arena, UF_SIGN_CLAIM, number))) {
+        if (errno != EEXIST)
+            return uf_self_id();
+        number++;
+    }
+    return number;
+}
+
+static void publish(rec_sink *sink)
+{
+    uf_arena arena = {0};
+    uf_error error;
+    name_number = name_number ? name_number : claim_name(&arena);
+    const char *path =
+        name_number > 1 ? uf_trace_name(&arena, rec_options.output, name_number) : NULL;
+    sink->published = uf_writer_publish(sink->writer, path, &error);
+    if (sink->published)
+        rec_sign(uf_arena_printf(&arena, UF_SIGN_TRACE, name_number));
+    uf_arena_free(&arena);
+    if (!sink->published)
+        rec_stop(error.message);
+}
+
+void rec_start_early(void)
+{
+    if (!has_begun && rec_options.first == 0)
+        open_sink(0);
+}
+
+static void rotate(void)
+{
+    if (rec_sinks[1] && rec_sinks[1]->graph_count >= rec_options.last) {
+        publish(rec_sinks[1]);
+        close_sink(0, REC_BROKEN);
+        rec_sinks[0] = rec_sinks[1];
+        rec_sinks[1] = NULL;
+    }
+    if (!rec_sinks[1] && rec_sinks[0]->graph_count >= rec_options.last)
+        open_sink(1);
+}
+
+void rec_turn_sinks(uint64_t number)
+{
+    rec_start_early();
+    has_begun = true;
+    past_window = number > rec_options.final;
+    if (past_window) {
+        if (!rec_sinks[0] || rec_sinks[0]->open_graphs == 0)
+            rec_finish();
+    } else if (number >= rec_options.first) {
+        if (!rec_sinks[0])
+            open_sink(0);
+        if (rec_options.last)
+            rotate();
+    }
+}
+
+void rec_count_graph(void)
+{
+    static bool signed_once;
+    if (!signed_once)
+        rec_sign(UF_SIGN_GRAPH);
+    signed_once = true;
+    rec_self.sinks_opened = sinks_opened;
+    REC_EACH_SINK(sink) {
+        sink->graph_count++;
+        sink->open_graphs++;
+    }
+}
+
+// A sink that opened while the thread was in a graph has not seen that graph begin.
+bool rec_listens(const rec_sink *sink)
+{
+    return !past_window && (!rec_self.in_graph || sink->serial <= rec_self.sinks_opened);
+}
+
+void rec_flush(void)
+{
+    uf_error error;
+    REC_EACH_SINK(sink) {
+        if (sink->published && !uf_writer_flush(sink->writer, &error))
+            rec_stop(error.message);
+        if (!sink->published && sink == rec_sinks[0] && sink->graph_count > 0)
+            publish(sink);
+    }
+}
+
+void rec_remark(const char *remark)
+{
+    uint64_t hash = uf_hash(remark, strlen(remark));
+    REC_EACH_SINK(sink) {
+        size_t i = 0;
+        while (i < arrlenu(sink->remarks) && sink->remarks[i] != hash)
+            i++;
+        if (i == arrlenu(sink->remarks)) {
+            arrput(sink->remarks, hash);
+            uf_write_remark(sink->writer, remark);
+        }
+    }
+}
+
+static void declare_buffer(rec_sink *sink, const uf_buffer *buffer)
+{
+    rec_declare(sink, REC_DEVICE, buffer->device);
+    uf_write_buffer(sink->writer, buffer);
+    uf_event event = {.kind = UF_EVENT_ALLOC, .range.buffer = buffer->id, .usage = buffer->usage};
+    rec_emit_to(sink, &event, (uf_blob){0});
+    event.kind = UF_EVENT_USAGE;
+    if (buffer->usage != UF_USAGE_ANY)
+        rec_emit_to(sink, &event, (uf_blob){0});
+}
+
+static void declare_pipeline(rec_sink *sink, const rec_object *object)
+{
+    uf_pipeline pipeline = object->pipeline;
+    rec_declare(sink, REC_DEVICE, pipeline.device);
+    if (object->code_size)
+        pipeline.code = uf_write_blob(sink->writer, object->code, object->code_size);
+    uf_write_pipeline(sink->writer, &pipeline);
+}
+
+bool rec_is_declared(rec_sink *sink, rec_kind kind, uint32_t id)
+{
+    return hmgeti(sink->declared[kind], id) >= 0;
+}
+
+bool rec_declare(rec_sink *sink, rec_kind kind, uint32_t id)
+{
+    if (id == 0 || rec_is_declared(sink, kind, id))
+        return id != 0;
+    const rec_object *object = rec_object_find(kind, id);
+    if (!object)
+        return false;
+    rec_contents *contents = kind == REC_BUFFER ? uf_alloc(1, sizeof *contents) : NULL;
+    hmput(sink->declared[kind], id, contents);
+    switch (kind) {
+    case REC_DEVICE:
+        uf_write_device(sink->writer, &object->device);
+        break;
+    case REC_BACKEND:
+        uf_write_backend(sink->writer, &object->backend);
+        break;
+    case REC_BUFFER:
+        declare_buffer(sink, &object->buffer.info);
+        break;
+    case REC_PIPELINE:
+        declare_pipeline(sink, object);
+        break;
+    case REC_MODEL:
+        uf_write_model(sink->writer, &object->model);
+        break;
+    }
+    return true;
+}
+
+void rec_undeclare(rec_sink *sink, rec_kind kind, uint32_t id)
+{
+    rec_contents *contents = hmget(sink->declared[kind], id);
+    (void)hmdel(sink->declared[kind], id);
+    if (contents) {
+        rec_spans_free(&contents->covered);
+        hmfree(contents->seen);
+        free(contents);
+    }
+}
+
+rec_contents *rec_contents_of(rec_sink *sink, uint32_t buffer)
+{
+    return rec_declare(sink, REC_BUFFER, buffer) ? hmget(sink->declared[REC_BUFFER], buffer) : NULL;
+}
+
+void rec_emit_to(rec_sink *sink, uf_event *event, uf_blob content)
+{
+    if (event->range.buffer && !rec_declare(sink, REC_BUFFER, event->range.buffer))
+        return;
+    if (event->other.buffer && !rec_declare(sink, REC_BUFFER, event->other.buffer))
+        return;
+    if (!rec_declare(sink, REC_BACKEND, event->backend))
+        event->backend = 0;
+    if (event->data.kind == UF_BYTES_MODEL)
+        rec_declare(sink, REC_MODEL, event->data.model);
+    event->in_graph = rec_self.in_graph && rec_listens(sink);
+    event->graph = rec_self.graph;
+    event->name = event->name ? event->name : "";
+    event->type = event->type.name ? event->type : uf_type_of(UF_TYPE_I8);
+    uf_write_event(sink->writer, event, content);
+}
+
+void rec_emit(uf_event *event)
+{
+    REC_EACH_SINK(sink)
+        rec_emit_to(sink, event, (uf_blob){0});
+}
+
+// A command buffer may be submitted after something that it names has been destroyed.
+static uf_blob write_commands(rec_sink *sink, const rec_commands *commands)
+{
+    uf_arena arena = {0};
+    uf_command *list = commands->list(commands->context, &arena);
+    for (uf_command *command = list; command < list + commands->count; command++) {
+        if (command->kind == UF_COMMAND_DISPATCH &&
+            !rec_declare(sink, REC_PIPELINE, command->pipeline))
+            *command = (uf_command){.kind = UF_COMMAND_OTHER};
+        for (uint32_t i = 0; i < command->range_count; i++) {
+            uint32_t buffer = command->ranges[i].buffer;
+            if (!rec_declare(sink, REC_BUFFER, buffer) &&
+                (buffer || command->kind != UF_COMMAND_DISPATCH))
+                *command = (uf_command){.kind = UF_COMMAND_OTHER};
+        }
+    }
+    uf_blob blob = uf_write_commands(sink->writer, list, commands->count);
+    uf_arena_free(&arena);
+    return blob;
+}
+
+void rec_submit(uf_event *event, const rec_commands *commands)
+{
+    rec_emit_announced();
+    size_t slot = commands->hash % REC_RECENT_COMMANDS;
+    REC_EACH_SINK(sink) {
+        if (!sink->commands[slot].blob.at || sink->commands[slot].hash != commands->hash) {
+            sink->commands[slot].blob = write_commands(sink, commands);
+            sink->commands[slot].hash = commands->hash;
+        }
+        rec_emit_to(sink, event, sink->commands[slot].blob);
+    }
+}

@@ -1,0 +1,38 @@
+// What the launcher and the capture library tell each other.
+#ifndef UF_CAPTURE_SESSION_H
+#define UF_CAPTURE_SESSION_H
+
+#include "core/base/alloc.h"
+
+#include <string.h>
+
+#define UF_LAYER_NAME "VK_LAYER_UNFUSE_capture"
+
+// Environment variables. Without the first, the library is inert.
+#define UF_ENV_OUTPUT "UNFUSE_CAPTURE_OUTPUT"     // an absolute path
+#define UF_ENV_SETTINGS "UNFUSE_CAPTURE_SETTINGS" // first, final, last, data, no_shaders
+#define UF_ENV_FOLDER "UNFUSE_CAPTURE_FOLDER"
+
+// ggml names its pipelines only with this set. The value tells our setting from the user's.
+#define UF_MARKERS_NAME "GGML_VK_DEBUG_MARKERS"
+#define UF_MARKERS UF_MARKERS_NAME "=unfuse"
+
+// Processes report by making empty files in the folder.
+#define UF_SIGN_CLAIM "claim-%d" // the name with this number is taken
+#define UF_SIGN_TRACE "trace-%d" // and now holds a trace
+#define UF_SIGN_ENGINE "engine"  // a ggml or another engine was reached
+#define UF_SIGN_GRAPH "graph"    // it computed something
+#define UF_SIGN_VULKAN "vulkan"  // a Vulkan device was made
+#define UF_SIGN_FAILED "failed"
+
+// Number 1 is the output itself; run.uft is followed by run.2.uft.
+static inline const char *uf_trace_name(uf_arena *arena, const char *output, int number)
+{
+    size_t length = strlen(output);
+    size_t stem = length > 4 && strcmp(output + length - 4, ".uft") == 0 ? length - 4 : length;
+    return number == 1
+               ? output
+               : uf_arena_printf(arena, "%.*s.%d%s", (int)stem, output, number, output + stem);
+}
+
+#endif

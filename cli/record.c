@@ -1,0 +1,101 @@
+#include "capture/launch.h"
+#include "cli/cli.h"
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "core/os/signals.h"
+
+#include <errno.h>
+#include <string.h>
+
+// What a shell gives for a command that it cannot start.
+enum { NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
+
+typedef struct values {
+    const char *output, *data;
+    uf_window graphs;
+    cli_number last;
+    bool no_shaders;
+} values;
+
+static const cli_option options[] = {
+    {"--output", 'o', CLI_TEXT, offsetof(values, output), "TRACE", "the file to write (run.uft)"},
+    {"--graphs", 0, CLI_WINDOW, offsetof(values, graphs), "A-B",
+     "record only these graphs, counted from 0"},
+    {"--last", 0, CLI_NUMBER, offsetof(values, last), "N", "keep only the last N to 2N graphs"},
+    {"--data", 0, CLI_TEXT, offsetof(values, data), "refs|all|none",
+     "weights by reference (the default), every byte, or no bytes"},
+    {"--no-shaders", 0, CLI_FLAG, offsetof(values, no_shaders), NULL, "leave out SPIR-V"},
+    {0},
+};
+
+static bool take_options(const values *given, uf_capture_options *capture, uf_error *error)
+{
+    static const char *const modes[] = {
+        [UF_DATA_REFS] = "refs", [UF_DATA_ALL] = "all", [UF_DATA_NONE] = "none"};
+    *capture = (uf_capture_options){.output = given->output ? given->output : "run.uft",
+                                    .windowed = given->graphs.limited,
+                                    .first = given->graphs.first,
+                                    .final = given->graphs.last,
+                                    .last = given->last.value,
+                                    .no_shaders = given->no_shaders};
+    while (given->data && strcasecmp(given->data, modes[capture->data]) != 0)
+        if (++capture->data == UF_COUNT(modes))
+            return uf_fail(error, UF_BAD_INPUT, "--data takes refs, all or none, not '%s'",
+                           given->data);
+    if (given->last.given && given->last.value == 0)
+        return uf_fail(error, UF_BAD_INPUT, "--last takes a number of graphs from 1 up");
+    if (given->last.given && given->graphs.limited)
+        return uf_fail(error, UF_BAD_INPUT, "--last and --graphs cannot be used together");
+    if (uf_is_dir(capture->output))
+        return uf_fail(error, UF_BAD_INPUT, "%s is a folder; -o takes the name of a file",
+                       capture->output);
+    return true;
+}
+
+// A trace replaces what is at its path, so that must not be something the command needs.
+static bool spares_inputs(const char *output, const char *const *command, uf_error *error)
+{
+    for (; *command; command++)
+        if (uf_is_file(output) && uf_same_file(output, *command))
+            return uf_fail(error, UF_BAD_INPUT,
+                           "the trace would replace %s, which the command uses", output);
+    return true;
+}
+
+static int run(cli_call *call, uf_error *error)
+{
+    uf_capture_options capture;
+    uf_captured captured;
+    uf_error failure = {0};
+    if (!take_options(call->values, &capture, error) ||
+        !spares_inputs(capture.output, call->command, error))
+        return UF_BAD_INPUT;
+    uf_command_line command = {.argv = call->command, .stands_in = true};
+    if (!uf_run_captured(&call->arena, &command, &capture, &captured, &failure)) {
+        int status = !uf_starts_with(failure.message, "cannot run") ? (int)failure.status
+                     : errno == ENOENT                              ? NOT_FOUND
+                                                                    : NOT_EXECUTABLE;
+        cli_warn("%s", failure.message);
+        return status;
+    }
+    if (captured.why_not)
+        cli_warn("no graph was recorded: %s", captured.why_not);
+    for (size_t i = 0; i < captured.trace_count && !captured.failed; i++)
+        cli_warn("recorded %s", captured.traces[i]);
+    if (captured.ending.signal)
+        uf_die_by(captured.ending.signal);
+    return captured.ending.code || captured.trace_count ? captured.ending.code : UF_BAD_INPUT;
+}
+
+static const cli_command record = {
+    .name = "record",
+    .usage = "[OPTIONS] -- COMMAND...",
+    .summary = "Runs a ggml program and records its graphs, data and GPU commands.\n"
+               "Exits as the command did; with 2 if that succeeded and no graph was recorded.",
+    .example = "unfuse record -o run.uft -- llama-simple -m model.gguf -n 8 -ngl 99 hello",
+    .options = options,
+    .values_size = sizeof(values),
+    .runs_program = true,
+    .run = run,
+};
+CLI_REGISTER(record, 1)
