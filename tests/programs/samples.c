@@ -20,7 +20,7 @@ static void state_copy(small_graph *g, int twist)
 {
     net_shape shape = {32,          .tokens = 4,    .sequences = 1,
                        .repeat = 2, .snapshots = 2, .key_heads = 1};
-    case_state_copy(g, shape, (copy_twist)twist, 5);
+    case_state_copy(g, shape, (copy_twist)twist, 4);
 }
 
 static void chains(small_graph *g, int adds)

@@ -132,7 +132,7 @@ static void the_delta_net_takes_all_three_forms(void **state)
     for (uint64_t seed = 0; seed < 8; seed++) {
         test_node node;
         assert_true(test_node_make(&node, UF_OP_GATED_DELTA_NET, UF_TYPE_F32, seed / 2));
-        const int64_t *v = source(&node, 2)->ne;
+        const int64_t *v = node.graph.tensors[node.graph.tensors[0].src[2]].ne;
         uf_tensor *in = source(&node, 5), given = *in;
         bool latest = seed % 2 || given.ne[1] > 1;
         node.graph.tensors[0].params[0] = latest ? (int32_t)given.ne[1] : 0;
