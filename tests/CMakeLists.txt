@@ -25,7 +25,7 @@ unfuse_sources(suites e2e/test_*.py)
 foreach(suite ${suites})
   get_filename_component(name ${suite} NAME_WE)
   string(REPLACE "test_" "e2e_" name ${name})
-  add_test(NAME ${name} COMMAND ${PYTEST} -q -rs -p no:cacheprovider ${suite})
+  add_test(NAME ${name} COMMAND ${PYTEST} -q -rs --tb=short -p no:cacheprovider ${suite})
   set_tests_properties(${name} PROPERTIES LABELS e2e SKIP_RETURN_CODE 77
                        ENVIRONMENT "UNFUSE_BUILD=${PROJECT_BINARY_DIR};PYTHONDONTWRITEBYTECODE=1")
 endforeach()
