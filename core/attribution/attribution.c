@@ -161,7 +161,7 @@ static void draft_lane(builder *b, const uf_lane *lane)
         uf_role role = match->move == UF_MOVE_REPEAT ? UF_ROLE_REPEAT : UF_ROLE_COMPUTE;
         b->served[i] =
             (uf_served){lane->units.units[unit].command == i ? role : UF_ROLE_PREPARE,
-                        draft_of_unit[unit], lane->nodes[match->first + match->count - 1]};
+                        draft_of_unit[unit], .node = lane->nodes[match->first + match->count - 1]};
     }
 }
 
@@ -253,7 +253,7 @@ const uf_attribution *uf_attribute(uf_arena *arena, const uf_catalog *catalog, c
     b.draft_of = filled(&b.temporary, graph->node_count, UF_NO_GROUP);
     b.served = UF_NEW(arena, uf_served, step->command_count);
     for (int32_t i = 0; i < step->command_count; i++)
-        b.served[i] = (uf_served){UF_ROLE_UNATTRIBUTED, UF_NO_GROUP, UF_NO_TENSOR};
+        b.served[i] = (uf_served){UF_ROLE_UNATTRIBUTED, UF_NO_GROUP, .node = UF_NO_TENSOR};
 
     uint32_t *backends = read_events(&b);
     for (ptrdiff_t i = 0; i < arrlen(backends); i++) {

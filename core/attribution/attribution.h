@@ -36,6 +36,8 @@ typedef struct uf_served {
     uf_role role;
     int32_t group; // or UF_NO_GROUP
     int32_t node;  // the last node that it works for, or UF_NO_TENSOR
+    // For UF_ROLE_TRANSFER, or -1 if it is in another step. Steps with equal keys may differ in it.
+    int32_t event;
 } uf_served;
 
 // A known fusion whose pattern is there, but which did not fire because of an overlap.

@@ -68,6 +68,8 @@ static uf_range common_bytes(const uf_tensor *a, const uf_tensor *b)
     return (uf_range){a->buffer, start, end - start};
 }
 
+// The guard tries no shorter pattern. If one fired, it is likelier that the device lacks the
+// kernel.
 static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_group *group,
                        int32_t end, uf_blocked *blocked)
 {
@@ -79,7 +81,7 @@ static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_
     if (!uf_site_at(graph, group->nodes[0], end, alignment, &site) ||
         site.count <= group->node_count ||
         !uf_site_overlap(graph, &site, guards_leaves, &output, &source) ||
-        !could_fuse(catalog, graph, &site))
+        !(group->fused ? has_kernel_for : could_fuse)(catalog, graph, &site))
         return false;
     *blocked = (uf_blocked){
         site.name, site.first, site.count,

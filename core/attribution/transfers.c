@@ -25,34 +25,53 @@ static bool carries_out(const uf_command *command, const uf_event *event)
     }
 }
 
-// Transfers follow their events closely, so the search starts at the last event that matched.
-static bool find_event(const uf_step *step, const uf_command *command, int32_t *latest)
+// The nearest event before the submission, or else the nearest after it: a call that waits for its
+// transfer may be recorded on return.
+static bool find_event(const uf_step *step, const uf_command *command, int32_t submit,
+                       int32_t *event)
 {
-    for (int32_t i = 0; i < step->event_count; i++) {
-        int32_t at = (int32_t)(((int64_t)*latest + i) % step->event_count);
-        if (carries_out(command, &step->events[at])) {
-            *latest = at;
+    for (*event = submit - 1; *event >= 0; --*event)
+        if (carries_out(command, &step->events[*event]))
             return true;
-        }
-    }
+    for (*event = submit + 1; *event < step->event_count; ++*event)
+        if (carries_out(command, &step->events[*event]))
+            return true;
+    *event = -1;
     return false;
+}
+
+// When threads work at once, a call on a buffer and its command can fall into different steps.
+static bool is_staged_by_a_call(const uf_catalog *catalog, const uf_event *submit,
+                                const uf_command *command)
+{
+    return command->kind == UF_COMMAND_COPY && (!submit->backend || !submit->in_graph) &&
+           (is_scratch(catalog, command->ranges[0]) ||
+            is_scratch(catalog, command->ranges[command->range_count - 1]));
+}
+
+static void attribute_transfer(const uf_catalog *catalog, const uf_step *step, int32_t submit,
+                               const uf_command *command, uf_served *served)
+{
+    if (command->kind == UF_COMMAND_BARRIER)
+        served->role = UF_ROLE_UPKEEP;
+    if ((command->kind != UF_COMMAND_COPY && command->kind != UF_COMMAND_FILL) ||
+        command->range_count == 0)
+        return;
+    if (is_scratch(catalog, command->ranges[0]) &&
+        is_scratch(catalog, command->ranges[command->range_count - 1]))
+        served->role = UF_ROLE_UPKEEP;
+    else if (find_event(step, command, submit, &served->event) ||
+             is_staged_by_a_call(catalog, &step->events[submit], command))
+        served->role = UF_ROLE_TRANSFER;
 }
 
 void uf_attribute_transfers(const uf_catalog *catalog, const uf_step *step, uf_served *served)
 {
-    int32_t latest = 0;
-    for (int32_t i = 0; i < step->command_count; i++) {
-        const uf_command *command = &step->commands[i];
-        if (command->kind == UF_COMMAND_BARRIER)
-            served[i].role = UF_ROLE_UPKEEP;
-        if ((command->kind != UF_COMMAND_COPY && command->kind != UF_COMMAND_FILL) ||
-            served[i].role != UF_ROLE_UNATTRIBUTED || command->range_count == 0)
-            continue;
-        if (is_scratch(catalog, command->ranges[0]) &&
-            is_scratch(catalog, command->ranges[command->range_count - 1]))
-            served[i].role = UF_ROLE_UPKEEP;
-        else if (find_event(step, command, &latest))
-            served[i].role = UF_ROLE_TRANSFER;
+    for (int32_t i = 0; i < step->event_count; i++) {
+        const uf_event *submit = &step->events[i];
+        for (int32_t k = 0; submit->kind == UF_EVENT_SUBMIT && k < submit->count; k++)
+            attribute_transfer(catalog, step, i, &step->commands[submit->first + k],
+                               &served[submit->first + k]);
     }
 }
 

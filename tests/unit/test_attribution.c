@@ -110,7 +110,8 @@ static uf_command *dispatch(scene *s, const char *name, const char *access, cons
 static const uf_attribution *attribute(scene *s)
 {
     s->events[0] = (uf_event){UF_EVENT_SPLIT, .backend = 1, .count = s->graph.node_count};
-    s->events[1] = (uf_event){UF_EVENT_SUBMIT, .backend = 1, .count = s->step.command_count};
+    s->events[1] =
+        (uf_event){UF_EVENT_SUBMIT, .in_graph = true, .backend = 1, .count = s->step.command_count};
     s->step.event_count = UF_MAX(s->step.event_count, 2);
     return uf_attribute(&s->arena, &s->catalog, &s->step);
 }
