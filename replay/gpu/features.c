@@ -13,7 +13,7 @@ typedef struct block {
 
 typedef struct feature {
     VkStructureType type;
-    size_t member;
+    uint32_t member;
     const char *name;
     bool ours; // enabled for our own kernels
 } feature;

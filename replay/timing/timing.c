@@ -50,8 +50,8 @@ static bool list_graphs(uf_trace *trace, uf_window window, candidate **candidate
 {
     struct {
         uint64_t key;
-        size_t value;
-    } *places = NULL;
+        candidate value;
+    } *distinct = NULL;
     uf_step step = {0};
     bool ok = true;
     for (uint64_t i = 0; ok && i < uf_trace_catalog(trace)->step_count; i++) {
@@ -61,14 +61,14 @@ static bool list_graphs(uf_trace *trace, uf_window window, candidate **candidate
         ok = uf_trace_step(trace, i, &step, error);
         if (!ok || !step.finished)
             continue;
-        if (hmgeti(places, step.graph->hash) < 0) {
-            hmput(places, step.graph->hash, arrlenu(*candidates));
-            arrput(*candidates, ((candidate){number, 0}));
-        }
-        (*candidates)[hmget(places, step.graph->hash)].runs++;
+        candidate seen = hmget(distinct, step.graph->hash);
+        hmput(distinct, step.graph->hash,
+              ((candidate){seen.runs ? seen.number : number, seen.runs + 1}));
     }
+    for (ptrdiff_t i = 0; i < hmlen(distinct); i++)
+        arrput(*candidates, distinct[i].value);
     uf_step_free(&step);
-    hmfree(places);
+    hmfree(distinct);
     return ok;
 }
 
