@@ -1,4 +1,5 @@
 // Decides which features and extensions a device is created with.
+#include "core/trace/features.h"
 #include "replay/gpu/internal.h"
 
 #include <string.h>
@@ -153,6 +154,10 @@ static bool choose_extensions(uf_gpu *gpu, const uf_device *recorded, VkDeviceCr
 static bool choose_block(uf_gpu *gpu, const uf_feature_block *wanted, bool dropped_extension,
                          VkDeviceCreateInfo *create, uf_error *error)
 {
+    // The driver gets no structure but those that are known to hold nothing but features.
+    const uf_feature_info *structure = uf_feature_find(wanted->structure_type);
+    if (!structure || !wanted->count)
+        return true;
     block *enabled = supported(gpu, (VkStructureType)wanted->structure_type);
     bool offered = false;
     for (size_t m = 0; m < MAX_MEMBERS; m++)
@@ -165,8 +170,8 @@ static bool choose_block(uf_gpu *gpu, const uf_feature_block *wanted, bool dropp
             return uf_fail(error, UF_CANNOT_RUN, "%s lacks the feature %s", gpu->info.name,
                            known->name);
         if (want && !enabled->members[m] && needed)
-            return uf_fail(error, UF_CANNOT_RUN, "%s lacks feature %zu of structure %u",
-                           gpu->info.name, m, wanted->structure_type);
+            return uf_fail(error, UF_CANNOT_RUN, "%s lacks feature %zu of VkPhysicalDevice%s",
+                           gpu->info.name, m, structure->name);
         enabled->members[m] &= want;
     }
     chain(create, enabled);
@@ -191,8 +196,7 @@ bool uf_gpu_choose_features(uf_gpu *gpu, const uf_device *recorded, VkDeviceCrea
             return false;
         bool dropped = create->enabledExtensionCount < recorded->extension_count;
         for (uint32_t i = 0; i < recorded->feature_count; i++)
-            if (recorded->features[i].count &&
-                !choose_block(gpu, &recorded->features[i], dropped, create, error))
+            if (!choose_block(gpu, &recorded->features[i], dropped, create, error))
                 return false;
     } else {
         choose_ours(gpu, create);

@@ -1,4 +1,5 @@
 // Compute pipelines.
+#include "core/trace/spirv.h"
 #include "replay/gpu/internal.h"
 
 #include <string.h>
@@ -10,16 +11,27 @@ static void destroy(uf_gpu *gpu, const uf_gpu_kernel *kernel)
     gpu->vk.DestroyDescriptorSetLayout(gpu->device, kernel->set_layout, NULL);
 }
 
-static bool fits(const uf_gpu *gpu, const uf_shader *shader, uint32_t slots, uf_error *error)
+static bool fits(const uf_gpu *gpu, const uf_shader *shader, uf_gpu_kernel *kernel, uf_error *error)
 {
     const uf_gpu_info *info = &gpu->info;
     uint32_t size = shader->subgroup_size;
     if (size && (size < info->min_subgroup_size || size > info->max_subgroup_size))
         return uf_fail(error, UF_CANNOT_RUN, "%s has no subgroups of size %u", info->name, size);
-    if (slots > info->max_bindings)
+    uf_spirv_access access;
+    if (!uf_spirv_scan(shader->code, shader->code_size, &access))
+        return uf_fail(error, UF_CANNOT_RUN, "it is not SPIR-V");
+    if (access.other_bindings)
+        return uf_fail(error, UF_CANNOT_RUN, "only bindings 0 to %d of set 0 can be used",
+                       UF_MAX_BINDINGS - 1);
+    while (kernel->slots < UF_MAX_BINDINGS && access.declared >> kernel->slots)
+        kernel->slots++;
+    // An array of descriptors has no stated end, and gets as many as there can be.
+    if (kernel->slots == UF_MAX_BINDINGS)
+        kernel->slots = info->max_bindings;
+    if (kernel->slots > info->max_bindings)
         return uf_fail(error, UF_CANNOT_RUN,
-                       "%u bindings exceed maxPerStageDescriptorStorageBuffers of %s", slots,
-                       info->name);
+                       "%u bindings exceed maxPerStageDescriptorStorageBuffers of %s",
+                       kernel->slots, info->name);
     return true;
 }
 
@@ -99,9 +111,8 @@ uint32_t uf_gpu_pipeline(uf_gpu *gpu, const uf_shader *shader, uf_error *error)
             used.code_size = swap->code_size;
             used.entry = NULL;
         }
-    uf_gpu_kernel kernel = {.name = uf_arena_text(&gpu->arena, shader->name),
-                            .slots = uf_shader_slots(used.code, used.code_size)};
-    if (fits(gpu, &used, kernel.slots, error) && create_layout(gpu, &kernel, error) &&
+    uf_gpu_kernel kernel = {.name = uf_arena_text(&gpu->arena, shader->name)};
+    if (fits(gpu, &used, &kernel, error) && create_layout(gpu, &kernel, error) &&
         compile(gpu, &used, &kernel, error) && announce_name(gpu, &kernel, error)) {
         arrput(gpu->kernels, kernel);
         return (uint32_t)arrlenu(gpu->kernels);

@@ -10,16 +10,6 @@
 
 enum { SPIRV_MAGIC = 0x07230203, SPIRV_HEADER_WORDS = 5 };
 
-uint32_t uf_shader_slots(const uint32_t *code, size_t size)
-{
-    enum { OP_DECORATE = 71, BINDING = 33 };
-    uint32_t slots = 0;
-    for (size_t at = SPIRV_HEADER_WORDS; at + 3 < size / 4 && code[at] >> 16; at += code[at] >> 16)
-        if ((code[at] & 0xffff) == OP_DECORATE && code[at + 2] == BINDING)
-            slots = UF_MAX(slots, UF_MIN(code[at + 3], UINT32_MAX - 1) + 1);
-    return slots;
-}
-
 // Runs a tool and gives what it printed, or NULL if it could not be run.
 static char *run_tool(uf_arena *arena, const char *folder, const char *const *argv, bool *passed,
                       uf_error *error)

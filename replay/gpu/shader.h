@@ -22,7 +22,4 @@ typedef enum uf_validity { UF_VALID, UF_INVALID, UF_UNCHECKED } uf_validity;
 // Unless the SPIR-V is valid, `reason` says what is wrong, or why the validator cannot tell.
 uf_validity uf_validate_spirv(const uint32_t *code, size_t size, uf_error *reason);
 
-// One more than the highest binding that the SPIR-V declares.
-uint32_t uf_shader_slots(const uint32_t *code, size_t size);
-
 #endif
