@@ -60,6 +60,8 @@ static void release(uf_engine *base, uint32_t buffer)
 static bool alloc(uf_engine *base, const uf_buffer *buffer, uf_error *error)
 {
     recorded_engine *engine = (recorded_engine *)base;
+    if (buffer->scratch)
+        return true;
     release(base, buffer->id);
     if (!buffer->host)
         return uf_gpu_alloc(engine->gpu, buffer->id, buffer->size, error);
@@ -202,6 +204,23 @@ static bool supports(uf_engine *base, const uf_slice *slice, uf_error *error)
     return true;
 }
 
+// A backend makes its scratch in the middle of a split, which we run in one piece. So scratch is
+// made when commands need it, whatever the events say; that also spares the staging buffers.
+static bool make_scratch(recorded_engine *engine, const uf_step *step, const int32_t *chosen,
+                         uf_error *error)
+{
+    for (size_t i = 0; i < arrlenu(chosen); i++) {
+        const uf_command *command = &step->commands[chosen[i]];
+        for (uint32_t k = 0; k < command->range_count; k++) {
+            const uf_buffer *buffer = uf_find_buffer(engine->catalog, command->ranges[k].buffer);
+            if (buffer && buffer->scratch && !uf_gpu_buffer_size(engine->gpu, buffer->id) &&
+                !uf_gpu_alloc(engine->gpu, buffer->id, buffer->size, error))
+                return false;
+        }
+    }
+    return true;
+}
+
 static uf_plan *prepare(recorded_engine *engine, const uf_step *step, const int32_t *chosen,
                         uf_error *error)
 {
@@ -258,6 +277,8 @@ static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
     known_slice *known = know_slice(engine, slice, &step, error);
     if (!known || !arrlenu(known->commands))
         return known;
+    if (!make_scratch(engine, slice->step, known->commands, error))
+        return false;
     if (!known->plan)
         known->plan = prepare(engine, slice->step, known->commands, error);
     return known->plan && uf_plan_submit(known->plan, error) &&
