@@ -27,7 +27,7 @@ static VkMemoryPropertyFlags allocate(uf_gpu *gpu, uf_gpu_buffer *buffer,
 {
     VkMemoryRequirements needs;
     gpu->vk.GetBufferMemoryRequirements(gpu->device, buffer->handle, &needs);
-    uf_error_set(error, UF_CANNOT_RUN, "no heap is that large");
+    uf_error why = {UF_CANNOT_RUN, "no heap is that large"};
     for (int wish = 0; wish < 2; wish++)
         for (uint32_t i = 0; i < gpu->memory.memoryTypeCount; i++) {
             VkMemoryType type = gpu->memory.memoryTypes[i];
@@ -37,9 +37,10 @@ static VkMemoryPropertyFlags allocate(uf_gpu *gpu, uf_gpu_buffer *buffer,
             if (needs.memoryTypeBits >> i & 1 &&
                 (type.propertyFlags & wishes[wish]) == wishes[wish] &&
                 needs.size <= gpu->memory.memoryHeaps[type.heapIndex].size &&
-                UF_VK(gpu, error, AllocateMemory, gpu->device, &request, NULL, &buffer->memory))
+                UF_VK(gpu, &why, AllocateMemory, gpu->device, &request, NULL, &buffer->memory))
                 return type.propertyFlags;
         }
+    *error = why;
     return 0;
 }
 

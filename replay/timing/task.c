@@ -159,6 +159,7 @@ static bool open_side(side *s, const json_t *graphs, uf_error *error)
     if (loaded || error->status != UF_CANNOT_RUN)
         return loaded;
     uf_report_note(&s->task.report, "builtin is timed in place of recorded: %s", error->message);
+    *error = (uf_error){0};
     unload(s);
     return load(s, "builtin", graphs, error);
 }
