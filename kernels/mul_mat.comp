@@ -30,13 +30,21 @@ RESULT(3, result)
 #define OWN_SLOT 1
 #include "decode.glsl"
 
+bool inside(uvec4 i)
+{
+    return i.x < p.ne.x && i.y < p.ne.y;
+}
+
+// Threads fetch their addends before they multiply, which hides the wait.
+float addend(uvec4 i)
+{
+    return HAS(WITH_ADDEND) && inside(i) ? c_load(c_at(i, p.c_nb)) : 0;
+}
+
 void finish(uvec4 i, float sum)
 {
-    if (i.x >= p.ne.x || i.y >= p.ne.y)
-        return;
-    if (HAS(WITH_ADDEND))
-        sum += c_load(c_at(i, p.c_nb));
-    result_store(result_at(i, p.result_nb), sum);
+    if (inside(i))
+        result_store(result_at(i, p.result_nb), sum);
 }
 
 // Eight Q8_0 weights from k on, times eight values. Every other block is only aligned to two bytes;
@@ -66,6 +74,9 @@ void column_product()
                  min(i.x + uvec4(0, 1, 2, 3), p.ne.x - 1) * p.a_nb.y;
     uint column = b_at(uvec4(0, i.y % p.b_rows, i.zw), p.b_nb);
 
+    uvec4 own = i + uvec4(THREAD, 0, 0, 0);
+    float extra = THREAD < PRODUCT_ROWS ? addend(own) : 0;
+
     const uint step = a_type == TYPE_Q8_0 ? 8 : 4;
     vec4 sums = vec4(0);
     for (uint k = THREAD * step; k < p.depth; k += THREADS * step) {
@@ -88,7 +99,7 @@ void column_product()
         sums = vec4(0);
         [[dont_unroll]] for (uint s = 0; s < gl_NumSubgroups; s++)
             sums += partials[s];
-        finish(i + uvec4(THREAD, 0, 0, 0), sums[THREAD]);
+        finish(own, sums[THREAD] + extra);
     }
 }
 
@@ -116,8 +127,13 @@ void tile_product()
     const uvec2 spread = tile.xy / 4;
     uvec4 corner = coordinates(group_index(), (p.ne - 1) / tile + 1) * tile;
     uvec2 own = uvec2(THREAD % spread.x, THREAD / spread.x);
+#define ELEMENT(e) corner + uvec4(own + uvec2(e % 4, e / 4) * spread, 0, 0)
 
-    mat4 sums = mat4(0);
+    mat4 extra = mat4(0), sums = mat4(0);
+    if (HAS(WITH_ADDEND)) {
+        [[unroll]] for (uint e = 0; e < 16; e++)
+            extra[e / 4][e % 4] = addend(ELEMENT(e));
+    }
     for (uint first = 0; first < p.depth; first += TILE_DEPTH) {
         load_tiles(corner, first);
         barrier();
@@ -131,8 +147,9 @@ void tile_product()
         }
         barrier();
     }
+    sums += extra;
     [[dont_unroll]] for (uint e = 0; e < 16; e++)
-        finish(corner + uvec4(own + uvec2(e % 4, e / 4) * spread, 0, 0), sums[e / 4][e % 4]);
+        finish(ELEMENT(e), sums[e / 4][e % 4]);
 }
 
 void main()
