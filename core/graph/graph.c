@@ -81,16 +81,17 @@ int32_t uf_owner(const uf_graph *graph, int32_t index)
 
 int32_t uf_behind_views(const uf_graph *graph, int32_t index)
 {
-    // Counted, because a hostile trace can make views of each other.
-    for (int32_t steps = 0; steps < graph->tensor_count; steps++) {
+    // Counted, because a hostile trace can make long chains of views, or views of each other.
+    enum { MAX_VIEWS = 64 };
+    for (int32_t steps = 0; steps < MAX_VIEWS; steps++) {
         const uf_tensor *tensor = &graph->tensors[index];
         if (tensor->op == UF_OP_NONE || uf_op_describe(tensor->op)->class != UF_CLASS_EMPTY)
-            break;
+            return index;
         if (tensor->src[0] == UF_NO_TENSOR)
-            return uf_owner(graph, index);
+            break;
         index = tensor->src[0];
     }
-    return index;
+    return uf_owner(graph, index);
 }
 
 const uf_tensor *uf_source(const uf_graph *graph, const uf_tensor *node, int slot)
