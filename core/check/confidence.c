@@ -39,10 +39,11 @@ static void note_commands(uf_inquiry *q)
 
 static bool find_harm(const uf_graph *graph, const uf_site *site, int32_t *output, int32_t *source)
 {
-    int32_t nodes[UF_MAX_FUSED], count = UF_MIN(site->count, (int32_t)UF_MAX_FUSED);
+    int32_t nodes[UF_MAX_FUSED] = {0}, count = UF_MIN(site->count, (int32_t)UF_MAX_FUSED);
     for (int32_t k = 0; k < count; k++)
         nodes[k] = site->first + k;
-    uf_fused kernel = {graph, nodes, count, true};
+    const uf_tensor *last = &graph->tensors[site->first + count - 1];
+    uf_fused kernel = {graph, nodes, count, last->op == UF_OP_MUL_MAT && last->params[1]};
     for (int32_t i = 0; i < site->output_count * count * UF_MAX_SOURCES; i++) {
         int32_t node = nodes[i / UF_MAX_SOURCES % count], slot = i % UF_MAX_SOURCES;
         *output = site->outputs[i / UF_MAX_SOURCES / count];
@@ -50,7 +51,6 @@ static bool find_harm(const uf_graph *graph, const uf_site *site, int32_t *outpu
         if (*source == UF_NO_TENSOR || !uf_reads_source(&graph->tensors[node], slot))
             continue;
         int32_t producer = uf_behind_views(graph, *source);
-        kernel.transform = graph->tensors[nodes[count - 1]].params[1] != 0;
         if ((producer < site->first || producer > node) &&
             uf_tensors_meet(&graph->tensors[*source], &graph->tensors[*output]) &&
             uf_judge_aliasing(&kernel, node, slot, *output) == UF_ALIAS_HARMFUL)

@@ -160,7 +160,7 @@ static void check_self(uf_builder *b, const uf_action *action, int32_t write_ind
         uf_shared shared = uf_share(&b->budget, &read->bytes, &write->bytes);
         if (!shared.bytes)
             continue;
-        b->budget -= action->node_count;
+        b->budget -= UF_MAX_SOURCES * (int64_t)action->node_count;
         uf_aliasing verdict =
             read->staged ? UF_ALIAS_LEGAL
                          : uf_judge_aliasing(&kernel, read->node, read->slot, write->tensor);

@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MAX_STEP_FINDINGS = 400, MAX_NOTES = 40 };
+enum { MAX_STEP_FINDINGS = 400, MAX_NOTES = 40, MAX_NAMED_VIEWS = 64 };
 
 bool uf_has_room(uf_inquiry *inquiry)
 {
@@ -32,7 +32,8 @@ void uf_name_action(uf_inquiry *inquiry, uf_finding *finding, int32_t action)
         return;
     const uf_action *a = &inquiry->memory->actions[action];
     for (int32_t k = 0; k < a->node_count; k++)
-        uf_name_tensor(inquiry, finding, a->nodes[k]);
+        if (k < MAX_NAMED_VIEWS || uf_does_work(&inquiry->graph->tensors[a->nodes[k]]))
+            uf_name_tensor(inquiry, finding, a->nodes[k]);
     for (int32_t i = 0; a->actor == UF_BY_TRANSFER && i < a->access_count; i++)
         uf_name_tensor(inquiry, finding, inquiry->memory->accesses[a->first_access + i].tensor);
 }

@@ -107,7 +107,7 @@ static uf_shared rows_share(const uf_indices *indices, const uf_spans *rows, uf_
             uf_span_search search =
                 uf_spans_search(other_rows, 0, rows->ranges[r], indices->budget);
             int32_t entry;
-            if (!uf_spans_next(&search, &entry))
+            if (!other_rows->ranges || !uf_spans_next(&search, &entry))
                 continue;
             part = uf_footprint_of_range(other_rows->ranges[entry]);
         }

@@ -75,7 +75,7 @@ void uf_follow_scratch(uf_builder *b)
         bool own_part = touch->span.offset && filler[touch->action] == (int32_t)touch->span.buffer;
         if (!own_part && !is_sound(b, touch, found))
             uf_add_breach(b, (uf_breach){UF_BREACH_SCRATCH, found ? found->value : UF_ABSENT, t,
-                                         .bytes = {touch->span.size, touch->span}});
+                                         .bytes = {touch->span.size, .span = touch->span}});
     }
     hmfree(slots);
 }
