@@ -6,6 +6,7 @@
 #include "core/base/text.h"
 #include "core/check/inquiry.h"
 #include "core/check/models.h"
+#include "core/check/zeros.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -18,6 +19,7 @@ struct uf_checker {
     uf_models models;
     uf_flight *flight;
     uf_race *races;
+    uf_range *zeros;
     uf_report report;
     struct uf_topic *topics;
     struct {
@@ -134,6 +136,7 @@ void uf_checker_step(uf_checker *checker, const uf_step *step)
                     .trace = checker->trace,
                     .races = checker->races,
                     .race_count = arrlenu(checker->races),
+                    .idle = uf_follow_zeros(&checker->zeros, memory, step),
                     .first_sight = !model->seen,
                     .budget = BUDGET + BUDGET_PER_ACCESS * (int64_t)memory->access_count,
                     .notes = &checker->report,
@@ -152,6 +155,7 @@ void uf_checker_step(uf_checker *checker, const uf_step *step)
                   " is too intricate to follow to the end, which lowers confidence",
                   step->number);
     arrfree(q.blames);
+    arrfree(q.idle);
     uf_report_free(&q.found);
 }
 
@@ -168,6 +172,7 @@ void uf_checker_close(uf_checker *checker, uf_report *report)
     uf_models_free(&checker->models);
     uf_report_free(&checker->report);
     arrfree(checker->races);
+    arrfree(checker->zeros);
     hmfree(checker->topics);
     hmfree(checker->known);
     free(checker);

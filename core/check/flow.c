@@ -161,9 +161,11 @@ static void check_self(uf_builder *b, const uf_action *action, int32_t write_ind
         if (!shared.bytes)
             continue;
         b->budget -= UF_MAX_SOURCES * (int64_t)action->node_count;
+        // What an earlier pass has read, a later one may overwrite.
+        bool staged = action->actor == UF_BY_COMMANDS && !(read->commands & write->commands);
         uf_aliasing verdict =
-            read->staged ? UF_ALIAS_LEGAL
-                         : uf_judge_aliasing(&kernel, read->node, read->slot, write->tensor);
+            staged ? UF_ALIAS_LEGAL
+                   : uf_judge_aliasing(&kernel, read->node, read->slot, write->tensor);
         if (verdict != UF_ALIAS_LEGAL)
             uf_add_breach(b, (uf_breach){UF_BREACH_SELF, write_index, i, shared,
                                          .unknown_op = verdict == UF_ALIAS_UNKNOWN});

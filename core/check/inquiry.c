@@ -125,14 +125,14 @@ bool uf_breach_holds(uf_inquiry *inquiry, const uf_breach *breach, uf_kind kind,
     return certainty == UF_CERTAIN && uf_has_room(inquiry);
 }
 
-static void show_party(uf_inquiry *inquiry, uf_finding *finding, const uf_party *party)
+// Where the party's tensor lies, or "".
+static const char *say_place(uf_inquiry *inquiry, const uf_party *party)
 {
-    const uf_touch *touch = party->touch;
     const uf_memory *memory = party->memory;
-    if (touch->access != UF_ABSENT)
-        uf_finding_evidence(
-            &inquiry->found, finding, "%s",
-            uf_say_layout(inquiry, memory->step->graph, memory->accesses[touch->access].tensor));
+    int32_t access = party->touch->access;
+    return access == UF_ABSENT
+               ? ""
+               : uf_say_layout(inquiry, memory->step->graph, memory->accesses[access].tensor);
 }
 
 uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *race,
@@ -143,19 +143,24 @@ uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *rac
     const char *later = uf_say_party(inquiry, &race->later);
     const char *earlier = uf_say_party(inquiry, &race->earlier);
     if (race->certainty != UF_CERTAIN) {
-        remark_possible(inquiry, kind, uf_say(inquiry, "%s and %s", earlier, later), race->bytes);
+        remark_possible(inquiry, kind, uf_say(inquiry, "%s and then %s", earlier, later),
+                        race->bytes);
         return NULL;
     }
     bool same_step = race->earlier.graph == race->later.graph;
     uf_blame blame = {race->later.touch->action,
                       same_step ? race->earlier.touch->action : UF_ABSENT};
-    const char *cause = uf_say(inquiry, "%s at %s of %s, where %s, with %s", later,
-                               uf_say_bytes(inquiry, race->bytes),
-                               uf_say_buffer(inquiry, race->bytes.span.buffer), earlier, lacking);
+    const char *cause =
+        uf_say(inquiry, "%s %s of %s, which %s, with %s", later, uf_say_bytes(inquiry, race->bytes),
+               uf_say_buffer(inquiry, race->bytes.span.buffer), earlier, lacking);
     uf_finding *finding = uf_accuse(inquiry, kind, blame, race->bytes.span, "%s", cause);
     finding->cause = cause;
     uf_name_action(inquiry, finding, blame.victim);
-    show_party(inquiry, finding, &race->earlier);
-    show_party(inquiry, finding, &race->later);
+    const char *first = say_place(inquiry, &race->earlier),
+               *second = say_place(inquiry, &race->later);
+    if (*first)
+        uf_finding_evidence(&inquiry->found, finding, "%s", first);
+    if (*second && strcmp(first, second) != 0)
+        uf_finding_evidence(&inquiry->found, finding, "%s", second);
     return finding;
 }

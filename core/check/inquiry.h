@@ -23,6 +23,7 @@ typedef struct uf_inquiry {
     uf_trace *trace;     // that holds the step's blobs, or NULL
     const uf_race *races;
     size_t race_count;
+    int32_t *idle;    // from uf_follow_zeros
     bool first_sight; // no earlier step had this model
     bool doubted;     // a breach was put to uf_breach_holds, so other data could make it a fault
     int64_t budget;
@@ -72,7 +73,7 @@ const char *uf_say_bytes(uf_inquiry *inquiry, uf_shared bytes);
 const char *uf_say_buffer(uf_inquiry *inquiry, uint32_t buffer);
 // "'x' is f32 [256, 1, 1, 1] at bytes 0 to 1023 of buffer 3 (Vulkan0)".
 const char *uf_say_layout(uf_inquiry *inquiry, const uf_graph *graph, int32_t tensor);
-// "ADD 'y' (node 1) writes 'y'", with the graph if that is an earlier one.
+// "ADD 'y' (node 1) in kernel add_f32 writes", with the graph if that is an earlier one.
 const char *uf_say_party(uf_inquiry *inquiry, const uf_party *party);
 // The name of a dispatch's pipeline, or "".
 const char *uf_kernel_name(const uf_memory *memory, int32_t command);

@@ -103,8 +103,8 @@ typedef struct uf_access {
     int32_t action, node, slot; // `slot` is which source of `node` is read
     int32_t tensor, value;
     bool write, partial;
-    bool staged;  // read into scratch by another command than the one that writes the outputs
-    bool unbound; // no command of the group binds it
+    bool unbound;      // no command of the group binds it
+    uint64_t commands; // of the group that make it, a bit each, modulo 64
 } uf_access;
 
 // What one command, or the host, does to memory. Of scratch, only a binding's start is certain.

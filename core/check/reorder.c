@@ -1,4 +1,5 @@
 // Run order breaks a dependency that program order has.
+#include "core/base/containers.h"
 #include "core/check/inquiry.h"
 
 #include <inttypes.h>
@@ -30,13 +31,32 @@ static void accuse(uf_inquiry *q, const uf_access *early, const uf_access *late,
               uf_say(q, "--graphs %" PRIu64 " --reschedule", q->step->number));
 }
 
+static void remark_idle(uf_inquiry *q, const uf_access *early, const uf_access *late)
+{
+    uf_remark(q, "latent", "",
+              "latent reorder, first in graph %" PRIu64
+              ": %s runs before %s against program order; "
+              "that does no harm only because %s still held the zeros that it is cleared to",
+              q->step->number, uf_tensor_label(&q->found.arena, q->graph, early->node),
+              uf_tensor_label(&q->found.arena, q->graph, late->node),
+              uf_say_tensor(q, q->graph, q->memory->values[early->value].owner));
+}
+
 void uf_check_reorder(uf_inquiry *q)
 {
     const uf_memory *memory = q->memory;
-    for (int32_t i = 0; i < memory->breach_count; i++) {
+    for (int32_t i = 0, next_idle = 0; i < memory->breach_count; i++) {
         const uf_breach *breach = &memory->breaches[i];
+        bool idle = next_idle < arrlen(q->idle) && q->idle[next_idle] == i;
+        next_idle += idle;
         uf_shared bytes;
-        if (breach->kind == UF_BREACH_INVERTED && uf_breach_holds(q, breach, UF_REORDER, &bytes))
-            accuse(q, &memory->accesses[breach->cause], &memory->accesses[breach->victim], bytes);
+        if (breach->kind != UF_BREACH_INVERTED || !uf_breach_holds(q, breach, UF_REORDER, &bytes))
+            continue;
+        const uf_access *early = &memory->accesses[breach->cause];
+        const uf_access *late = &memory->accesses[breach->victim];
+        if (idle)
+            remark_idle(q, early, late);
+        else
+            accuse(q, early, late, bytes);
     }
 }

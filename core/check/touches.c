@@ -78,7 +78,6 @@ static void name_accesses(uf_builder *b, const uf_action *action, naming *naming
         }
     }
     for (int32_t i = 0; i < action->access_count; i++) {
-        accesses[i].staged = !accesses[i].write;
         if (named[i] == BY_BINDING)
             continue;
         if (!accesses[i].write && (from_scratch || is_hadamard_matrix(b, &accesses[i])))
@@ -133,6 +132,7 @@ static void touch_dispatch(uf_builder *b, uf_touch touch, const naming *naming_o
 {
     const uf_served *served = &b->attribution->served[touch.command];
     const uf_action *action = &b->actions[touch.action];
+    int32_t first_command = b->attribution->groups[action->group].commands[0];
     dispatch d;
     if (!get_dispatch(b, touch.command, &d) || (b->budget -= action->access_count) < 0)
         return;
@@ -142,7 +142,7 @@ static void touch_dispatch(uf_builder *b, uf_touch touch, const naming *naming_o
                 ? prepares
                 : !naming_of[i] || names(&d, &b->accesses[i]) < naming_of[i])
             continue;
-        b->accesses[i].staged &= prepares;
+        b->accesses[i].commands |= UINT64_C(1) << (touch.command - first_command) % 64;
         touch_access(b, touch, i);
     }
     touch_scratch(b, touch, &d,

@@ -115,19 +115,12 @@ const char *uf_say_party(uf_inquiry *inquiry, const uf_party *party)
     const char *verb = touch->write ? "writes" : "reads";
     if (touch->action == UF_ABSENT)
         return touch->command == UF_ABSENT
-                   ? "the program frees memory"
+                   ? "the program frees"
                    : uf_say(inquiry, "command %d%s %s", touch->command, when, verb);
-    const uf_action *action = &memory->actions[touch->action];
-    const char *who = uf_say_action(inquiry, memory, touch->action);
-    if (action->actor == UF_BY_TRANSFER)
-        return uf_say(inquiry, "%s%s %s", who, when, verb);
     const char *kernel = uf_kernel_name(memory, touch->command);
-    const char *where = action->actor == UF_BY_HOST ? " on the host"
-                        : *kernel                   ? uf_say(inquiry, " in kernel %s", kernel)
-                                                    : "";
-    const uf_access *access = touch->access == UF_ABSENT ? NULL : &memory->accesses[touch->access];
-    const char *what = touch->scratch ? " scratch" : "";
-    if (access && (!touch->write || access->tensor != action->nodes[action->node_count - 1]))
-        what = uf_say(inquiry, " %s", uf_say_tensor(inquiry, memory->step->graph, access->tensor));
-    return uf_say(inquiry, "%s%s%s %s%s", who, when, where, verb, what);
+    const char *where = memory->actions[touch->action].actor == UF_BY_HOST ? " on the host"
+                        : *kernel ? uf_say(inquiry, " in kernel %s", kernel)
+                                  : "";
+    return uf_say(inquiry, "%s%s%s %s", uf_say_action(inquiry, memory, touch->action), when, where,
+                  verb);
 }

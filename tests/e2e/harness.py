@@ -94,14 +94,14 @@ def model(architecture, weights="Q8_0", layers=2):
     return made(path, lambda out: run(quantize, "--allow-requantize", source, out, weights, check=0))
 
 
-def ggml_program(name, number="9222"):
+def ggml_program(name, number="9222", libraries=()):
     """tests/ggml/NAME.c, compiled against a release."""
     source, prefix = ROOT / "tests" / "ggml" / f"{name}.c", release(number)
     lib = prefix / "lib"
     return made(BUILD / "tests" / "ggml" / f"{name}-{number}",
                 lambda out: run("cc", "-O1", "-g", "-pthread", f"-I{prefix}/include", source,
                                 f"-L{lib}", f"-Wl,-rpath,{lib}", "-lggml", "-lggml-base", "-lm",
-                                "-ldl", "-o", out, check=0),
+                                "-ldl", *libraries, "-o", out, check=0),
                 source, *source.parent.glob("*.h"))
 
 

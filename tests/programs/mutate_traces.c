@@ -298,6 +298,9 @@ static bool mutate_step(const uf_catalog *catalog, const uf_step *step, uint64_t
     mutant m = {.seed = seed, .catalog = catalog, .healthy = step};
     m.attribution = uf_attribute(&arena, catalog, step);
     const char *harm = m.attribution->unattributed ? "a command is unattributed" : NULL;
+    uf_report report = {0};
+    uf_check_step(catalog, step, &report);
+    harm = arrlen(report.findings) ? report.findings[0].message : harm;
     if (!harm && m.attribution->group_count > 1) {
         simulation *sim = sim_open(catalog, step, m.attribution);
         m.sim = sim;
@@ -316,16 +319,20 @@ static bool mutate_step(const uf_catalog *catalog, const uf_step *step, uint64_t
     if (harm)
         fprintf(stderr, "%s graph %" PRIu64 " is not healthy: %s\n", catalog->path, step->number,
                 harm);
+    uf_report_free(&report);
     arrfree(m.commands);
     uf_arena_free(&m.arena);
     uf_arena_free(&arena);
     return !harm;
 }
 
-// The simulation needs row indices, which may lie in blobs.
-static bool load_indices(uf_trace *trace, uf_step *step, uf_error *error)
+// The simulation needs row indices, which may lie in blobs. It knows no other values, so the
+// checker is not told which bytes are zeros either.
+static bool prepare_data(uf_trace *trace, uf_step *step, uf_error *error)
 {
     for (uf_event *e = step->events; e < step->events + step->event_count; e++) {
+        if (e->data.kind == UF_BYTES_FILL && e->type.id != UF_TYPE_I64)
+            e->data.kind = UF_BYTES_ABSENT;
         if (e->kind != UF_EVENT_WRITE || e->type.id != UF_TYPE_I64 || !e->data.blob.at)
             continue;
         void *bytes = uf_arena_alloc(&step->arena, 1, e->data.blob.size);
@@ -344,7 +351,7 @@ static bool mutate_trace(const char *path, uint64_t *seed, long count)
     uf_step step = {0};
     bool ok = trace;
     for (uint64_t i = 0, last = 0; ok && i < uf_trace_catalog(trace)->step_count; i++) {
-        ok = uf_trace_step(trace, i, &step, &error) && load_indices(trace, &step, &error) &&
+        ok = uf_trace_step(trace, i, &step, &error) && prepare_data(trace, &step, &error) &&
              (step.graph->hash == last || mutate_step(uf_trace_catalog(trace), &step, seed, count));
         last = ok ? step.graph->hash : 0;
     }
