@@ -51,6 +51,8 @@ static bool could_fuse(const uf_catalog *catalog, const uf_graph *graph, const u
     if (strcmp(catalog->build.name, "ggml") == 0 && *site->since &&
         version_number(catalog->build.version) >= version_number(site->since))
         return true;
+    if (strcmp(catalog->build.name, "unfuse builtin") == 0 && !*site->since)
+        return true;
     return has_kernel_for(catalog, graph, site);
 }
 

@@ -103,3 +103,8 @@ def test_damage_is_said(tmp_path, damage):
     assert not info["complete"] and info["integrity"] == damage and info["graphs"] > 0
     assert info["damage"] in unfuse("info", trace, check=0).stdout
     assert info["damage"] in unfuse("dump", trace, check=0).stderr
+
+
+def test_groups_do_not_depend_on_the_names_of_pipelines(logged):
+    groups, differing = harness.run(harness.BUILD / "tests" / "nameless", logged[1], check=0).stdout.split()
+    assert int(groups) > 100 and int(differing) == 0
