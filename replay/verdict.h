@@ -24,4 +24,8 @@ bool uf_replay(const char *trace, const uf_replay_options *options, uf_verdict *
                uf_error *error);
 void uf_verdict_free(uf_verdict *verdict);
 
+const char *uf_reproduced_name(uf_reproduced reproduced);
+// The object of `replay --json`.
+json_t *uf_verdict_to_json(const uf_verdict *verdict);
+
 #endif

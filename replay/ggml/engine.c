@@ -157,7 +157,7 @@ static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
     split.node_count = slice->count;
     int status = engine->build.backend_graph_compute_async(instance->backend, &split);
     instance->busy = instance->device != engine->cpu;
-    return status == 0 || uf_fail(error, UF_FOUND, "failed with ggml status %d", status);
+    return status == 0 || uf_fail(error, UF_FOUND, "ggml returned status %d", status);
 }
 
 static bool wait_for_all(uf_engine *base, uf_error *error)

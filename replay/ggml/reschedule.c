@@ -181,7 +181,7 @@ static bool compute(uf_ggml_engine *engine, uf_ggml_rescheduler *r, const uf_ste
     int status = build->backend_sched_graph_compute_async(r->scheduler, &rebuilt->graph);
     build->backend_sched_synchronize(r->scheduler);
     if (status != 0)
-        return uf_fail(error, UF_FOUND, "failed with ggml status %d", status);
+        return uf_fail(error, UF_FOUND, "ggml returned status %d", status);
 
     for (int32_t i = 0; i < graph->node_count; i++) {
         const uf_tensor *node = &graph->tensors[i];

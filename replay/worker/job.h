@@ -16,6 +16,7 @@ typedef struct uf_job {
     const char *companion;          // a second file for the task to read or write, or NULL
     const char *observe;            // where to record the run, without data; or NULL
     bool observe_data;              // with data after all
+    bool observe_shaders;           // and with the SPIR-V
     const char *const *environment; // further changes, as in uf_command_line
     json_t *arguments;              // the task's own; borrowed, may be NULL
     const char *activity;           // for the progress line

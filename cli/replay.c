@@ -1,0 +1,89 @@
+#include "cli/cli.h"
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "replay/verdict.h"
+
+#include <string.h>
+
+static const char *text_in(const json_t *object, const char *key)
+{
+    const char *text = json_string_value(json_object_get(object, key));
+    return text ? text : "";
+}
+
+static long long count_in(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static void print_engine(const json_t *details, const char *role)
+{
+    const json_t *run = json_object_get(json_object_get(details, "engines"), role);
+    const char *version = text_in(run, "version"), *device = text_in(run, "device");
+    if (run)
+        printf("%s:%*s%s%s%s%s%s\n", role, (int)(11 - strlen(role)), "", text_in(run, "engine"),
+               *version ? " " : "", version, *device ? " on " : "", device);
+}
+
+static void print_summary(const uf_verdict *verdict)
+{
+    const json_t *details = verdict->details;
+    const json_t *validation = json_object_get(details, "validation");
+    const json_t *examined = json_object_get(details, "examined");
+    const json_t *drift = json_object_get(details, "fused_nmse");
+    print_engine(details, "fused");
+    print_engine(details, "unfused");
+    if (json_is_true(json_object_get(validation, "enabled")))
+        printf("validation: %s, version %s\n", text_in(validation, "path"),
+               text_in(validation, "version"));
+    else
+        puts("validation: off");
+    if (drift)
+        printf("outputs:    fused and unfused are within an NMSE of %.2g\n",
+               json_number_value(drift));
+    if (examined)
+        printf("examined:   %lld group%s of nodes in %lld graph%s, against the reference too\n",
+               count_in(examined, "units"), uf_plural((uint64_t)count_in(examined, "units")),
+               count_in(examined, "graphs"), uf_plural((uint64_t)count_in(examined, "graphs")));
+    printf("reproduced: %s", uf_reproduced_name(verdict->reproduced));
+    if (json_object_get(details, "differs_at"))
+        printf(", from graph %lld", count_in(details, "differs_at"));
+    puts(json_object_get(details, "rescheduled") ? " (rescheduled)" : "");
+
+    size_t count = arrlenu(verdict->report.findings);
+    if (count)
+        printf("%zu finding%s\n", count, uf_plural(count));
+    else
+        puts("no finding");
+}
+
+static int run(cli_call *call, uf_error *error)
+{
+    uf_verdict verdict;
+    if (!uf_replay(call->trace, &call->replay, &verdict, error))
+        return (int)error->status;
+    if (call->json) {
+        cli_print_json(uf_verdict_to_json(&verdict));
+    } else {
+        uf_report_print(&verdict.report, stdout);
+        if (arrlenu(verdict.report.notes))
+            putchar('\n');
+        print_summary(&verdict);
+    }
+    int status = arrlenu(verdict.report.findings) ? UF_FOUND : UF_OK;
+    uf_verdict_free(&verdict);
+    return status;
+}
+
+static const cli_command command = {
+    .name = "replay",
+    .usage = "TRACE [--ggml DIR] [OPTIONS]",
+    .summary = "Rerun a trace fused and unfused, and name the guilty fusion or kernel.\n"
+               "With --ggml it runs inside that build; without, the recorded commands run beside\n"
+               "our own kernels.",
+    .example = "unfuse replay run.uft --ggml ~/llama.cpp/build",
+    .has_json = true,
+    .replays = true,
+    .run = run,
+};
+CLI_REGISTER(command, 5)
