@@ -1,0 +1,71 @@
+"""Healthy runs of real llama.cpp: recording changes nothing, and no command reports a fault.
+
+By default a sample runs that has every architecture, release and scenario. UNFUSE_FULL=1 runs all
+combinations.
+"""
+import itertools
+import os
+
+import pytest
+
+from harness import (ARCHITECTURES, RELEASES, llama_simple, model, release, run, unfuse,
+                     unfuse_json)
+
+
+def completion(architecture, number, *more):
+    return [release(number) / "bin" / "llama-completion", "-m", model(architecture), "-ngl", 99,
+            "-no-cnv", "--no-warmup", "--temp", 0, "--ignore-eos", "-n", 2, "-c", 256, *more]
+
+
+def batches(size):
+    # The prompt has nine tokens, so it goes in batches of this size and one of the rest.
+    return lambda a, n: completion(a, n, "-ub", size, "-p", "hello")
+
+
+SCENARIOS = {
+    "plain": llama_simple,
+    "partial": lambda a, n: llama_simple(a, n, gpu_layers=2),
+    "Q4_K_M": lambda a, n: llama_simple(a, n, "Q4_K_M"),
+    "F16": lambda a, n: llama_simple(a, n, "F16"),
+    "partial-Q4_K_M": lambda a, n: llama_simple(a, n, "Q4_K_M", gpu_layers=2),
+    "flash-on": lambda a, n: completion(a, n, "-fa", "on", "-p", "hello"),
+    "flash-off": lambda a, n: completion(a, n, "-fa", "off", "-p", "hello"),
+    "two-sequences": lambda a, n: [release(n) / "bin" / "llama-batched", "-m", model(a), "-ngl", 99,
+                                   "-np", 2, "-kvu", "-n", 12, "--seed", 1, "-p", "hello"],
+    **{f"batch-{size}": batches(size) for size in (5, 6, 7, 8)},
+}
+
+SAMPLE = [
+    ("qwen3", "9222", "plain"), ("qwen3moe", "9222", "plain"), ("qwen35", "9222", "plain"),
+    ("gemma3", "9222", "partial"), ("mamba", "9222", "two-sequences"),
+    ("qwen2", "9222", "flash-off"), ("llama", "9222", "batch-7"),
+    ("qwen3", "8224", "plain"), ("llama", "8606", "Q4_K_M"), ("qwen2", "8646", "F16"),
+]
+EVERYTHING = [case for case in itertools.product(ARCHITECTURES, RELEASES, SCENARIOS)
+              if case[:2] != ("gemma3", "8224")]  # that release aborts on the model
+
+
+def generated(done):
+    """The text that a run produced; llama-batched logs it between lines that carry timings."""
+    lines = done.stderr.splitlines()
+    return done.stdout, [lines[i + 2] for i, line in enumerate(lines[:-2]) if "sequence " in line
+                         and line.rstrip().endswith(":")]
+
+
+@pytest.mark.parametrize("architecture, number, scenario",
+                         EVERYTHING if os.environ.get("UNFUSE_FULL") else SAMPLE)
+def test_healthy_run(tmp_path, architecture, number, scenario):
+    command, trace = SCENARIOS[scenario](architecture, number), tmp_path / "run.uft"
+    plain = generated(run(*command, check=0))
+    assert any(plain)
+    assert generated(unfuse("record", "-o", trace, "--", *command, check=0)) == plain
+
+    info = unfuse_json("info", trace)
+    assert info["complete"] and info["commands"] > 0 and info["unattributed"] == 0
+    assert unfuse_json("check", trace)["findings"] == []
+
+    verdict = unfuse_json("replay", trace, "--ggml", release(number))
+    assert verdict["findings"] == []
+    assert verdict["reproduced"] == "exact"
+    assert verdict["validation"]["enabled"]
+    assert verdict["examined"]["unproven"] * 4 < verdict["examined"]["units"]
