@@ -33,6 +33,7 @@ typedef struct gg_context_setup {
     X(void, backend_buffer_set_usage, (gg_buffer *, int)) \
     X(int, backend_buffer_init_tensor, (gg_buffer *, gg_tensor *)) \
     X(void, backend_tensor_set, (gg_tensor *, const void *, size_t, size_t)) \
+    X(void, backend_tensor_memset, (gg_tensor *, uint8_t, size_t, size_t)) \
     X(void, backend_tensor_get, (const gg_tensor *, void *, size_t, size_t)) \
     X(void, backend_tensor_get_async, (gg_backend *, const gg_tensor *, void *, size_t, size_t)) \
     X(void, backend_tensor_copy, (gg_tensor *, gg_tensor *)) \

@@ -1,11 +1,25 @@
 // Transfers and waits with their recorded timing: one added wait could hide a race.
 #include "replay/ggml/internal.h"
 
+// An observer that keeps no data must still learn that a state was cleared.
+static bool fill_event(uf_ggml_engine *engine, const uf_event *event)
+{
+    gg_tensor *tensor = uf_ggml_raw_tensor(engine, 0, event->range, event->name, event->type);
+    // Vulkan fills whole words only, and not every backend fills at all.
+    if (event->data.kind != UF_BYTES_FILL || (event->range.offset | event->range.size) % 4 != 0 ||
+        !tensor->buffer || !*gg_slot(tensor->buffer, engine->build.abi.offsets.buffer.memset))
+        return false;
+    engine->build.backend_tensor_memset(tensor, event->data.fill, 0, event->range.size);
+    return true;
+}
+
 static void write_event(uf_ggml_engine *engine, const uf_event *event, const void *bytes)
 {
     if (event->async)
         uf_ggml_sync(engine, event->backend);
     uf_ggml_forget_repacked(engine, event->range.buffer);
+    if (fill_event(engine, event))
+        return;
     // The tensor starts where the recorded one did, so that an observer can find it in the model.
     uint64_t skipped = event->data.kind == UF_BYTES_MODEL
                            ? UF_MIN(event->data.model_offset, event->range.offset)

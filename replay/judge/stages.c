@@ -110,7 +110,8 @@ static bool run_fused(uf_stages *s, uf_error *error)
 {
     uf_job job = job_for(s, "whole", "running fused");
     job.companion = temporary(s, "fused.sketches");
-    job.observe = is_engine(s, "ggml") ? temporary(s, "observed.uft") : NULL;
+    bool observable = is_engine(s, "ggml") || is_engine(s, "builtin");
+    job.observe = observable ? temporary(s, "observed.uft") : NULL;
     job.environment = s->validation.environment;
     json_t *result;
     if (!run_job(s, &job, &result, error))
