@@ -1,9 +1,10 @@
 // Turns ggml's graphs into ours. A program computes the same graph thousands of times, so recent
-// descriptions are kept with a copy of what they were made from.
+// descriptions are kept with a hash of each tensor that they were made from.
 #include "capture/ggml/shim.h"
+#include "core/base/hash.h"
 #include "core/base/text.h"
 
-enum { KEPT_DESCRIPTIONS = 8, MAX_NUMBER = 512 };
+enum { KEPT_DESCRIPTIONS = 8, MAX_NUMBER = 512, LOOK_AHEAD = 8, CACHE_LINE = 64 };
 
 typedef struct buffer_use {
     gg_buffer *buffer;
@@ -16,7 +17,7 @@ typedef struct kept {
     bool busy, scheduled, reusable;
     uint64_t buffers_freed;
     uf_graph graph;
-    gg_tensor *copies; // parallel to the graph's tensors
+    uint64_t *hashes; // parallel to the graph's tensors
     gg_tensor **leaves;
     int32_t leaf_count;
     buffer_use *buffers;
@@ -195,15 +196,22 @@ static void note_buffer(kept *made, const gg_tensor *tensor)
         rec_buffer_usage(watch->id, usage_of(use.usage));
 }
 
+// In two parts, since the hash is much quicker on short inputs. Padding counts too: a difference
+// there only costs a new description.
+static uint64_t hash_of(const gg_tensor *tensor)
+{
+    const size_t half = sizeof *tensor / 2;
+    return uf_hash(tensor, half) * 3 + uf_hash((const char *)tensor + half, half);
+}
+
 static void describe_tensor(kept *made, const gg_graph *graph, numbering *known, int32_t index)
 {
     const gg_tensor *from = known->tensors[index];
     uf_tensor *to = &made->graph.tensors[index];
     bool is_node = index < graph->node_count;
-    memcpy(&made->copies[index], from, sizeof *from);
-    to->name = memchr(from->name, '\0', GG_NAME_SIZE)
-                   ? made->copies[index].name
-                   : uf_arena_text(&made->arena, (const char *)from + offsetof(gg_tensor, name));
+    made->hashes[index] = hash_of(from);
+    // A build may allow longer names than the head of a tensor shows.
+    to->name = uf_arena_text(&made->arena, (const char *)from + offsetof(gg_tensor, name));
     describe_op(from, to);
     describe_shape(from, to);
     to->flags = (uint32_t)from->flags;
@@ -228,7 +236,7 @@ static void describe(kept *made, const gg_graph *graph, const int32_t *program_o
                              .tensor_count = (int32_t)count,
                              .node_count = graph->node_count,
                              .program_order = UF_NEW(arena, int32_t, nodes)};
-    made->copies = UF_NEW(arena, gg_tensor, count);
+    made->hashes = UF_NEW(arena, uint64_t, count);
     for (int32_t i = 0; i < made->graph.tensor_count; i++)
         describe_tensor(made, graph, &known, i);
     // Adopting memory may have ended a buffer that an earlier tensor was placed in.
@@ -266,8 +274,12 @@ static bool still_holds(const kept *old, const gg_graph *graph, bool scheduled)
         !same_pointers(old->leaves, graph->leaves, graph->leaf_count))
         return false;
     for (int32_t i = 0; i < old->graph.tensor_count; i++) {
-        // Padding is compared too: a difference there only costs a new description.
-        if (memcmp((const char *)tensors[i], (const char *)&old->copies[i], sizeof(gg_tensor)) != 0)
+        // The device stands idle during this loop, which mostly waits for memory.
+        const char *soon =
+            (const char *)tensors[UF_MIN(i + LOOK_AHEAD, old->graph.tensor_count - 1)];
+        for (size_t at = 0; at <= sizeof(gg_tensor); at += CACHE_LINE)
+            __builtin_prefetch(soon + at);
+        if (hash_of(tensors[i]) != old->hashes[i])
             return false;
         // The counts of a whole graph follow from its nodes; those of a part do not.
         if (!scheduled && gg_graph_uses(graph, tensors[i]) != old->graph.tensors[i].uses)

@@ -124,7 +124,7 @@ static void hook_backend_buffer_free(gg_buffer *buffer)
     if (watch)
         REC_LOCKED {
             rec_buffer_free(watch->id);
-            shim_forget(watch);
+            rec_table_drop(watch);
         }
     real.backend_buffer_free(buffer);
 }

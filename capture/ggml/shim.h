@@ -4,8 +4,7 @@
 
 #include "capture/ggml/hooks.h"
 #include "capture/recorder/recorder.h"
-
-#include <stdatomic.h>
+#include "capture/recorder/table.h"
 
 // hooks.c
 
@@ -24,8 +23,7 @@ extern shim_functions shim_ggml;
 enum { SHIM_MAX_SLOTS = 20 };
 
 typedef struct shim_watch {
-    struct shim_watch *next;
-    _Atomic(const void *) object;
+    rec_entry entry;
     uf_function original[SHIM_MAX_SLOTS]; // by the slot's place in the object
     size_t probe;                         // a slot that was replaced, and by what
     uf_function probe_hook;
@@ -48,9 +46,8 @@ typedef struct shim_patch {
 shim_watch *shim_find(const void *object);
 // NULL also if the entry is of an earlier object at that address.
 shim_watch *shim_find_current(void *object);
-// These two need the lock. Slots that are NULL stay so.
+// Needs the lock. Slots that are NULL stay so.
 shim_watch *shim_watch_object(void *object, const shim_patch *patches, size_t count);
-void shim_forget(shim_watch *watch);
 
 // The function that a hook of ours has replaced in `object`, with the hook's type.
 #define SHIM_ORIGINAL(object, slot, hook)                                                          \

@@ -12,11 +12,12 @@ typedef struct packed {
 _Static_assert(sizeof(packed) % sizeof(uint64_t) == 0, "whole words");
 
 struct layer_commands {
+    rec_entry entry;
     VkCommandPool pool;
     uint64_t *words;
-    size_t count;
-    VkPipeline pipeline;
-    VkDescriptorSet set; // or none, for `pushed`
+    size_t word_count, capacity, count;
+    const layer_pipeline *pipeline;
+    layer_bindings *set; // or NULL, for `pushed`
     layer_bindings pushed;
     uint8_t push[UF_MAX_PUSH];
     uint32_t push_size;
@@ -25,18 +26,47 @@ struct layer_commands {
 
 // Runs the statement after it with the `list` of a command buffer.
 #define WITH_LIST(device, handle)                                                                  \
-    REC_LOCKED                                                                                     \
-        for (layer_commands *list = hmget((device)->command_buffers, handle); list; list = NULL)
+    for (layer_commands *list = rec_table_find(&(device)->command_buffers, handle); list;          \
+         list = NULL)
 
 static size_t words_for(size_t bytes)
 {
     return (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t);
 }
 
+static void grow(layer_commands *list, size_t capacity)
+{
+    REC_LOCKED {
+        list->words = uf_realloc(list->words, capacity * sizeof *list->words);
+        list->capacity = capacity;
+    }
+}
+
+// NULL if recording has stopped.
+static uint64_t *add_words(layer_commands *list, size_t count)
+{
+    size_t total = list->word_count + count;
+    if (total > list->capacity)
+        grow(list, total * 2);
+    if (total > list->capacity)
+        return NULL;
+    list->word_count = total;
+    __builtin_prefetch(list->words + UF_MIN(total + 32, list->capacity), 1);
+    return list->words + total - count;
+}
+
+static void remark(const char *text)
+{
+    REC_LOCKED
+        rec_remark(text);
+}
+
 static void append(layer_commands *list, packed head, const uf_range *ranges)
 {
     size_t size = words_for(sizeof head) + 3 * (size_t)head.range_count + words_for(head.push_size);
-    uint64_t *word = arraddnptr(list->words, size);
+    uint64_t *word = add_words(list, size);
+    if (!word)
+        return;
     word[size - 1] = 0;
     memcpy(word, &head, sizeof head);
     word += words_for(sizeof head);
@@ -45,7 +75,8 @@ static void append(layer_commands *list, packed head, const uf_range *ranges)
         *word++ = ranges[i].offset;
         *word++ = ranges[i].size;
     }
-    memcpy(word, list->push, head.push_size);
+    if (head.push_size)
+        memcpy(word, list->push, head.push_size);
     list->count++;
 }
 
@@ -93,28 +124,45 @@ void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_comma
         arrclear(joined_lists);
     joined->list = list_joined;
     joined->context = joined;
-    const layer_commands *list = hmget(device->command_buffers, handle);
+    const layer_commands *list = rec_table_find(&device->command_buffers, handle);
     if (!list || list->count == 0)
         return;
     arrput(joined_lists, list);
     joined->count += list->count;
-    joined->hash = uf_hash_more(joined->hash, list->words, arrlenu(list->words) * sizeof(uint64_t));
+    joined->hash = uf_hash_more(joined->hash, list->words, list->word_count * sizeof(uint64_t));
 }
 
-static void forget(layer_device *device, VkCommandBuffer handle)
+static void empty(layer_commands *list)
 {
-    layer_commands *list = hmget(device->command_buffers, handle);
-    if (list)
-        arrfree(list->words);
-    free(list);
-    (void)hmdel(device->command_buffers, handle);
+    list->word_count = list->count = list->push_size = 0;
+    list->pipeline = NULL;
+    list->set = NULL;
+    list->pushed.bound = list->pushed.fresh = 0;
+}
+
+static void forget(layer_commands *list)
+{
+    empty(list);
+    free(list->words);
+    list->words = NULL;
+    list->capacity = 0;
+    rec_table_drop(list);
+}
+
+// For no pool, all command buffers.
+static void forget_pool(layer_device *device, VkCommandPool pool)
+{
+    const rec_table *table = &device->command_buffers;
+    for (layer_commands *list = rec_table_next(table, NULL), *next; list; list = next) {
+        next = rec_table_next(table, list);
+        if (!pool || list->pool == pool)
+            forget(list);
+    }
 }
 
 void layer_free_commands(layer_device *device)
 {
-    while (hmlenu(device->command_buffers) > 0)
-        forget(device, device->command_buffers[0].key);
-    hmfree(device->command_buffers);
+    forget_pool(device, VK_NULL_HANDLE);
 }
 
 VkResult layer_AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllocateInfo *info,
@@ -124,9 +172,9 @@ VkResult layer_AllocateCommandBuffers(VkDevice handle, const VkCommandBufferAllo
     VkResult result = device->AllocateCommandBuffers(handle, info, buffers);
     REC_LOCKED
         for (uint32_t i = 0; result == VK_SUCCESS && i < info->commandBufferCount; i++) {
-            layer_commands *list = uf_alloc(1, sizeof *list);
+            layer_commands *list =
+                rec_table_take(&device->command_buffers, buffers[i], sizeof *list);
             list->pool = info->commandPool;
-            hmput(device->command_buffers, buffers[i], list);
         }
     return result;
 }
@@ -137,7 +185,8 @@ void layer_FreeCommandBuffers(VkDevice handle, VkCommandPool pool, uint32_t coun
     layer_device *device = layer_device_of(handle);
     REC_LOCKED
         for (uint32_t i = 0; i < count; i++)
-            forget(device, buffers[i]);
+            WITH_LIST(device, buffers[i])
+                forget(list);
     device->FreeCommandBuffers(handle, pool, count, buffers);
 }
 
@@ -145,10 +194,9 @@ void layer_DestroyCommandPool(VkDevice handle, VkCommandPool pool,
                               const VkAllocationCallbacks *allocator)
 {
     layer_device *device = layer_device_of(handle);
-    REC_LOCKED
-        for (size_t i = hmlenu(device->command_buffers); i-- > 0;)
-            if (device->command_buffers[i].value->pool == pool)
-                forget(device, device->command_buffers[i].key);
+    if (pool)
+        REC_LOCKED
+            forget_pool(device, pool);
     device->DestroyCommandPool(handle, pool, allocator);
 }
 
@@ -156,10 +204,8 @@ void layer_DestroyCommandPool(VkDevice handle, VkCommandPool pool,
 VkResult layer_BeginCommandBuffer(VkCommandBuffer handle, const VkCommandBufferBeginInfo *info)
 {
     layer_device *device = layer_device_of(handle);
-    WITH_LIST(device, handle) {
-        arrclear(list->words);
-        *list = (layer_commands){.pool = list->pool, .words = list->words};
-    }
+    WITH_LIST(device, handle)
+        empty(list);
     return device->BeginCommandBuffer(handle, info);
 }
 
@@ -168,7 +214,7 @@ void layer_CmdBindPipeline(VkCommandBuffer handle, VkPipelineBindPoint point, Vk
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle)
         if (point == VK_PIPELINE_BIND_POINT_COMPUTE)
-            list->pipeline = pipeline;
+            list->pipeline = rec_table_find(&device->pipelines, pipeline);
     device->CmdBindPipeline(handle, point, pipeline);
 }
 
@@ -180,7 +226,7 @@ void layer_CmdBindDescriptorSets(VkCommandBuffer handle, VkPipelineBindPoint poi
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle)
         if (point == VK_PIPELINE_BIND_POINT_COMPUTE && first == 0 && count > 0)
-            list->set = sets[0];
+            list->set = layer_find_set(device, sets[0]);
     device->CmdBindDescriptorSets(handle, point, layout, first, count, sets, offset_count, offsets);
 }
 
@@ -192,7 +238,7 @@ void layer_CmdPushDescriptorSetKHR(VkCommandBuffer handle, VkPipelineBindPoint p
     WITH_LIST(device, handle)
         for (uint32_t i = 0; point == VK_PIPELINE_BIND_POINT_COMPUTE && set == 0 && i < count;
              i++) {
-            list->set = VK_NULL_HANDLE;
+            list->set = NULL;
             layer_write_bindings(device, &list->pushed, &writes[i]);
         }
     device->CmdPushDescriptorSetKHR(handle, point, layout, set, count, writes);
@@ -205,7 +251,7 @@ void layer_CmdPushConstants(VkCommandBuffer handle, VkPipelineLayout layout,
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle) {
         if ((uint64_t)offset + size > UF_MAX_PUSH) {
-            rec_remark("push constants beyond 256 bytes are not recorded");
+            remark("push constants beyond 256 bytes are not recorded");
         } else if (stages & VK_SHADER_STAGE_COMPUTE_BIT) {
             memcpy(list->push + offset, values, size);
             list->push_size =
@@ -216,20 +262,21 @@ void layer_CmdPushConstants(VkCommandBuffer handle, VkPipelineLayout layout,
     device->CmdPushConstants(handle, layout, stages, offset, size, values);
 }
 
-static void dispatch(layer_device *device, layer_commands *list, uint32_t x, uint32_t y, uint32_t z)
+static void dispatch(layer_commands *list, uint32_t x, uint32_t y, uint32_t z)
 {
-    layer_pipeline pipeline = hmgets(device->pipelines, list->pipeline);
-    layer_bindings *bindings = hmget(device->sets, list->set);
-    bindings = bindings ? bindings : &list->pushed;
+    const layer_pipeline *pipeline = list->pipeline;
+    layer_bindings *bindings = list->set ? list->set : &list->pushed;
+    if (!pipeline)
+        return;
     // A binding from an earlier round counts only if the shader can reach it.
-    uint32_t count = 0;
+    uint32_t count = 0, rest = (bindings->fresh | pipeline->declared) & bindings->bound;
     uf_range ranges[UF_MAX_BINDINGS];
-    for (uint32_t slot = 0, rest = bindings->fresh | pipeline.declared; rest; slot++, rest >>= 1) {
+    for (uint32_t slot = 0; rest; slot++, rest >>= 1) {
         ranges[slot] = rest & 1 ? bindings->ranges[slot] : (uf_range){0};
         count = ranges[slot].buffer ? slot + 1 : count;
     }
     bindings->used = list->push_used = true;
-    append(list, (packed){UF_COMMAND_DISPATCH, count, list->push_size, {pipeline.id, x, y, z}},
+    append(list, (packed){UF_COMMAND_DISPATCH, count, list->push_size, {pipeline->id, x, y, z}},
            ranges);
 }
 
@@ -237,16 +284,16 @@ void layer_CmdDispatch(VkCommandBuffer handle, uint32_t x, uint32_t y, uint32_t 
 {
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle)
-        dispatch(device, list, x, y, z);
+        dispatch(list, x, y, z);
     device->CmdDispatch(handle, x, y, z);
 }
 
-static layer_device *note_other(VkCommandBuffer handle, const char *remark)
+static layer_device *note_other(VkCommandBuffer handle, const char *why)
 {
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle) {
         append(list, (packed){.kind = UF_COMMAND_OTHER}, NULL);
-        rec_remark(remark);
+        remark(why);
     }
     return device;
 }
@@ -277,10 +324,12 @@ void layer_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count,
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle)
         for (uint32_t i = 0; i < count; i++) {
-            const layer_commands *inner = hmget(device->command_buffers, buffers[i]);
-            for (size_t w = 0; inner && w < arrlenu(inner->words); w++)
-                arrput(list->words, inner->words[w]);
-            list->count += inner ? inner->count : 0;
+            const layer_commands *inner = rec_table_find(&device->command_buffers, buffers[i]);
+            uint64_t *words = inner && inner->count ? add_words(list, inner->word_count) : NULL;
+            if (words) {
+                memcpy(words, inner->words, inner->word_count * sizeof *words);
+                list->count += inner->count;
+            }
         }
     device->CmdExecuteCommands(handle, count, buffers);
 }

@@ -71,8 +71,8 @@ uint32_t layer_buffer_id(uint64_t handle)
     memcpy(&buffer, &handle, sizeof handle);
     uint32_t id = 0;
     for (entry *each = devices; each && handle && !id; each = each->next)
-        if (each->device.buffers)
-            id = layer_range(&each->device, buffer, 0, 0).buffer;
+
+        id = layer_range(&each->device, buffer, 0, 0).buffer;
     return id;
 }
 

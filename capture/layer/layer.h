@@ -1,9 +1,11 @@
 // The Vulkan layer. It passes every call on unchanged, and tells the recorder what is submitted.
-// Maps are guarded by REC_LOCKED.
+// Maps are guarded by REC_LOCKED. What is called for every dispatch uses tables, without the lock:
+// Vulkan has the program keep other threads away from a command buffer or a set that it changes.
 #ifndef UF_CAPTURE_LAYER_H
 #define UF_CAPTURE_LAYER_H
 
 #include "capture/recorder/recorder.h"
+#include "capture/recorder/table.h"
 
 #define VK_NO_PROTOTYPES
 #include <vulkan/vulkan_core.h>
@@ -33,21 +35,23 @@ LAYER_FUNCTIONS(X)
 #undef X
 
 typedef struct layer_buffer {
-    VkBuffer key;
+    rec_entry entry;
     uint32_t id;
     uint64_t size;
 } layer_buffer;
 
 typedef struct layer_pipeline {
-    VkPipeline key;
+    rec_entry entry;
     uint32_t id, declared; // a bit per binding
 } layer_pipeline;
 
 typedef struct layer_bindings {
-    uf_range ranges[UF_MAX_BINDINGS];
-    uint32_t fresh; // the bindings of the latest round of updates
-    bool used;      // by a dispatch, so the next update starts a round
+    rec_entry entry;
     VkDescriptorPool pool;
+    _Atomic(struct layer_bindings *) follower; // the set that was last used after this one
+    uint32_t bound, fresh; // a bit per binding: written at all; in the latest round of updates
+    bool used;             // by a dispatch, so the next update starts a round
+    uf_range ranges[UF_MAX_BINDINGS];
 } layer_bindings;
 
 typedef struct layer_commands layer_commands;
@@ -58,21 +62,12 @@ typedef struct layer_device {
     LAYER_FUNCTIONS(X)
 #undef X
     uint32_t id;
-    layer_buffer *buffers;
-    layer_pipeline *pipelines;
+    rec_table buffers, pipelines, sets, command_buffers;
     struct {
         VkShaderModule key;
         void *code;
         size_t size;
     } * modules;
-    struct {
-        VkDescriptorSet key;
-        layer_bindings *value;
-    } * sets;
-    struct {
-        VkCommandBuffer key;
-        layer_commands *value;
-    } * command_buffers;
     struct layer_queue *queues;
     struct layer_fence *fences;
     struct layer_semaphore *semaphores;
@@ -85,6 +80,8 @@ uint32_t layer_buffer_id(uint64_t handle);
 // The first structure of a type in a pNext chain, or NULL.
 const void *layer_find_in_chain(const void *chain, VkStructureType type);
 
+// These three need no lock.
+layer_bindings *layer_find_set(layer_device *device, VkDescriptorSet handle);
 // Resolves VK_WHOLE_SIZE.
 uf_range layer_range(layer_device *device, VkBuffer buffer, uint64_t offset, uint64_t size);
 void layer_write_bindings(layer_device *device, layer_bindings *bindings,

@@ -11,29 +11,35 @@ VkResult layer_CreateBuffer(VkDevice handle, const VkBufferCreateInfo *info,
     if (result != VK_SUCCESS)
         return result;
     REC_LOCKED {
-        layer_buffer made = {*buffer, rec_scratch_new(device->id, info->size), info->size};
-        hmputs(device->buffers, made);
-        rec_self.vulkan_buffer = made.id;
+        layer_buffer *made = rec_table_take(&device->buffers, *buffer, sizeof *made);
+        made->size = info->size;
+        made->id = rec_self.vulkan_buffer = rec_scratch_new(device->id, info->size);
     }
     return result;
+}
+
+static void forget_buffer(layer_buffer *buffer)
+{
+    if (buffer)
+        rec_buffer_free(buffer->id);
+    rec_table_drop(buffer);
 }
 
 void layer_DestroyBuffer(VkDevice handle, VkBuffer buffer, const VkAllocationCallbacks *allocator)
 {
     layer_device *device = layer_device_of(handle);
-    REC_LOCKED {
-        rec_buffer_free(hmgets(device->buffers, buffer).id);
-        (void)hmdel(device->buffers, buffer);
-    }
+    REC_LOCKED
+        forget_buffer(rec_table_find(&device->buffers, buffer));
     device->DestroyBuffer(handle, buffer, allocator);
 }
 
 uf_range layer_range(layer_device *device, VkBuffer buffer, uint64_t offset, uint64_t size)
 {
-    layer_buffer known = hmgets(device->buffers, buffer);
-    if (size == VK_WHOLE_SIZE)
-        size = known.size - UF_MIN(offset, known.size);
-    return known.id ? (uf_range){known.id, offset, size} : (uf_range){0};
+    const layer_buffer *known = rec_table_find(&device->buffers, buffer);
+    if (!known)
+        return (uf_range){0};
+    return (uf_range){known->id, offset,
+                      size == VK_WHOLE_SIZE ? known->size - UF_MIN(offset, known->size) : size};
 }
 
 VkResult layer_CreateShaderModule(VkDevice handle, const VkShaderModuleCreateInfo *info,
@@ -103,8 +109,9 @@ static void note_pipeline(layer_device *device, const VkPipelineShaderStageCreat
         .subgroup_size = subgroup ? subgroup->requiredSubgroupSize : 0,
         .full_subgroups = stage->flags & VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
         .uses_addresses = access.uses_addresses};
-    layer_pipeline made = {handle, rec_pipeline_new(&pipeline, code, size), access.declared};
-    hmputs(device->pipelines, made);
+    layer_pipeline *made = rec_table_take(&device->pipelines, handle, sizeof *made);
+    made->declared = access.declared;
+    made->id = rec_pipeline_new(&pipeline, code, size);
     arrfree(constants);
 }
 
@@ -122,14 +129,19 @@ VkResult layer_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, ui
     return result;
 }
 
+static void forget_pipeline(layer_pipeline *pipeline)
+{
+    if (pipeline)
+        rec_pipeline_free(pipeline->id);
+    rec_table_drop(pipeline);
+}
+
 void layer_DestroyPipeline(VkDevice handle, VkPipeline pipeline,
                            const VkAllocationCallbacks *allocator)
 {
     layer_device *device = layer_device_of(handle);
-    REC_LOCKED {
-        rec_pipeline_free(hmgets(device->pipelines, pipeline).id);
-        (void)hmdel(device->pipelines, pipeline);
-    }
+    REC_LOCKED
+        forget_pipeline(rec_table_find(&device->pipelines, pipeline));
     device->DestroyPipeline(handle, pipeline, allocator);
 }
 
@@ -139,25 +151,22 @@ VkResult layer_SetDebugUtilsObjectNameEXT(VkDevice handle,
     layer_device *device = layer_device_of(handle);
     VkPipeline pipeline;
     memcpy(&pipeline, &info->objectHandle, sizeof info->objectHandle);
-    REC_LOCKED
-        if (info->objectType == VK_OBJECT_TYPE_PIPELINE)
-            rec_pipeline_name(hmgets(device->pipelines, pipeline).id, info->pObjectName);
+    const layer_pipeline *known = rec_table_find(&device->pipelines, pipeline);
+    if (known && info->objectType == VK_OBJECT_TYPE_PIPELINE)
+        REC_LOCKED
+            rec_pipeline_name(known->id, info->pObjectName);
     return device->SetDebugUtilsObjectNameEXT ? device->SetDebugUtilsObjectNameEXT(handle, info)
                                               : VK_SUCCESS;
 }
 
-static void forget_set(layer_device *device, VkDescriptorSet set)
+// For no pool, all sets.
+static void forget_sets(layer_device *device, VkDescriptorPool pool)
 {
-    free(hmget(device->sets, set));
-    (void)hmdel(device->sets, set);
-}
-
-static void forget_pool(layer_device *device, VkDescriptorPool pool)
-{
-    REC_LOCKED
-        for (size_t i = hmlenu(device->sets); i-- > 0;)
-            if (device->sets[i].value->pool == pool)
-                forget_set(device, device->sets[i].key);
+    for (layer_bindings *set = rec_table_next(&device->sets, NULL), *next; set; set = next) {
+        next = rec_table_next(&device->sets, set);
+        if (!pool || set->pool == pool)
+            rec_table_drop(set);
+    }
 }
 
 VkResult layer_AllocateDescriptorSets(VkDevice handle, const VkDescriptorSetAllocateInfo *info,
@@ -167,9 +176,9 @@ VkResult layer_AllocateDescriptorSets(VkDevice handle, const VkDescriptorSetAllo
     VkResult result = device->AllocateDescriptorSets(handle, info, sets);
     REC_LOCKED
         for (uint32_t i = 0; result == VK_SUCCESS && i < info->descriptorSetCount; i++) {
-            layer_bindings *bindings = uf_alloc(1, sizeof *bindings);
-            bindings->pool = info->descriptorPool;
-            hmput(device->sets, sets[i], bindings);
+            layer_bindings *set = rec_table_take(&device->sets, sets[i], sizeof *set);
+            set->pool = info->descriptorPool;
+            set->bound = set->fresh = 0;
         }
     return result;
 }
@@ -180,7 +189,7 @@ VkResult layer_FreeDescriptorSets(VkDevice handle, VkDescriptorPool pool, uint32
     layer_device *device = layer_device_of(handle);
     REC_LOCKED
         for (uint32_t i = 0; i < count; i++)
-            forget_set(device, sets[i]);
+            rec_table_drop(rec_table_find(&device->sets, sets[i]));
     return device->FreeDescriptorSets(handle, pool, count, sets);
 }
 
@@ -188,7 +197,9 @@ VkResult layer_ResetDescriptorPool(VkDevice handle, VkDescriptorPool pool,
                                    VkDescriptorPoolResetFlags flags)
 {
     layer_device *device = layer_device_of(handle);
-    forget_pool(device, pool);
+    if (pool)
+        REC_LOCKED
+            forget_sets(device, pool);
     return device->ResetDescriptorPool(handle, pool, flags);
 }
 
@@ -196,7 +207,9 @@ void layer_DestroyDescriptorPool(VkDevice handle, VkDescriptorPool pool,
                                  const VkAllocationCallbacks *allocator)
 {
     layer_device *device = layer_device_of(handle);
-    forget_pool(device, pool);
+    if (pool)
+        REC_LOCKED
+            forget_sets(device, pool);
     device->DestroyDescriptorPool(handle, pool, allocator);
 }
 
@@ -207,6 +220,7 @@ static void bind(layer_bindings *bindings, uint64_t slot, uf_range range)
     bindings->used = false;
     if (slot < UF_MAX_BINDINGS) {
         bindings->ranges[slot] = range;
+        bindings->bound |= 1U << slot;
         bindings->fresh |= 1U << slot;
     }
 }
@@ -216,13 +230,14 @@ void layer_write_bindings(layer_device *device, layer_bindings *bindings,
                           const VkWriteDescriptorSet *write)
 {
     if (write->descriptorType != VK_DESCRIPTOR_TYPE_STORAGE_BUFFER) {
-        rec_remark("descriptors other than storage buffers are not recorded");
+        REC_LOCKED
+            rec_remark("descriptors other than storage buffers are not recorded");
         return;
     }
     uint64_t first = (uint64_t)write->dstBinding + write->dstArrayElement;
     // One write from binding 0 is how ggml fills a recycled set. The rest is from its last use.
-    if (first == 0 && write->descriptorCount > 1 && (bindings->used || !bindings->fresh))
-        memset(bindings->ranges, 0, sizeof bindings->ranges);
+    if (first == 0 && write->descriptorCount > 1 && bindings->used)
+        bindings->bound = 0;
     for (uint32_t i = 0; i < write->descriptorCount; i++) {
         const VkDescriptorBufferInfo *info = &write->pBufferInfo[i];
         bind(bindings, first + i, layer_range(device, info->buffer, info->offset, info->range));
@@ -231,13 +246,39 @@ void layer_write_bindings(layer_device *device, layer_bindings *bindings,
 
 static void copy_bindings(layer_device *device, const VkCopyDescriptorSet *copy)
 {
-    VkDescriptorSet source_set = copy->srcSet, target_set = copy->dstSet;
-    const layer_bindings *source = hmget(device->sets, source_set);
-    layer_bindings *target = hmget(device->sets, target_set);
+    const layer_bindings *source = rec_table_find(&device->sets, copy->srcSet);
+    layer_bindings *target = rec_table_find(&device->sets, copy->dstSet);
     uint64_t from = (uint64_t)copy->srcBinding + copy->srcArrayElement;
     for (uint64_t i = 0; source && target && i < copy->descriptorCount; i++)
         bind(target, i + copy->dstBinding + copy->dstArrayElement,
-             from + i < UF_MAX_BINDINGS ? source->ranges[from + i] : (uf_range){0});
+             from + i < UF_MAX_BINDINGS && (source->bound >> (from + i) & 1)
+                 ? source->ranges[from + i]
+                 : (uf_range){0});
+}
+
+// A program goes through its hundreds of sets in the same order for every graph, and by then each
+// has left the cache. So the next one is fetched ahead.
+layer_bindings *layer_find_set(layer_device *device, VkDescriptorSet handle)
+{
+    static _Thread_local struct {
+        const layer_device *device;
+        layer_bindings *set;
+    } previous;
+    layer_bindings *last = previous.device == device && handle ? previous.set : NULL;
+    if (last && last->entry.key == handle)
+        return last;
+    layer_bindings *set = last ? last->follower : NULL;
+    if (!set || set->entry.key != handle) {
+        set = rec_table_find(&device->sets, handle);
+        if (last)
+            last->follower = set;
+    }
+    const layer_bindings *next = set ? set->follower : NULL;
+    for (int line = 0; next && line < 3; line++)
+        __builtin_prefetch((const char *)next + line * 64, 1);
+    previous.device = device;
+    previous.set = set;
+    return set;
 }
 
 void layer_UpdateDescriptorSets(VkDevice handle, uint32_t write_count,
@@ -245,31 +286,24 @@ void layer_UpdateDescriptorSets(VkDevice handle, uint32_t write_count,
                                 const VkCopyDescriptorSet *copies)
 {
     layer_device *device = layer_device_of(handle);
-    REC_LOCKED {
-        for (uint32_t i = 0; i < write_count; i++) {
-            VkDescriptorSet set = writes[i].dstSet;
-            layer_bindings *bindings = hmget(device->sets, set);
-            if (bindings)
-                layer_write_bindings(device, bindings, &writes[i]);
-        }
-        for (uint32_t i = 0; i < copy_count; i++)
-            copy_bindings(device, &copies[i]);
+    for (uint32_t i = 0; i < write_count; i++) {
+        layer_bindings *bindings = layer_find_set(device, writes[i].dstSet);
+        if (bindings)
+            layer_write_bindings(device, bindings, &writes[i]);
     }
+    for (uint32_t i = 0; i < copy_count; i++)
+        copy_bindings(device, &copies[i]);
     device->UpdateDescriptorSets(handle, write_count, writes, copy_count, copies);
 }
 
 void layer_free_objects(layer_device *device)
 {
-    for (size_t i = 0; i < hmlenu(device->buffers); i++)
-        rec_buffer_free(device->buffers[i].id);
-    for (size_t i = 0; i < hmlenu(device->pipelines); i++)
-        rec_pipeline_free(device->pipelines[i].id);
+    for (layer_buffer *buffer; (buffer = rec_table_next(&device->buffers, NULL));)
+        forget_buffer(buffer);
+    for (layer_pipeline *pipeline; (pipeline = rec_table_next(&device->pipelines, NULL));)
+        forget_pipeline(pipeline);
+    forget_sets(device, VK_NULL_HANDLE);
     for (size_t i = 0; i < hmlenu(device->modules); i++)
         free(device->modules[i].code);
-    for (size_t i = 0; i < hmlenu(device->sets); i++)
-        free(device->sets[i].value);
-    hmfree(device->buffers);
-    hmfree(device->pipelines);
     hmfree(device->modules);
-    hmfree(device->sets);
 }

@@ -137,8 +137,8 @@ void rec_drop_reads(const void *memory, uint64_t size, uint32_t backend);
 
 // Notes the GGUF files that the program has open.
 void rec_look_for_models(void);
-// Whether these are bytes of a model's tensor. Fills in event->data if so, and remembers them.
-bool rec_find_weights(uf_event *event, uint64_t offset, const void *bytes);
+// Whether a write's bytes are those of a model's tensor. Remembers them if so.
+bool rec_find_weights(const uf_event *event, uint64_t offset, const void *bytes);
 void rec_forget_weights(rec_buffer *buffer, uf_range range);
 // Writes the event's range to the sink from remembered weights, if they make up all of it.
 bool rec_recall_weights(rec_sink *sink, const uf_event *event);

@@ -4,8 +4,13 @@
 #include "core/os/self.h"
 #include "core/trace/gguf.h"
 
+#include <stdatomic.h>
+
 // How much of a model is resident on our account at one time.
 enum { COMPARED_AT_ONCE = 4 << 20 };
+// One thread hashes about as fast as a program uploads. A long write is recorded in pieces, which
+// are hashed side by side.
+enum { MAX_PIECES = 4, MIN_PIECE = 1 << 20 };
 
 typedef struct model {
     const char *path;
@@ -100,33 +105,69 @@ static uf_data as_recorded(uf_data data)
                                            : data;
 }
 
-bool rec_find_weights(uf_event *event, uint64_t offset, const void *bytes)
+typedef struct examination {
+    const uint8_t *bytes, *in_file;
+    bool mapped;
+    uint64_t size, piece_size;
+    uint64_t hashes[MAX_PIECES];
+    atomic_bool differs;
+} examination;
+
+static void examine(void *context, size_t first, size_t end)
+{
+    examination *exam = context;
+    for (size_t i = first; i < end; i++) {
+        uint64_t at = i * exam->piece_size, size = UF_MIN(exam->size - at, exam->piece_size);
+        if (exam->mapped || same_bytes(exam->in_file + at, exam->bytes + at, size))
+            exam->hashes[i] = uf_hash(exam->bytes + at, size);
+        else
+            exam->differs = true;
+    }
+}
+
+static bool match(const model *file, rec_buffer *buffer, const uf_event *event, uint64_t offset,
+                  const void *bytes)
+{
+    uint64_t size = event->range.size, start;
+    if (!file->gguf || !uf_gguf_find(file->gguf, event->name, &start))
+        return false;
+    uf_mapping whole = uf_gguf_mapping(file->gguf);
+    if (!uf_range_holds((uf_range){0, 0, whole.size}, (uf_range){0, start + offset, size}))
+        return false;
+    // Whole blocks of the type, and whole words for the sake of Vulkan's copies.
+    uint64_t unit = 4 * (uint64_t)UF_MAX(event->type.size, 1);
+    uint64_t piece_size = (UF_MAX(size / MAX_PIECES, MIN_PIECE) / unit + 1) * unit;
+    examination exam = {.bytes = bytes,
+                        .in_file = whole.data + start + offset,
+                        .mapped = is_mapped(file, start + offset, bytes, size),
+                        .size = size,
+                        .piece_size = piece_size};
+    uf_parallel_for((size + piece_size - 1) / piece_size, examine, &exam);
+    if (exam.differs)
+        return false;
+    rec_forget_weights(buffer, event->range);
+    for (uint64_t at = 0; at < size; at += piece_size) {
+        uf_data data = {.kind = UF_BYTES_MODEL,
+                        .bytes = exam.in_file + at,
+                        .model = file->id,
+                        .model_offset = offset + at,
+                        .hash = exam.hashes[at / piece_size]};
+        rec_weights piece = {event->range.offset + at, UF_MIN(size - at, piece_size), data};
+        arrput(buffer->weights, piece);
+    }
+    return true;
+}
+
+bool rec_find_weights(const uf_event *event, uint64_t offset, const void *bytes)
 {
     rec_buffer *buffer = rec_buffer_find(event->range.buffer);
-    if (!wanted() || !buffer || buffer->info.usage == UF_USAGE_COMPUTE || !event->name)
+    if (!wanted() || !bytes || !buffer || buffer->info.usage == UF_USAGE_COMPUTE || !event->name)
         return false;
     if (!mappings_current)
         refresh_mappings();
-    uint64_t size = event->range.size, start;
-    for (size_t i = arrlenu(models); i-- > 0;) {
-        if (!models[i].gguf || !uf_gguf_find(models[i].gguf, event->name, &start))
-            continue;
-        uf_mapping file = uf_gguf_mapping(models[i].gguf);
-        uint64_t at = start + offset;
-        if (!uf_range_holds((uf_range){0, 0, file.size}, (uf_range){0, at, size}) ||
-            !(is_mapped(&models[i], at, bytes, size) || same_bytes(file.data + at, bytes, size)))
-            continue;
-        uf_data data = {.kind = UF_BYTES_MODEL,
-                        .bytes = file.data + at,
-                        .model = models[i].id,
-                        .model_offset = offset,
-                        .hash = uf_hash(bytes, size)};
-        rec_forget_weights(buffer, event->range);
-        arrput(buffer->weights, ((rec_weights){event->range.offset, size, data}));
-        data.bytes = bytes;
-        event->data = as_recorded(data);
-        return true;
-    }
+    for (size_t i = arrlenu(models); i-- > 0;)
+        if (match(&models[i], buffer, event, offset, bytes))
+            return true;
     return false;
 }
 
@@ -156,6 +197,7 @@ bool rec_recall_weights(rec_sink *sink, const uf_event *event)
         return false;
     for (size_t i = 0; i < arrlenu(buffer->weights); i++) {
         uf_event part = *event;
+        part.kind = UF_EVENT_WRITE;
         part.range = range_of(range.buffer, &buffer->weights[i]);
         if (!uf_range_holds(range, part.range))
             continue;

@@ -47,24 +47,23 @@ static bool is_uniform(const uint8_t *bytes, uint64_t size)
     return size > 64 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
-// Decides how the bytes are kept.
-static void take_bytes(uf_event *event, uint64_t offset, const void *bytes)
+static void put_bytes(rec_sink *sink, uf_event *event, const void *bytes, bool are_weights)
 {
+    if (are_weights && rec_recall_weights(sink, event))
+        return;
     event->kind = UF_EVENT_WRITE;
     if (rec_options.data == UF_DATA_NONE || !bytes)
         event->data = (uf_data){.kind = UF_BYTES_ABSENT};
-    else if (rec_find_weights(event, offset, bytes))
-        return;
     else if (is_uniform(bytes, event->range.size))
         event->data = (uf_data){.kind = UF_BYTES_FILL, .fill = *(const uint8_t *)bytes};
     else
         event->data = (uf_data){.kind = UF_BYTES_STORED, .bytes = bytes};
+    put(sink, event);
 }
 
 void rec_write_to(rec_sink *sink, uf_event *event, uint64_t offset, const void *bytes)
 {
-    take_bytes(event, offset, bytes);
-    put(sink, event);
+    put_bytes(sink, event, bytes, rec_find_weights(event, offset, bytes));
 }
 
 void rec_write(uf_event *event, uint64_t offset, const void *bytes)
@@ -73,10 +72,10 @@ void rec_write(uf_event *event, uint64_t offset, const void *bytes)
     if (!buffer || event->range.size == 0)
         return;
     rec_forget_weights(buffer, event->range);
-    take_bytes(event, offset, bytes);
+    bool are_weights = rec_find_weights(event, offset, bytes);
     bool watched = buffer->memory && buffer->info.usage == UF_USAGE_ANY && bytes;
     REC_EACH_SINK(sink) {
-        put(sink, event);
+        put_bytes(sink, event, bytes, are_weights);
         rec_contents *contents = rec_contents_of(sink, event->range.buffer);
         if (watched && offset == 0)
             rec_is_news(contents, event->range, bytes);

@@ -1,0 +1,162 @@
+#!/usr/bin/env python3
+"""What recording costs: runs llama.cpp plain, under `unfuse record` and under GFXReconstruct.
+
+The sides of each comparison run in turn, round after round, and medians are compared.
+
+    python3 tests/make_model.py qwen35 big.gguf --layers 24 --embd 2048
+    python3 tests/bench/cost.py --llama PREFIX/bin big.gguf
+"""
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable
+
+MB = 1e6
+
+# GFXReconstruct 0.9.18 crashes on the structures of these features.
+GFXRECONSTRUCT = {
+    "VK_INSTANCE_LAYERS": "VK_LAYER_LUNARG_gfxreconstruct",
+    "GFXRECON_CAPTURE_COMPRESSION_TYPE": "ZSTD",
+    "GFXRECON_CAPTURE_FILE_TIMESTAMP": "false",
+    "GFXRECON_LOG_LEVEL": "fatal",
+    "GGML_VK_DISABLE_COOPMAT": "1",
+    "GGML_VK_DISABLE_COOPMAT2": "1",
+    "GGML_VK_DISABLE_BFLOAT16": "1",
+    "GGML_VK_DISABLE_INTEGER_DOT_PRODUCT": "1",
+}
+
+
+@dataclass
+class Side:
+    name: str
+    prefix: list[str]
+    environment: dict[str, str]
+    output: Path | None = None
+
+    def start(self, command: list[str], stdout: int, stderr: int) -> "subprocess.Popen[str]":
+        return subprocess.Popen(self.prefix + command, env={**os.environ, **self.environment},
+                                stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, text=True,
+                                errors="replace")
+
+    def finish(self, process: "subprocess.Popen[str]") -> None:
+        if process.wait() != 0:
+            raise SystemExit(f"{self.name}: {process.args!r} gave {process.returncode}")
+
+
+def make_sides(options: argparse.Namespace, folder: Path) -> dict[str, Side]:
+    def recorder(name: str, trace: Path, *more: str) -> Side:
+        return Side(name, [options.unfuse, "record", "-o", str(trace), *more, "--"], {}, trace)
+
+    capture = folder / "run.gfxr"
+    sides = [Side("plain", [], {}),
+             recorder("record", folder / "run.uft"),
+             recorder("last", folder / "last.uft", "--last", str(options.last)),
+             Side("gfxreconstruct", [], {**GFXRECONSTRUCT, "GFXRECON_CAPTURE_FILE": str(capture)},
+                  capture)]
+    return {side.name: side for side in sides}
+
+
+def bench_command(options: argparse.Namespace, prompt: int, tokens: int, runs: int) -> list[str]:
+    return [f"{options.llama}/llama-bench", "-m", options.model, "-ngl", "99", "-fa", "1", "-p",
+            str(prompt), "-n", str(tokens), "-r", str(runs), "-o", "json"]
+
+
+def speed(options: argparse.Namespace, side: Side) -> dict[str, float]:
+    command = bench_command(options, options.prompt, options.tokens, 3)
+    process = side.start(command, subprocess.PIPE, subprocess.DEVNULL)
+    text = process.communicate()[0]
+    side.finish(process)
+    if options.trace and side.name == "record" and side.output:
+        shutil.copyfile(side.output, options.trace)
+    figures = {"prompt, ms" if test["n_prompt"] else "decode, ms":
+               statistics.median(test["samples_ns"]) / 1e6
+               for test in json.loads(text[text.index("[\n"):])}
+    return {**figures, "output, MB": side.output.stat().st_size / MB if side.output else 0}
+
+
+def load(options: argparse.Namespace, side: Side) -> dict[str, float]:
+    """From llama.cpp's first word on the model to its first on the context."""
+    command = [f"{options.llama}/llama-simple", "-m", options.model, "-n", "1", "-ngl", "99", "a"]
+    process = side.start(command, subprocess.DEVNULL, subprocess.PIPE)
+    first_seen: dict[str, float] = {}
+    for line in process.stderr or []:
+        first_seen.setdefault(line.split(":")[0], time.monotonic())
+    side.finish(process)
+    return {"load, ms": (first_seen["llama_context"] - first_seen["llama_model_loader"]) * 1e3}
+
+
+def memory(options: argparse.Namespace, side: Side) -> dict[str, float]:
+    """Resident memory at three points of a run of many graphs."""
+    tokens = 100
+    command = bench_command(options, 0, tokens, options.graphs // tokens) + ["--progress"]
+    process = side.start(["sh", "-c", 'echo $$ >&2; exec "$@"', "sh", *command],
+                         subprocess.DEVNULL, subprocess.PIPE)
+    assert process.stderr
+    status = Path(f"/proc/{int(process.stderr.readline())}/status")
+    runs, figures = options.graphs // tokens, {}
+    points = {max(runs * percent // 100, 1): percent for percent in (10, 50, 95)}
+    for line in process.stderr:
+        run = int(line.split()[-1].split("/")[0]) if "generation run " in line[-40:] \
+            and "warmup" not in line else 0
+        if run in points:
+            fields = dict(row.split(":", 1) for row in status.read_text().splitlines())
+            figures[f"MB at {points[run]}%"] = int(fields["VmRSS"].split()[0]) * 1024 / MB
+    side.finish(process)
+    return {**figures, "output, MB": side.output.stat().st_size / MB if side.output else 0}
+
+
+MEASURES: dict[str, Callable[[argparse.Namespace, Side], dict[str, float]]] = {
+    "speed": speed, "load": load, "memory": memory}
+
+
+def show(results: dict[str, list[dict[str, float]]]) -> None:
+    for figure in results["plain"][0]:
+        plain = statistics.median(run[figure] for run in results["plain"])
+        for name, runs in results.items():
+            values = [run[figure] for run in runs]
+            value = statistics.median(values)
+            against = "" if name == "plain" or not plain else \
+                f"{value - plain:+.1f} MB" if figure.startswith("MB") else f"{value / plain:.3f}x"
+            if value:
+                print(f"{figure:12} {name:15} {value:10.2f} {against:>10}   "
+                      f"({min(values):.2f} to {max(values):.2f} in {len(values)})", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__,
+                                     formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("--llama", required=True, help="the folder with llama-bench")
+    parser.add_argument("--unfuse", default=str(Path(__file__).parents[2] / "build/bin/unfuse"))
+    parser.add_argument("--measure", default="speed,load", help="of speed, load and memory")
+    parser.add_argument("--sides", default="record,gfxreconstruct",
+                        help="to set against plain: of record, last and gfxreconstruct")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--prompt", type=int, default=512)
+    parser.add_argument("--tokens", type=int, default=128)
+    parser.add_argument("--graphs", type=int, default=100000, help="for memory")
+    parser.add_argument("--last", type=int, default=100, help="for the side 'last'")
+    parser.add_argument("--trace", type=Path, help="keeps a trace of the speed run")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        known = make_sides(options, Path(folder))
+        sides = [known[name] for name in ["plain", *options.sides.split(",")]]
+        # So that the first side does not pay for compiling shaders and reading the model.
+        load(options, sides[0])
+        for measure in options.measure.split(","):
+            results: dict[str, list[dict[str, float]]] = {side.name: [] for side in sides}
+            for _ in range(1 if measure == "memory" else options.rounds):
+                for side in sides:
+                    results[side.name].append(MEASURES[measure](options, side))
+            show(results)
+
+
+if __name__ == "__main__":
+    main()
