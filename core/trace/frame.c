@@ -9,7 +9,7 @@
 #include <string.h>
 
 enum { LABEL_MAGIC = 0x184d2a56, PADDING_MAGIC = 0x184d2a57, SKIPPABLE_HEAD = 8 };
-enum { LABEL_CHECKED = 28, LARGE_DATA = 1 << 20 };
+enum { LABEL_CHECKED = 28, SMALL_FRAME = 2048, LARGE_DATA = 1 << 20 };
 
 void uf_label_encode(const uf_frame *frame, uint8_t label[UF_LABEL_SIZE])
 {
@@ -31,9 +31,13 @@ static size_t least_packed(uint32_t kind, size_t size)
     return size / (kind == UF_FRAME_LOG ? UF_MAX_LOG_RATIO : UF_MAX_LIST_RATIO);
 }
 
-// Logs are packed for every graph, and large data is mostly weights, which hardly compress.
+// Logs and small inputs are packed several times for every graph, while the device waits, and
+// building entropy tables for them costs more than all the rest. Large data is mostly weights,
+// which hardly compress.
 static int level_for(uint32_t kind, size_t size)
 {
+    if (size < SMALL_FRAME && (kind == UF_FRAME_LOG || kind == UF_FRAME_DATA))
+        return kind == UF_FRAME_LOG ? ZSTD_minCLevel() : -1;
     return size >= LARGE_DATA && kind == UF_FRAME_DATA ? -3 : kind == UF_FRAME_LOG ? 1 : 3;
 }
 
