@@ -135,6 +135,19 @@ static const char *say_place(uf_inquiry *inquiry, const uf_party *party)
                : uf_say_layout(inquiry, memory->step->graph, memory->accesses[access].tensor);
 }
 
+// A program that clears a whole cache has given up its contents. llama.cpp does so after its
+// warm-up without waiting, and masks or rewrites every byte before it counts again.
+static bool discards_cache(const uf_inquiry *inquiry, const uf_touch *touch)
+{
+    const uf_memory *memory = inquiry->memory;
+    if (touch->action == UF_ABSENT || memory->actions[touch->action].actor != UF_BY_TRANSFER)
+        return false;
+    const uf_event *event = &inquiry->step->events[memory->actions[touch->action].event];
+    const uf_buffer *buffer = uf_find_buffer(memory->catalog, event->range.buffer);
+    return event->kind == UF_EVENT_WRITE && !*event->name && buffer &&
+           buffer->usage == UF_USAGE_ANY && event->range.size == buffer->size;
+}
+
 uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *race,
                            const char *lacking)
 {
@@ -142,6 +155,14 @@ uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *rac
         return NULL;
     const char *later = uf_say_party(inquiry, &race->later);
     const char *earlier = uf_say_party(inquiry, &race->earlier);
+    if (discards_cache(inquiry, race->later.touch)) {
+        uf_remark(inquiry, "clear", "",
+                  "possible %s, first in graph %" PRIu64 ": %s is cleared while %s it; that does "
+                  "harm only if the program relies on the zeros",
+                  uf_kind_name(kind), inquiry->step->number,
+                  uf_say_buffer(inquiry, race->bytes.span.buffer), earlier);
+        return NULL;
+    }
     if (race->certainty != UF_CERTAIN) {
         remark_possible(inquiry, kind, uf_say(inquiry, "%s and then %s", earlier, later),
                         race->bytes);

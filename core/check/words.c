@@ -29,6 +29,8 @@ static const char *say_transfer(uf_inquiry *inquiry, const uf_memory *memory,
                            ? uf_say_tensor(inquiry, memory->step->graph,
                                            memory->accesses[action->first_access].tensor)
                            : uf_say(inquiry, "'%s'", event->name);
+    if (!action->access_count && !*event->name)
+        return uf_say(inquiry, "a %s of the host", event->kind == UF_EVENT_READ ? "read" : "write");
     if (event->direct)
         return uf_say(inquiry, "the program's store to %s", what);
     return uf_say(inquiry, "the %s%s of %s", transfer->async ? "asynchronous " : "",
