@@ -20,6 +20,9 @@ foreach(main ${mains})
 endforeach()
 
 add_subdirectory(fuzz)
+if(UNFUSE_VIEWER)
+  add_subdirectory(viewer)
+endif()
 
 unfuse_sources(suites e2e/test_*.py)
 foreach(suite ${suites})

@@ -8,7 +8,7 @@ unfuse_sources(sources draw/*.c input/*.c)
 add_library(uf_viewer STATIC ${sources})
 target_link_libraries(uf_viewer PUBLIC uf_scene PkgConfig::VIEWER_LIBRARIES)
 # Blending a row of pixels is several times faster in vector instructions.
-set_source_files_properties(draw/canvas.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
+set_source_files_properties(draw/canvas.c draw/coverage.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
 add_executable(unfuse-view main.c)
 target_link_libraries(unfuse-view PRIVATE uf_viewer)

@@ -5,32 +5,44 @@
 #include <math.h>
 #include <string.h>
 
+// A buffer has no name, so what it holds stands in for one.
+static const char *contents(vw_painter *p, const vw_lane *lane)
+{
+    if (lane->buffer->usage == UF_USAGE_COMPUTE)
+        return "";
+    const char *first = vw_short_name(&p->arena, p->scene->graph, lane->first_tensor);
+    return lane->tensor_count > 1
+               ? uf_arena_printf(&p->arena, ": %s and %d more", first, lane->tensor_count - 1)
+               : uf_arena_printf(&p->arena, ": %s", first);
+}
+
+// A title stays in view while its lane is, and steps aside for an arrow.
 static void draw_lane_title(vw_painter *p, const vw_lane *lane)
 {
     const vw_camera *camera = &p->view->camera;
-    vw_rect map = camera->screen;
+    vw_rect map = camera->screen, place;
     double top = vw_screen_y(camera, lane->y.to), foot = vw_screen_y(camera, lane->y.from);
     vw_fill(&p->canvas, (vw_rect){map.x0, top, map.x1, top + 1}, VW_RULE);
-    top = fmax(top, map.y0) + 2;
-    if (top + 15 > fmin(foot, map.y1))
+    vw_rect room = {map.x0 + 4, round(fmax(top, map.y0)) + 2, map.x1,
+                    round(fmax(top, map.y0)) + 16};
+    if (room.y1 > fmin(foot, map.y1))
         return;
-    const char *name = vw_text_fit(p->fonts, &p->arena, VW_SMALL_BOLD,
-                                   vw_buffer_name(&p->arena, lane->buffer), vw_width(map) / 2);
-    const char *more = uf_arena_printf(
-        &p->arena, "buffer %u, %s%s", lane->buffer->id, uf_text_size(&p->arena, lane->buffer->size),
-        lane->folded ? uf_arena_printf(&p->arena, ", %d tensor%s folded", lane->tensor_count,
-                                       uf_plural((uint64_t)lane->tensor_count))
-                     : "");
-    double width = vw_text_width(p->fonts, VW_SMALL_BOLD, name) + 8;
-    more = vw_text_fit(p->fonts, &p->arena, VW_SMALL, more, vw_width(map) - width - 12);
-    vw_rect place = {map.x0, top, map.x0 + 8 + width + vw_text_width(p->fonts, VW_SMALL, more),
-                     top + 15};
-    if (!vw_labels_take(&p->labels, place))
-        return;
-    vw_fill(&p->canvas, place, vw_alpha(VW_PAPER, 0.85));
-    vw_put(p, VW_SMALL_BOLD, (vw_point){map.x0 + 4, top + 1}, name,
-           lane->folded ? VW_FAINT : VW_SOFT);
-    vw_put(p, VW_SMALL, (vw_point){map.x0 + 4 + width, top + 1}, more, VW_FAINT);
+
+    const char *parts[] = {vw_buffer_name(&p->arena, lane->buffer),
+                           uf_arena_printf(&p->arena, "buffer %u, %s%s%s", lane->buffer->id,
+                                           uf_text_size(&p->arena, lane->buffer->size),
+                                           contents(p, lane), lane->folded ? " (folded)" : "")};
+    for (int i = 0; i < 2; i++) {
+        vw_font font = i ? VW_SMALL : VW_SMALL_BOLD;
+        const char *text = vw_text_fit(p->fonts, &p->arena, font, parts[i], vw_width(map) / 2);
+        if (!vw_labels_inside(&p->labels, room,
+                              (vw_point){vw_text_width(p->fonts, font, text) + 4, 14}, &place))
+            return;
+        vw_fill(&p->canvas, place, top < map.y0 - 1 ? vw_alpha(VW_PAPER, 0.85) : 0);
+        vw_put(p, font, (vw_point){place.x0, place.y0}, text,
+               i || lane->folded ? VW_FAINT : VW_SOFT);
+        room.x0 = place.x1 + 4;
+    }
 }
 
 static vw_rect on_screen(const vw_painter *p, const vw_shape *shape)
@@ -46,50 +58,82 @@ static const char *label_of(vw_painter *p, int32_t index)
                                : name;
 }
 
-// A name goes inside its box. That of a tensor with a part in the story may go above or below it.
+// Above or below a box that is too small for its name.
+static bool find_room_outside(vw_painter *p, vw_rect box, vw_point size, vw_rect *place)
+{
+    vw_rect map = p->view->panes.map;
+    double right = fmax(box.x1, box.x0 + size.x + 40), left = fmin(box.x0, map.x1 - size.x - 2);
+    vw_rect above = {left, box.y0 - size.y - 3, right, box.y0 - 1};
+    vw_rect below = {left, box.y1 + 1, right, box.y1 + size.y + 3};
+    return vw_labels_inside(&p->labels, vw_clip(above, map), size, place) ||
+           vw_labels_inside(&p->labels, vw_clip(below, map), size, place);
+}
+
 static void name_box(vw_painter *p, const vw_shape *shape, bool hollow)
 {
-    vw_rect box = on_screen(p, shape), map = p->view->panes.map, place;
+    vw_rect box = on_screen(p, shape), place;
     vw_part part = vw_part_of(p, shape->tensor);
-    vw_font font = part > VW_INVOLVED ? VW_BOLD : VW_SMALL;
-    if (shape->folded || !vw_width(box) || !vw_height(box) ||
-        (part <= VW_INVOLVED && (vw_width(box) < 36 || vw_height(box) < 13)))
+    bool leads = part > VW_INVOLVED;
+    if (!vw_width(box) || !vw_height(box) ||
+        (!leads && (vw_width(box) < 36 || vw_height(box) < 14)))
         return;
-    vw_rect room = {box.x0 + (part ? 9 : 5), box.y0 - 1, box.x1 - 4, box.y1 + 1};
+    vw_font font = leads ? VW_BOLD : VW_SMALL;
+    vw_rect room = {box.x0 + (part ? 10 : 6), box.y0, box.x1 - 4, box.y1};
     const char *text = label_of(p, shape->tensor);
-    const char *note = !part    ? ""
-                       : hollow ? "never written"
-                                : uf_text_size(&p->arena, shape->span.size);
-    if (part <= VW_INVOLVED && vw_width(room) >= 60)
+    uint64_t bytes = shape->rows[0] ? uf_footprint_bytes(shape->rows[0]) : shape->span.size;
+    const char *note = !part ? "" : hollow ? "never written" : uf_text_size(&p->arena, bytes);
+    if (!leads && vw_width(room) >= 60)
         text = vw_text_fit(p->fonts, &p->arena, font, text, vw_width(room));
     vw_point size = {vw_text_width(p->fonts, font, text), vw_line_height(font)};
     vw_point both = {fmax(size.x, vw_text_width(p->fonts, VW_SMALL, note)), size.y + 14};
-    if (*note && vw_labels_inside(&p->labels, room, both, &place))
-        vw_put(p, VW_SMALL, (vw_point){place.x0, place.y0 + size.y}, note, VW_SOFT);
-    else if (!vw_labels_inside(&p->labels, room, size, &place) &&
-             !(part > VW_INVOLVED &&
-               (vw_labels_inside(
-                    &p->labels,
-                    vw_clip((vw_rect){box.x0, box.y0 - size.y - 3, map.x1, box.y0 - 1}, map), size,
-                    &place) ||
-                vw_labels_inside(
-                    &p->labels,
-                    vw_clip((vw_rect){box.x0, box.y1 + 1, map.x1, box.y1 + size.y + 3}, map), size,
-                    &place))))
+    bool noted = *note && vw_labels_inside(&p->labels, room, both, &place);
+    bool inside = noted || vw_labels_inside(&p->labels, room, size, &place);
+    if (!inside && !(leads && find_room_outside(p, box, size, &place)))
         return;
+    // Patterns and rows give way to the text.
+    if (!inside || shape->rows[0])
+        vw_rounded(&p->canvas, vw_inset(place, -3, 0), 3, vw_alpha(VW_PAPER, 0.9));
+    else if (!hollow && part != VW_CULPRIT)
+        vw_fill(&p->canvas, vw_inset(place, -1, 1), vw_box_color(p, part, shape->lasting));
+    if (noted)
+        vw_put(p, VW_SMALL, (vw_point){place.x0, place.y0 + size.y}, note, VW_SOFT);
     vw_put(p, font, (vw_point){place.x0, place.y0}, text,
            !part && vw_view_topic(p->view) ? VW_FAINT : vw_part_color(part));
 }
 
+static void remark(vw_painter *p, const vw_shape *shape, const char *text)
+{
+    vw_rect place, room = vw_inset(on_screen(p, shape), 8, 1);
+    vw_point size = {vw_text_width(p->fonts, VW_SMALL, text), vw_line_height(VW_SMALL)};
+    if (!shape->folded && !shape->rows[0] && vw_labels_inside(&p->labels, room, size, &place))
+        vw_put(p, VW_SMALL, (vw_point){place.x0, place.y0}, text,
+               vw_part_color(vw_part_of(p, shape->tensor)));
+}
+
+static void remark_on_leads(vw_painter *p)
+{
+    const vw_shape *extensions = p->scene->shapes[VW_EXTENSION], *holes = p->scene->shapes[VW_HOLE];
+    for (ptrdiff_t i = 0; i < arrlen(extensions); i++) {
+        const vw_shape *shape = &extensions[i];
+        bool early = shape->time.from < vw_value_box(p->scene, shape->index)->time.from;
+        if (vw_part_of(p, shape->tensor) == (early ? VW_CULPRIT : VW_VICTIM))
+            remark(p, shape, early ? "already written" : "still needed");
+    }
+    for (ptrdiff_t i = 0; i < arrlen(holes); i++) {
+        if (vw_part_of(p, holes[i].tensor)) {
+            remark(p, &holes[i], "never written");
+            vw_labels_block(&p->labels, on_screen(p, &holes[i]));
+        }
+    }
+}
+
 static void name_boxes(vw_painter *p, vw_part lowest, vw_part highest)
 {
-    const vw_camera *camera = &p->view->camera;
-    double least = lowest ? 0 : (camera->x.to - camera->x.from) * 36 / vw_width(camera->screen);
-    for (vw_layer layer = VW_HOLLOW + 1; layer-- > VW_BOX;) {
-        for (ptrdiff_t i = 0; i < arrlen(p->scene->shapes[layer]); i++) {
-            const vw_shape *shape = &p->scene->shapes[layer][i];
-            if (vw_width(shape->world) >= least && vw_part_of(p, shape->tensor) >= lowest &&
-                vw_part_of(p, shape->tensor) <= highest)
+    for (vw_layer layer = VW_BOX + 1; layer-- > VW_HOLLOW;) {
+        for (ptrdiff_t i = 0; i < arrlen(p->shapes[layer]); i++) {
+            const vw_shape *shape = p->shapes[layer][i];
+            vw_part part = vw_part_of(p, shape->tensor);
+            if (part >= lowest && part <= highest)
                 name_box(p, shape, layer == VW_HOLLOW);
         }
     }
@@ -107,11 +151,11 @@ static void protect_story(vw_painter *p)
                 vw_labels_block(&p->labels, r);
         }
     }
-    for (vw_layer layer = VW_BOX; layer <= VW_EXTENSION && vw_view_topic(p->view); layer++) {
-        for (ptrdiff_t i = 0; i < arrlen(p->scene->shapes[layer]); i++) {
-            const vw_shape *shape = &p->scene->shapes[layer][i];
+    for (vw_layer layer = VW_HOLLOW; layer <= VW_EXTENSION && vw_view_topic(p->view); layer++) {
+        for (ptrdiff_t i = 0; i < arrlen(p->shapes[layer]); i++) {
+            const vw_shape *shape = p->shapes[layer][i];
             vw_part part = vw_part_of(p, shape->tensor);
-            if (!shape->folded && (part > VW_INVOLVED || (part && !shape->lasting)))
+            if (part && layer != VW_HOLE)
                 vw_labels_avoid(&p->labels, on_screen(p, shape));
         }
     }
@@ -123,7 +167,7 @@ static bool find_target(const vw_painter *p, const vw_callout *callout, vw_point
     if (callout->command == VW_NONE)
         return vw_locate(p, callout->at, target) && vw_contains(vw_inset(map, -1, -1), *target);
     vw_span time = p->scene->commands[callout->command];
-    *target = (vw_point){vw_x(p, (time.from + time.to) / 2), map.y1};
+    *target = (vw_point){vw_x(p, (time.from + time.to) / 2), map.y1 + 16};
     return target->x >= map.x0 && target->x <= map.x1;
 }
 
@@ -144,10 +188,9 @@ static void draw_callout(vw_painter *p, const vw_callout *callout, int number)
         return;
     vw_color color = vw_tone_color(callout->tone);
     vw_point start = vw_nearest(vw_inset(place, 12, 0), target);
-    vw_line(&p->canvas, start, target, 1.5, 0, color);
-    vw_labels_avoid(&p->labels, (vw_rect){fmin(start.x, target.x) - 12, fmin(start.y, target.y),
-                                          fmax(start.x, target.x) + 12, fmax(start.y, target.y)});
     if (callout->command == VW_NONE) {
+        vw_line(&p->canvas, start, target, 1.5, 0, color);
+        vw_labels_line(&p->labels, start, target);
         vw_disc(&p->canvas, target, 5, VW_PAPER);
         vw_disc(&p->canvas, target, 3.5, color);
     }
@@ -169,8 +212,6 @@ static void draw_callouts(vw_painter *p)
         if (find_target(p, &callouts[i], &target))
             vw_labels_block(&p->labels,
                             vw_inset((vw_rect){target.x, target.y, target.x, target.y}, -5, -5));
-    if (vw_view_topic(p->view))
-        name_boxes(p, VW_VICTIM, VW_CULPRIT);
     for (int i = 0; i < count; i++)
         draw_callout(p, &callouts[i], count > 1 ? i + 1 : 0);
 }
@@ -182,7 +223,15 @@ void vw_paint_annotations(vw_painter *p)
         draw_lane_title(p, &p->view->layout.lanes[i]);
     protect_story(p);
     draw_callouts(p);
-    if (vw_view_topic(p->view))
+    if (vw_view_topic(p->view)) {
+        remark_on_leads(p);
+        for (ptrdiff_t i = 0; i < arrlen(p->shapes[VW_WRITE]); i++)
+            if (vw_part_of(p, p->shapes[VW_WRITE][i]->tensor))
+                vw_labels_block(&p->labels, vw_inset(on_screen(p, p->shapes[VW_WRITE][i]), -4, 0));
+        name_boxes(p, VW_VICTIM, VW_CULPRIT);
         name_boxes(p, VW_INVOLVED, VW_INVOLVED);
+        for (ptrdiff_t i = 0; i < arrlen(p->labels.shy); i++)
+            vw_labels_block(&p->labels, p->labels.shy[i]);
+    }
     name_boxes(p, VW_BYSTANDER, VW_BYSTANDER);
 }

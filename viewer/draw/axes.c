@@ -13,7 +13,7 @@ static void draw_address(vw_painter *p, const vw_lane *lane, uint64_t address, v
         !vw_labels_take(&p->labels, (vw_rect){0, y - 7 - air, map.x0, y + 7 + air}))
         return;
     const char *text = vw_text_fit(p->fonts, &p->arena, VW_MONO,
-                                   uf_arena_printf(&p->arena, "0x%" PRIx64, address), map.x0 - 9);
+                                   uf_arena_printf(&p->arena, "%" PRIu64, address), map.x0 - 9);
     vw_put(p, VW_MONO, (vw_point){map.x0 - 8 - vw_text_width(p->fonts, VW_MONO, text), y - 7}, text,
            color);
     vw_fill(&p->canvas, (vw_rect){map.x0 - 5, y - 0.5, map.x0, y + 0.5}, color);
@@ -77,6 +77,8 @@ static void draw_addresses(vw_painter *p)
     if (probed)
         draw_address(p, probed, view->probe.address, VW_INK);
     draw_range(p, view->story.emphasis.core, topic && topic->finding ? VW_RED : VW_INK);
+    for (ptrdiff_t i = 0; i < arrlen(view->story.emphasis.leads); i++)
+        draw_range(p, view->story.emphasis.leads[i], VW_SOFT);
     for (ptrdiff_t i = 0; i < arrlen(view->story.emphasis.ranges); i++)
         draw_range(p, view->story.emphasis.ranges[i], VW_SOFT);
     for (ptrdiff_t i = 0; i < arrlen(view->layout.lanes); i++)
@@ -120,7 +122,7 @@ static void title_band(vw_painter *p, const vw_band *band)
     bool lit = vw_part_of(p, group->nodes[0]) && vw_part_of(p, group->nodes[group->node_count - 1]);
     if (vw_width(r) < 40 || !vw_labels_take(&p->labels, r))
         return;
-    vw_fill(&p->canvas, r, lit ? VW_VIOLET : 0xffe3dbfa);
+    vw_fill(&p->canvas, r, lit ? VW_VIOLET : VW_LILAC);
     vw_font font = lit ? VW_SMALL_BOLD : VW_SMALL;
     vw_color color = lit ? VW_PAPER : VW_VIOLET;
     if (!vw_put_centered(p, font, vw_inset(r, 4, 0), "fused into one kernel", color))
@@ -196,6 +198,8 @@ void vw_paint_minimap(vw_painter *p)
         vw_span time = vw_topic_time(p->scene, &view->topics[i]);
         double x = vw_screen_x(&whole, vw_time_x(&view->layout, (time.from + time.to) / 2));
         if (view->topics[i].graph == view->step.number && time.to)
-            vw_disc(&p->canvas, (vw_point){x, vw_center(pane).y}, 3.5, VW_RED);
+            vw_disc(&p->canvas,
+                    (vw_point){vw_clamp(x, pane.x0 + 4, pane.x1 - 4), vw_center(pane).y}, 3.5,
+                    VW_RED);
     }
 }

@@ -213,10 +213,16 @@ void vw_rounded(vw_canvas *canvas, vw_rect r, double radius, vw_color color)
 
 void vw_disc(vw_canvas *canvas, vw_point center, double radius, vw_color color)
 {
-    double side = fmax(1, snap(canvas, 2 * radius)) / canvas->scale;
-    double x = snap(canvas, center.x - side / 2) / canvas->scale;
-    double y = snap(canvas, center.y - side / 2) / canvas->scale;
-    vw_rounded(canvas, (vw_rect){x, y, x + side, y + side}, side, color);
+    int cx = snap(canvas, center.x - 0.5), cy = snap(canvas, center.y - 0.5);
+    int side = snap(canvas, radius) + 1;
+    pixels p = common((pixels){cx - side, cy - side, cx + side + 1, cy + side + 1}, canvas->clip);
+    for (int y = p.y0; y < p.y1; y++) {
+        uint32_t *row = row_at(canvas, y);
+        for (int x = p.x0; x < p.x1; x++) {
+            double distance = sqrt((x - cx) * (x - cx) + (y - cy) * (y - cy));
+            row[x] = mix(row[x], color, weight_of(color, radius * canvas->scale + 0.5 - distance));
+        }
+    }
 }
 
 // A stroke in pixels, whose half width changes evenly from one end to the other.

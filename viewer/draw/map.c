@@ -1,8 +1,14 @@
 // The shapes of the map. The further out the camera is, the more of the harmless is left out.
+#include "viewer/draw/coverage.h"
 #include "viewer/draw/parts.h"
 #include "viewer/scene/query.h"
 
 #include <math.h>
+
+// The points per column below which a layer is only noise, unless a topic involves it.
+static const double finest[VW_LAYER_COUNT] = {
+    [VW_HOLLOW] = 3,   [VW_HOLE] = 3,  [VW_EXTENSION] = 4, [VW_REUSE] = 14,
+    [VW_IN_PLACE] = 6, [VW_READ] = 12, [VW_WRITE] = 8};
 
 typedef struct look {
     vw_color fill, edge;
@@ -12,16 +18,21 @@ static look look_of(const vw_painter *p, vw_part part, bool lasting)
 {
     static const look parts[] = {[VW_INVOLVED] = {0xffd3dce8, 0xff7b8da5},
                                  [VW_VICTIM] = {0xffbcd8fa, VW_BLUE},
-                                 [VW_CULPRIT] = {0xb0ffcf9e, VW_ORANGE}};
+                                 [VW_CULPRIT] = {0xe0ffd9b3, VW_ORANGE}};
     static const look quiet[2][2] = {{{0xffd3dce8, 0xff9fafc4}, {0xffeef1f4, 0xffd3d9e1}},
                                      {{0xffedf0f5, 0xffd0d7e1}, {0xfff6f7f9, 0xffe2e6eb}}};
     return part == VW_BYSTANDER ? quiet[vw_view_topic(p->view) != NULL][lasting] : parts[part];
 }
 
-static void draw_box(vw_canvas *canvas, vw_rect r, look l)
+vw_color vw_box_color(const vw_painter *p, vw_part part, bool lasting)
+{
+    return look_of(p, part, lasting).fill;
+}
+
+static void draw_box(vw_canvas *canvas, vw_rect r, look l, bool backdrop)
 {
     if (vw_width(r) < 4 || vw_height(r) < 3) {
-        vw_fill(canvas, r, l.edge);
+        vw_fill(canvas, r, backdrop ? l.fill : l.edge);
         return;
     }
     vw_fill(canvas, r, l.fill);
@@ -33,7 +44,7 @@ static void draw_harm(vw_canvas *canvas, vw_rect r)
     r = vw_at_least(r, 5, 5);
     if (vw_width(r) < 12 && vw_height(r) < 12)
         vw_outline(canvas, vw_inset(r, -3, -3), 1, 0, VW_RED);
-    vw_fill(canvas, r, vw_alpha(0xffd9dc, 0.7));
+    vw_fill(canvas, r, vw_alpha(VW_ROSE, 0.7));
     vw_hatch(canvas, r, VW_CROSS, vw_alpha(VW_RED, 0.85));
     vw_outline(canvas, r, 2, 0, VW_RED);
 }
@@ -42,22 +53,24 @@ void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_part part, bool 
 {
     vw_canvas *canvas = &p->canvas;
     look l = look_of(p, part, lasting);
-    vw_color mark = part ? vw_part_color(part) : vw_view_topic(p->view) ? 0xffaab4c2 : 0xff66778f;
+    vw_color mark = part ? vw_part_color(part) : vw_view_topic(p->view) ? VW_SILVER : 0xff66778f;
     double quiet = part || !vw_view_topic(p->view) ? 1 : 0.45;
     switch (layer) {
     case VW_BOX:
-        draw_box(canvas, r, l);
+        draw_box(canvas, r, l, lasting && !part);
         break;
     case VW_HOLLOW:
+    case VW_HOLE:
         vw_fill(canvas, r, vw_alpha(VW_PAPER, 0.9));
         vw_outline(canvas, r, 1, 0, part ? l.edge : vw_alpha(VW_VIOLET, 0.45 * quiet));
         break;
     case VW_EXTENSION:
-        vw_fill(canvas, r, vw_alpha(l.fill, 0.45));
+        vw_fill(canvas, r, part == VW_CULPRIT ? 0xe0fff0e0 : vw_alpha(l.fill, 0.45));
         vw_outline(canvas, r, part > VW_INVOLVED ? 2 : 1, 4, l.edge);
         break;
     case VW_REUSE:
-        vw_hatch(canvas, vw_inset(r, 1, 1), VW_DOTS, vw_alpha(VW_SOFT, 0.5 * quiet));
+        r.x1 = fmin(r.x1, r.x0 + 24);
+        vw_hatch(canvas, vw_inset(r, 1, 1), VW_DOTS, vw_alpha(VW_SOFT, (part ? 0.8 : 0.5) * quiet));
         break;
     case VW_IN_PLACE:
         vw_hatch(canvas, r, VW_LINES, vw_alpha(VW_TEAL, 0.4 * quiet));
@@ -69,12 +82,15 @@ void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_part part, bool 
         vw_outline(canvas, r, 1, 0, vw_alpha(VW_OCHRE, quiet));
         break;
     case VW_READ:
-        vw_fill(canvas, (vw_rect){r.x0 - 0.5, r.y0, r.x0 + 0.5, r.y1}, vw_alpha(mark, 0.6));
+        vw_fill(canvas, vw_at_least(r, 1, 3), vw_alpha(mark, 0.6));
+        if (!part && vw_height(r) < 8)
+            break;
         vw_disc(canvas, vw_center(r), part ? 3.5 : 2.5, mark);
-        vw_disc(canvas, vw_center(r), part ? 2 : 1.5, VW_PAPER);
+        vw_disc(canvas, vw_center(r), part ? 2 : 1.3, VW_PAPER);
         break;
     case VW_WRITE:
-        vw_fill(canvas, (vw_rect){r.x0, r.y0, r.x0 + (part ? 4 : 2), r.y1}, mark);
+        vw_fill(canvas, vw_at_least((vw_rect){r.x0, r.y0, r.x0 + (part ? 4 : 2), r.y1}, 0, 3),
+                mark);
         break;
     default:
         draw_harm(canvas, r);
@@ -116,44 +132,79 @@ static bool draw_rows(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_r
 static vw_part part_in_story(const vw_painter *p, vw_layer layer, const vw_shape *shape)
 {
     vw_part part = vw_part_of(p, shape->tensor);
+    if (layer == VW_REUSE || layer == VW_IN_PLACE)
+        return VW_BYSTANDER;
+    // What a fusion or a transfer needs of the culprit later on is no part of the story.
+    if (layer == VW_EXTENSION && part == VW_CULPRIT &&
+        shape->time.from >= vw_value_box(p->scene, shape->index)->time.to)
+        return VW_BYSTANDER;
     if (layer != VW_READ && layer != VW_WRITE)
         return part;
     const uf_memory *memory = p->scene->memory;
     return part ? vw_part_of(p, memory->values[memory->accesses[shape->index].value].tensor) : part;
 }
 
-static void draw_shapes(vw_painter *p, vw_layer layer, const vw_shape *shapes, vw_part lowest,
-                        vw_part highest)
+static void draw_in_lane(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_part part)
+{
+    vw_rect r = vw_at_least(vw_to_screen(&p->view->camera, shape->world), 0, part ? 3 : 1);
+    if (shape->folded && layer != VW_HARMFUL)
+        vw_fill(&p->canvas, vw_at_least(r, 3, 3), part ? VW_SOFT : 0xffc5ccd6);
+    else if (!shape->rows[0] || !draw_rows(p, layer, shape, r, part))
+        vw_draw_shape(p, layer, r, part, shape->lasting);
+}
+
+// Boxes too narrow for an outline are gathered as a bit per pixel, and painted at once. So they
+// cost next to nothing, however many of them share a pixel.
+static vw_coverage take_slivers(vw_painter *p)
 {
     const vw_camera *camera = &p->view->camera;
-    vw_rect seen = {camera->x.from, camera->y.from, camera->x.to, camera->y.to};
-    seen = vw_inset(seen, -vw_width(seen) / 100, -vw_height(seen) / 100);
-    bool is_mark = layer == VW_READ || layer == VW_WRITE;
-    for (const vw_shape *shape = shapes; shape && shape < shapes + arrlen(shapes); shape++) {
-        if (!vw_meet(shape->world, seen) || (shape->folded && !is_mark && layer != VW_HARMFUL))
-            continue;
-        vw_part part = part_in_story(p, layer, shape);
-        if (part < lowest || part > highest)
-            continue;
-        vw_rect r = vw_at_least(vw_to_screen(camera, shape->world), 0, part ? 3 : 1);
-        if (shape->folded && is_mark)
-            vw_fill(&p->canvas, vw_at_least(r, 3, 3), part ? VW_INK : VW_FAINT);
-        else if (!shape->rows[0] || !draw_rows(p, layer, shape, r, part))
-            vw_draw_shape(p, layer, r, part, shape->lasting);
+    const vw_shape **shapes = p->shapes[VW_BOX];
+    double k = p->canvas.scale,
+           narrow = 4 * (camera->x.to - camera->x.from) / vw_width(camera->screen);
+    vw_rect area = {0, 0, ceil(vw_width(camera->screen) * k), ceil(vw_height(camera->screen) * k)};
+    vw_camera pixels = {camera->x, camera->y, area};
+    vw_coverage coverage = vw_coverage_make(&p->arena, (int)area.x1, (int)area.y1);
+    size_t kept = 0;
+    for (ptrdiff_t i = 0; i < arrlen(shapes); i++) {
+        if (vw_width(shapes[i]->world) >= narrow || vw_part_of(p, shapes[i]->tensor))
+            shapes[kept++] = shapes[i];
+        else
+            vw_coverage_add(&coverage, vw_to_screen(&pixels, shapes[i]->world));
     }
+    if (kept == arrlenu(shapes))
+        return (vw_coverage){0};
+    arrsetlen(p->shapes[VW_BOX], kept);
+    return coverage;
 }
 
 static void draw_layer(vw_painter *p, vw_layer layer)
 {
-    // The points per column below which a layer is only noise, unless a topic involves it.
-    static const double finest[VW_LAYER_COUNT] = {
-        [VW_HOLLOW] = 2,   [VW_EXTENSION] = 3, [VW_REUSE] = 14,
-        [VW_IN_PLACE] = 6, [VW_READ] = 12,     [VW_WRITE] = 8};
-    const vw_shape *shapes = p->scene->shapes[layer];
-    if (p->pitch >= finest[layer])
-        draw_shapes(p, layer, shapes, VW_BYSTANDER, VW_BYSTANDER);
-    for (vw_part part = VW_INVOLVED; part <= VW_CULPRIT && vw_view_topic(p->view); part++)
-        draw_shapes(p, layer, shapes, part, part);
+    vw_part first = p->pitch >= finest[layer] ? VW_BYSTANDER : VW_INVOLVED;
+    vw_part last = vw_view_topic(p->view) ? VW_CULPRIT : VW_BYSTANDER;
+    vw_rect map = p->view->panes.map;
+    arrclear(p->shapes[layer]);
+    if (first <= last)
+        vw_shapes_in_view(p->scene, layer, &p->view->camera, &p->shapes[layer]);
+    vw_coverage slivers = layer == VW_BOX ? take_slivers(p) : (vw_coverage){0};
+    for (vw_part part = first; part <= last; part++) {
+        for (ptrdiff_t i = 0; i < arrlen(p->shapes[layer]); i++)
+            if (part_in_story(p, layer, p->shapes[layer][i]) == part)
+                draw_in_lane(p, layer, p->shapes[layer][i], part);
+        if (part == VW_BYSTANDER)
+            vw_coverage_paint(&slivers, &p->canvas, (vw_point){map.x0, map.y0},
+                              look_of(p, part, false).edge);
+    }
+}
+
+// When a cache is written is all that there is to see of it, so that shows from any distance.
+static void draw_cache_writes(vw_painter *p)
+{
+    for (ptrdiff_t i = 0; i < arrlen(p->shapes[VW_BOX]); i++) {
+        const vw_shape *box = p->shapes[VW_BOX][i];
+        if (box->lasting && box->time.from > 0 && !vw_part_of(p, box->tensor))
+            vw_draw_shape(p, VW_WRITE, vw_to_screen(&p->view->camera, box->world), VW_BYSTANDER,
+                          true);
+    }
 }
 
 static void draw_backdrop(vw_painter *p)
@@ -161,11 +212,18 @@ static void draw_backdrop(vw_painter *p)
     vw_rect map = p->view->panes.map;
     for (int32_t i = (int32_t)p->columns.from; p->pitch >= 8 && i < p->columns.to; i++)
         if (p->scene->columns[i].host)
-            vw_fill(&p->canvas, (vw_rect){vw_x(p, i), map.y0, vw_x(p, i + 1), map.y1}, 0xfffafaf7);
+            vw_fill(&p->canvas, (vw_rect){vw_x(p, i), map.y0, vw_x(p, i + 1), map.y1}, 0xfffafafb);
     for (ptrdiff_t i = 0; p->pitch >= 2 && i < arrlen(p->scene->bands); i++) {
         vw_span time = p->scene->bands[i].time;
         if (time.to > p->columns.from && time.from < p->columns.to)
             vw_draw_band(p, (vw_rect){vw_x(p, time.from), map.y0, vw_x(p, time.to), map.y1});
+    }
+    for (ptrdiff_t i = 0; i < arrlen(p->view->layout.lanes); i++) {
+        const vw_lane *lane = &p->view->layout.lanes[i];
+        if (lane->folded)
+            vw_fill(&p->canvas,
+                    vw_to_screen(&p->view->camera, (vw_rect){0, lane->y.from, 1, lane->y.to}),
+                    vw_alpha(VW_CHROME, 0.8));
     }
 }
 
@@ -179,13 +237,25 @@ static void draw_flow(vw_painter *p, const vw_flow *flow)
         return;
     if (!flow->elided) {
         vw_arrow(&p->canvas, from, to, 1, 0, vw_alpha(VW_SOFT, lit ? 1 : 0.35));
+        if (lit)
+            vw_labels_line(&p->labels, from, to);
         return;
     }
     vw_disc(&p->canvas, from, lit ? 4 : 2, VW_VIOLET);
     vw_arrow(&p->canvas, from, to, lit ? 2.5 : 1, lit ? 7 : 4, VW_VIOLET);
     if (lit)
-        vw_labels_avoid(&p->labels, (vw_rect){from.x - 16, fmin(from.y, to.y), from.x + 16,
-                                              fmax(from.y, to.y)});
+        vw_labels_line(&p->labels, from, to);
+}
+
+static void draw_reach(vw_painter *p, const vw_flow *reach)
+{
+    vw_point from, to;
+    if (p->view->unfused || !vw_locate(p, reach->from, &from) || !vw_locate(p, reach->to, &to) ||
+        to.x - from.x < 24)
+        return;
+    from.x += 6;
+    vw_arrow(&p->canvas, from, to, 2, 0, VW_BLUE);
+    vw_labels_line(&p->labels, from, to);
 }
 
 static void outline_tensor(vw_painter *p, int32_t tensor, vw_color color)
@@ -234,15 +304,14 @@ void vw_paint_map(vw_painter *p)
 {
     vw_canvas_clip(&p->canvas, p->view->panes.map);
     draw_backdrop(p);
-    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++) {
-        if (layer == VW_READ) {
-            draw_shapes(p, VW_HARMFUL, p->scene->shapes[VW_HARMFUL], VW_BYSTANDER, VW_CULPRIT);
-            draw_shapes(p, VW_HARMFUL, p->view->story.harms, VW_BYSTANDER, VW_CULPRIT);
-        }
-        if (layer != VW_HARMFUL)
-            draw_layer(p, layer);
-    }
+    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++)
+        draw_layer(p, layer);
+    if (p->pitch < finest[VW_WRITE])
+        draw_cache_writes(p);
+    for (ptrdiff_t i = 0; i < arrlen(p->view->story.harms); i++)
+        draw_in_lane(p, VW_HARMFUL, &p->view->story.harms[i], VW_CULPRIT);
     for (ptrdiff_t i = 0; i < arrlen(p->scene->flows); i++)
         draw_flow(p, &p->scene->flows[i]);
+    draw_reach(p, &p->view->story.reach);
     draw_selection(p);
 }

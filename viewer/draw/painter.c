@@ -26,6 +26,8 @@ void vw_painter_free(vw_painter *painter)
     vw_canvas_free(&painter->minimap);
     vw_fonts_close(painter->fonts);
     vw_labels_free(&painter->labels);
+    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++)
+        arrfree(painter->shapes[layer]);
     arrfree(painter->buttons);
     arrfree(painter->texts);
     uf_arena_free(&painter->arena);
@@ -47,13 +49,16 @@ static const char *origin(vw_painter *p)
     const uf_catalog *catalog = view->document.catalog;
     if (!catalog->step_count)
         return "";
-    const char *text =
-        uf_arena_printf(&p->arena, "graph %" PRIu64 "  (%" PRIu64 " in all)",
-                        uf_trace_number(view->document.trace, view->index), catalog->step_count);
+    const char *text = uf_arena_printf(&p->arena, "graph %" PRIu64,
+                                       uf_trace_number(view->document.trace, view->index));
+    if (catalog->step_count > 1)
+        text = uf_arena_printf(&p->arena, "%s of %" PRIu64 "–%" PRIu64, text,
+                               uf_trace_number(view->document.trace, 0),
+                               uf_trace_number(view->document.trace, catalog->step_count - 1));
     if (*catalog->build.name)
         text = uf_arena_printf(&p->arena, "%s   ·   %s %s", text, catalog->build.name,
                                catalog->build.version);
-    if (catalog->device_count)
+    if (catalog->device_count && *catalog->devices[0].name)
         text = uf_arena_printf(&p->arena, "%s   ·   %s", text, catalog->devices[0].name);
     return text;
 }
@@ -77,13 +82,13 @@ static void draw_header(vw_painter *p)
     const char *hint = "? keys", *trouble = uf_text_clean(&p->arena, warning(p));
     double right = pane.x1 - 14 - vw_text_width(p->fonts, VW_SMALL, hint);
     vw_fill(&p->canvas, pane, VW_INK);
-    vw_put(p, VW_SMALL, (vw_point){right, 9}, hint, 0xffaab4c2);
+    vw_put(p, VW_SMALL, (vw_point){right, 9}, hint, VW_SILVER);
     trouble = vw_text_fit(p->fonts, &p->arena, VW_BODY, trouble, vw_width(pane) * 0.6);
     right -= 16 + vw_text_width(p->fonts, VW_BODY, trouble);
     vw_put(p, VW_BODY, (vw_point){right, 7}, trouble, VW_MARKER);
     const char *name = uf_text_clean(&p->arena, uf_base_name(p->view->document.catalog->path));
     double x = vw_put_until(p, VW_BOLD, (vw_point){14, 7}, right * 0.6, name, VW_PAPER);
-    vw_put_until(p, VW_BODY, (vw_point){x + 18, 7}, right - 12, origin(p), 0xffaab4c2);
+    vw_put_until(p, VW_BODY, (vw_point){x + 18, 7}, right - 12, origin(p), VW_SILVER);
 }
 
 static const char *counted(vw_painter *p, ptrdiff_t count, const char *noun)
@@ -94,15 +99,26 @@ static const char *counted(vw_painter *p, ptrdiff_t count, const char *noun)
 static const char *summary(vw_painter *p)
 {
     const vw_scene *scene = &p->view->recorded;
-    ptrdiff_t harmless = arrlen(scene->shapes[VW_REUSE]) + arrlen(scene->shapes[VW_IN_PLACE]);
-    return uf_arena_printf(
-        &p->arena,
-        "%s ran as %s, with %s. Of %s, %td are safe reuse or in place, %td blocked a "
-        "fusion and %td do harm.",
-        counted(p, scene->graph->node_count, "node"),
-        counted(p, arrlen(scene->commands), "command"), counted(p, arrlen(scene->bands), "fusion"),
-        counted(p, scene->memory->overlap_count, "overlap"), harmless,
-        arrlen(scene->shapes[VW_BLOCKED]), arrlen(scene->shapes[VW_HARMFUL]));
+    ptrdiff_t blocked = arrlen(scene->shapes[VW_BLOCKED]),
+              harmful = arrlen(scene->shapes[VW_HARMFUL]);
+    const char *text = counted(p, scene->graph->node_count, "node");
+    if (arrlen(scene->commands))
+        text = uf_arena_printf(&p->arena, "%s, %s and %s", text,
+                               counted(p, arrlen(scene->commands), "command"),
+                               counted(p, arrlen(scene->bands), "fusion"));
+    if (!scene->memory->overlap_count)
+        return uf_arena_printf(&p->arena, "%s. No tensor takes over the bytes of another.", text);
+    text = uf_arena_printf(&p->arena, "%s. Tensors share bytes in %s", text,
+                           counted(p, scene->memory->overlap_count, "place"));
+    if (blocked)
+        text = uf_arena_printf(&p->arena, "%s; %td of them blocked a fusion", text, blocked);
+    if (harmful)
+        return uf_arena_printf(&p->arena, "%s; %td of them %s harm.", text, harmful,
+                               harmful == 1 ? "does" : "do");
+    for (int32_t i = 0; i < p->view->finding_count; i++)
+        if (p->view->topics[i].graph == p->view->step.number)
+            return uf_arena_printf(&p->arena, "%s. Findings are flagged in red.", text);
+    return uf_arena_printf(&p->arena, "%s; none does harm.", text);
 }
 
 static void draw_sentence(vw_painter *p, vw_rect room, const char *text)
@@ -127,7 +143,7 @@ static void draw_banner(vw_painter *p)
         text = "The same layout if every node ran as a kernel of its own. Press u for what ran.";
     } else if (topic) {
         tag = topic->tag;
-        color = topic->finding ? VW_RED : topic->elided ? VW_VIOLET : VW_OCHRE;
+        color = vw_tone_color(topic->tone);
         text = topic->sentence;
     } else if (p->scene) {
         text = summary(p);

@@ -32,8 +32,9 @@ typedef struct vw_painter {
     vw_labels labels;
     const vw_view *view;
     const vw_scene *scene;
-    vw_span columns; // in view
-    double pitch;    // points per column, on average
+    const vw_shape **shapes[VW_LAYER_COUNT]; // in view, and large enough or part of the story
+    vw_span columns;                         // in view
+    double pitch;                            // points per column, on average
 } vw_painter;
 
 // Sizes the canvas, in pixels, and the view to suit it.

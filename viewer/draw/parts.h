@@ -19,6 +19,12 @@
 #define VW_OCHRE 0xffa97b00U
 #define VW_RED 0xffcf1f2eU
 #define VW_BLUSH 0xfffdeff0U
+#define VW_LILAC 0xffe3dbfaU
+#define VW_LAVENDER 0xffb9a8eeU
+#define VW_SAND 0xffefe5ccU
+#define VW_CELL 0xffe6eaf0U
+#define VW_SILVER 0xffaab4c2U
+#define VW_ROSE 0xffffd9dcU
 #define VW_MARKER 0xffffe066U
 
 // One frame is these, in this order.
@@ -32,6 +38,7 @@ void vw_paint_overlays(vw_painter *p);
 
 // How the map draws each kind of thing; the legend uses the same.
 void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_part part, bool lasting);
+vw_color vw_box_color(const vw_painter *p, vw_part part, bool lasting);
 void vw_draw_band(vw_painter *p, vw_rect r);
 void vw_draw_barrier(vw_painter *p, double x, vw_span y);
 

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { ROW = 38, HEADING = 22, LEGEND_ROW = 18, LEGEND_ROWS = 6 };
+enum { ROW = 38, HEADING = 22, LEGEND_ROW = 18, LEGEND_ROWS = 7 };
 
 static double heading(vw_painter *p, vw_rect room, const char *text)
 {
@@ -17,7 +17,7 @@ static void draw_row(vw_painter *p, vw_rect room, int32_t index)
 {
     const vw_topic *topic = &p->view->topics[index];
     vw_rect row = {room.x0 - 6, room.y0, room.x1 + 6, room.y0 + ROW - 2};
-    vw_color color = topic->finding ? VW_RED : topic->elided ? VW_VIOLET : VW_OCHRE;
+    vw_color color = vw_tone_color(topic->tone);
     if (index == p->view->topic)
         vw_card(p, row, vw_alpha(color, 0.6), VW_PAPER);
     vw_point dot = {room.x0 + 8, vw_center(row).y};
@@ -32,7 +32,7 @@ static void draw_row(vw_painter *p, vw_rect room, int32_t index)
     double end =
         vw_put_until(p, VW_BOLD, (vw_point){room.x0 + 23, row.y0 + 2}, room.x1, topic->tag, VW_INK);
     double left = room.x1 - vw_text_width(p->fonts, VW_SMALL, graph);
-    if (left > end + 4)
+    if (topic->finding && left > end + 4)
         vw_put(p, VW_SMALL, (vw_point){left, row.y0 + 4}, graph, VW_SOFT);
     vw_put_until(p, VW_SMALL, (vw_point){room.x0 + 23, row.y0 + 19}, room.x1, topic->subject,
                  VW_SOFT);
@@ -43,8 +43,11 @@ static double draw_topics(vw_painter *p, vw_rect room)
 {
     const vw_view *view = p->view;
     const vw_document *document = &view->document;
-    int32_t count = (int32_t)arrlen(view->topics);
-    int32_t rows = (int32_t)vw_clamp((vw_height(room) * 0.5 - 2 * HEADING) / ROW, 1, count);
+    // Evidence and what is pinned need the room more than the harmless does.
+    bool accusing = view->topic >= 0 && view->topic < view->finding_count;
+    int32_t count = accusing ? view->finding_count : (int32_t)arrlen(view->topics);
+    double share = accusing || view->pinned.kind ? 0.4 : 0.8;
+    int32_t rows = (int32_t)vw_clamp((vw_height(room) * share - 2 * HEADING) / ROW, 1, count);
     int32_t first = UF_MAX(UF_MIN(view->scroll, count - rows), 0);
     const char *title = view->finding_count
                             ? uf_arena_printf(&p->arena, "%d FINDING%s", view->finding_count,
@@ -57,7 +60,7 @@ static double draw_topics(vw_painter *p, vw_rect room)
     for (int32_t i = first; i < UF_MIN(first + rows, count); i++) {
         if (i == UF_MAX(view->finding_count, first)) {
             room.y0 += view->finding_count ? 4 : 0;
-            room.y0 = heading(p, room, "ALSO IN THIS GRAPH");
+            room.y0 = heading(p, room, "IN THIS GRAPH");
         }
         draw_row(p, room, i);
         room.y0 += ROW;
@@ -98,7 +101,7 @@ static void draw_details(vw_painter *p, vw_rect room)
     }
 }
 
-enum { BAND = VW_LAYER_COUNT, ARROW, BARRIER };
+enum { BAND = VW_LAYER_COUNT, ARROW, BARRIER, HOST, MOVED };
 
 static void draw_swatch(vw_painter *p, int kind, vw_rect r)
 {
@@ -109,6 +112,10 @@ static void draw_swatch(vw_painter *p, int kind, vw_rect r)
     } else if (kind == ARROW) {
         vw_arrow(&p->canvas, (vw_point){r.x0, center.y}, (vw_point){r.x1, center.y}, 1.5, 4,
                  VW_VIOLET);
+    } else if (kind == HOST) {
+        vw_fill(&p->canvas, r, VW_SAND);
+    } else if (kind == MOVED) {
+        vw_line(&p->canvas, (vw_point){r.x1 - 2, r.y0}, (vw_point){r.x0 + 2, r.y1}, 1, 0, VW_TEAL);
     } else if (kind == BARRIER) {
         vw_draw_barrier(p, center.x, (vw_span){r.y0 + 2, r.y1 - 2});
     } else if (kind == VW_READ || kind == VW_WRITE) {
@@ -116,7 +123,7 @@ static void draw_swatch(vw_painter *p, int kind, vw_rect r)
                       false);
     } else {
         if (kind == VW_REUSE || kind == VW_IN_PLACE)
-            vw_draw_shape(p, VW_BOX, r, VW_INVOLVED, false);
+            vw_draw_shape(p, VW_BOX, r, VW_BYSTANDER, true);
         vw_draw_shape(p, (vw_layer)kind, r, VW_INVOLVED, false);
     }
 }
@@ -133,12 +140,14 @@ static void draw_legend(vw_painter *p, vw_rect room)
         {VW_WRITE, "write"},
         {VW_READ, "read"},
         {BARRIER, "barrier"},
+        {HOST, "on the CPU"},
         {VW_REUSE, "safe reuse"},
         {VW_IN_PLACE, "in place"},
         {VW_BLOCKED, "blocked a fusion"},
         {VW_HARMFUL, "harmful"},
         {BAND, "fusion"},
         {ARROW, "elided copy"},
+        {MOVED, "reordered"},
     };
     vw_fill(&p->canvas, (vw_rect){room.x0, room.y0 - 8, room.x1, room.y0 - 7}, VW_RULE);
     double middle = room.x0 + vw_width(room) * 0.48;

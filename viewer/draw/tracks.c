@@ -60,11 +60,11 @@ static void draw_node(vw_painter *p, vw_rect cell, int32_t node)
     const uf_attribution *attribution = p->scene->memory->attribution;
     int32_t group = attribution->group_of[node];
     bool works = uf_does_work(tensor), accused = is_accused(p, node);
-    vw_color fill = !works                                                     ? 0
+    vw_color fill = !works                                                     ? VW_CHROME
                     : p->view->matches && p->view->matches[node]               ? VW_MARKER
-                    : group != UF_NO_GROUP && attribution->groups[group].fused ? 0xffe3dbfa
-                    : on_host(p, node)                                         ? 0xfff1ead8
-                                                                               : 0xffe6eaf0;
+                    : group != UF_NO_GROUP && attribution->groups[group].fused ? VW_LILAC
+                    : on_host(p, node)                                         ? VW_SAND
+                                                                               : VW_CELL;
     vw_color edge = vw_is_chosen(p, VW_TENSOR, node)   ? VW_INK
                     : !accused || !works               ? 0
                     : !vw_view_topic(p->view)->finding ? VW_VIOLET
@@ -125,26 +125,28 @@ static void draw_nodes(vw_painter *p)
 typedef struct strip {
     vw_rect track;
     vw_color color;
-    double done;
+    double done, done_time; // how far it has been painted
 } strip;
 
 static void tick(vw_painter *p, strip *s, vw_span time)
 {
-    double from = fmax(vw_x(p, time.from), s->done), to = vw_x(p, time.to);
-    if (to <= from)
+    if (time.to <= fmax(s->done_time, p->columns.from) || time.from >= p->columns.to)
         return;
-    s->done = fmax(to, from + 1 / p->canvas.scale);
+    double from = fmax(vw_x(p, time.from), s->done);
+    s->done = fmax(vw_x(p, time.to), from + 1);
+    s->done_time =
+        vw_time_at(&p->view->layout, vw_to_world(&p->view->camera, (vw_point){s->done, 0}).x);
     vw_fill(&p->canvas, (vw_rect){from, s->track.y0, s->done, s->track.y1}, s->color);
 }
 
 static void draw_nodes_from_afar(vw_painter *p)
 {
     const vw_panes *panes = &p->view->panes;
-    strip moved = {panes->program, vw_alpha(VW_TEAL, 0.45), 0};
-    strip host = {panes->nodes, 0xffdccfa8, 0}, fused = {panes->nodes, 0xffb9a8ee, 0};
-    vw_fill(&p->canvas, panes->nodes, 0xffe6eaf0);
+    strip moved = {panes->program, vw_alpha(VW_TEAL, 0.45), 0, 0};
+    strip host = {panes->nodes, 0xffdccfa8, 0, 0}, fused = {panes->nodes, VW_LAVENDER, 0, 0};
+    vw_fill(&p->canvas, panes->nodes, VW_CELL);
     if (p->scene->reordered)
-        vw_fill(&p->canvas, panes->program, 0xffe6eaf0);
+        vw_fill(&p->canvas, panes->program, VW_CELL);
     for (ptrdiff_t i = 0; i < arrlen(p->scene->bands); i++)
         tick(p, &fused, p->scene->bands[i].time);
     for (int32_t i = (int32_t)p->columns.from; i < p->columns.to; i++) {
@@ -179,6 +181,20 @@ static void link_command(vw_painter *p, const uf_served *served, double x, vw_co
     }
 }
 
+// A command that a callout speaks of bears its number. Returns what is left of the cell.
+static vw_rect badge_command(vw_painter *p, vw_rect cell, int32_t index)
+{
+    const vw_callout *callouts = p->view->story.callouts;
+    for (int i = 0; i < arrlen(callouts); i++) {
+        if (callouts[i].command != index || vw_width(cell) < 26 || cell.x0 < p->view->panes.map.x0)
+            continue;
+        vw_badge(p, (vw_point){cell.x0 + 14, vw_center(cell).y}, i + 1,
+                 vw_tone_color(callouts[i].tone));
+        cell.x0 += 24;
+    }
+    return cell;
+}
+
 static void draw_command(vw_painter *p, int32_t index)
 {
     const uf_memory *memory = p->scene->memory;
@@ -197,49 +213,55 @@ static void draw_command(vw_painter *p, int32_t index)
     if (repeat)
         cell = vw_at_least(cell, 3, 0);
     draw_cell(p, cell,
-              repeat                                 ? 0xffffd9dc
+              repeat                                 ? VW_ROSE
               : served->role == UF_ROLE_UNATTRIBUTED ? 0xfffff1b8
-              : fused                                ? 0xffe3dbfa
-              : grouped                              ? 0xffe6eaf0
+              : fused                                ? VW_LILAC
+              : grouped                              ? VW_CELL
                                                      : 0xfff1f2f4,
               strong);
-    label_cell(p, cell, strong ? VW_SMALL_BOLD : VW_SMALL, vw_command_name(memory, index),
+    label_cell(p, badge_command(p, cell, index), strong ? VW_SMALL_BOLD : VW_SMALL,
+               vw_command_name(memory, index),
                repeat                              ? VW_RED
                : strong || !vw_view_topic(p->view) ? VW_INK
                                                    : VW_SOFT);
     if (grouped)
         link_command(p, served, vw_center(cell).x,
                      strong  ? strong
-                     : fused ? 0xffb9a8ee
+                     : fused ? VW_LAVENDER
                              : 0xffc5ccd6,
                      strong);
 }
 
 static void draw_commands(vw_painter *p)
 {
-    const uf_memory *memory = p->scene->memory;
+    const vw_span *times = p->scene->commands;
+    const uf_served *served = p->scene->memory->attribution->served;
     vw_rect track = p->view->panes.commands;
-    strip far = {track, 0xffd3dae4, 0};
-    for (int pass = 0; pass < 2; pass++) {
-        for (int32_t i = 0; i < arrlen(p->scene->commands); i++) {
-            vw_span time = p->scene->commands[i];
-            if (time.to < p->columns.from || time.from > p->columns.to)
-                continue;
-            bool barrier = time.from == time.to;
-            if (pass && memory->attribution->served[i].role == UF_ROLE_REPEAT)
-                draw_command(p, i);
-            else if (pass && barrier && p->pitch >= cell_pitch)
-                vw_draw_barrier(p, vw_x(p, time.from), (vw_span){track.y0, track.y1});
-            else if (!pass && !barrier && p->pitch < cell_pitch)
-                tick(p, &far, time);
-            else if (!pass && !barrier && memory->attribution->served[i].role != UF_ROLE_REPEAT)
-                draw_command(p, i);
-        }
+    int32_t first = 0, end = (int32_t)arrlen(times);
+    for (int32_t high = end; first < high;) {
+        int32_t middle = (first + high) / 2;
+        if (times[middle].to < p->columns.from)
+            first = middle + 1;
+        else
+            high = middle;
     }
-    if (!arrlen(p->scene->commands))
+    bool near = p->pitch >= cell_pitch;
+    if (!near && end)
+        vw_fill(&p->canvas, track, VW_CELL);
+    for (int32_t i = first; near && i < end && times[i].from <= p->columns.to; i++)
+        if (times[i].from < times[i].to && served[i].role != UF_ROLE_REPEAT)
+            draw_command(p, i);
+    for (int32_t i = first; i < end && times[i].from <= p->columns.to; i++) {
+        if (served[i].role == UF_ROLE_REPEAT)
+            draw_command(p, i);
+        else if (near && times[i].from == times[i].to)
+            vw_draw_barrier(p, vw_x(p, times[i].from), (vw_span){track.y0, track.y1});
+    }
+    if (!end || !near)
         vw_put_centered(p, VW_SMALL, track,
-                        p->view->unfused ? "unfused, each node would be a command of its own"
-                                         : "the trace holds no commands for this graph",
+                        end                ? "zoom in to see each command and barrier"
+                        : p->view->unfused ? "unfused, each node would be a command of its own"
+                                           : "the trace holds no commands for this graph",
                         VW_FAINT);
 }
 

@@ -33,10 +33,10 @@ const char *vw_buffer_name(uf_arena *arena, const uf_buffer *buffer)
 
 static const char *place(writer *w, uf_range range)
 {
-    return range.buffer ? uf_arena_printf(w->arena, "#%u 0x%" PRIx64 "–0x%" PRIx64 ", %s",
-                                          range.buffer, range.offset, range.offset + range.size,
-                                          uf_text_size(w->arena, range.size))
-                        : "none";
+    if (!range.buffer || !range.size)
+        return "none";
+    return uf_arena_printf(w->arena, "%" PRIu64 "–%" PRIu64 " of buffer %u", range.offset,
+                           range.offset + range.size - 1, range.buffer);
 }
 
 static void add_bindings(writer *w, int32_t index)
@@ -85,7 +85,8 @@ static void describe_tensor(writer *w, int32_t index)
         t->ne[0], t->ne[1], t->ne[2], t->ne[3]);
     add(w, "strides", "[%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64 "]", t->nb[0], t->nb[1],
         t->nb[2], t->nb[3]);
-    add(w, "range", "%s", place(w, uf_tensor_range(t)));
+    add(w, "bytes", "%s", place(w, uf_tensor_range(t)));
+    add(w, "spans", "%s", uf_text_size(w->arena, uf_span(t)));
     if (t->root != UF_NO_TENSOR)
         add(w, "view of", "%s", vw_short_name(w->arena, w->graph, t->root));
     if (w->memory->value_of[index] != UF_NO_VALUE)
@@ -135,7 +136,7 @@ static void describe_overlap(writer *w, const uf_overlap *overlap)
         uf_tensor_label(w->arena, w->graph, w->memory->values[overlap->earlier].tensor));
     add(w, "later", "%s",
         uf_tensor_label(w->arena, w->graph, w->memory->values[overlap->later].tensor));
-    add(w, "range", "%s", place(w, overlap->bytes.span));
+    add(w, "bytes", "%s", place(w, overlap->bytes.span));
     add(w, "shared", "%s%" PRIu64 " bytes", overlap->bytes.estimated ? "at most " : "",
         overlap->bytes.bytes);
     if (*overlap->fusion)

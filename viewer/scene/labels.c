@@ -26,6 +26,17 @@ void vw_labels_avoid(vw_labels *labels, vw_rect place)
     arrput(labels->shy, place);
 }
 
+void vw_labels_line(vw_labels *labels, vw_point from, vw_point to)
+{
+    int pieces = (int)vw_clamp(fmin(fabs(to.x - from.x), fabs(to.y - from.y)) / 8, 1, 32);
+    vw_point step = {(to.x - from.x) / pieces, (to.y - from.y) / pieces};
+    for (int i = 0; i < pieces; i++) {
+        double x = from.x + step.x * (i + 0.5), y = from.y + step.y * (i + 0.5);
+        vw_labels_block(labels,
+                        vw_at_least((vw_rect){x, y, x, y}, fabs(step.x) + 6, fabs(step.y) + 2));
+    }
+}
+
 static const vw_rect *obstacle(const vw_labels *labels, vw_rect place)
 {
     for (size_t i = arrlenu(labels->taken); i-- > 0;)
@@ -44,7 +55,7 @@ bool vw_labels_take(vw_labels *labels, vw_rect place)
 
 bool vw_labels_inside(vw_labels *labels, vw_rect room, vw_point size, vw_rect *place)
 {
-    static const double lines[] = {0, -1, 1};
+    static const double lines[] = {0, -0.5, 0.5, -1, 1, -1.5, 1.5, -2, 2, -3, 3};
     for (size_t i = 0; i < UF_COUNT(lines); i++) {
         double y = vw_center(room).y - size.y / 2 + lines[i] * (size.y + 2);
         *place = (vw_rect){room.x0, y, room.x0 + size.x, y + size.y};
@@ -79,7 +90,8 @@ static double cost(const vw_labels *labels, vw_rect place, vw_point target)
         total += vw_width(covered) * vw_height(covered) / 25;
     }
     for (size_t i = 0; i < arrlenu(labels->taken); i++)
-        if (!vw_contains(labels->taken[i], target) && crosses(start, target, labels->taken[i]))
+        if (!vw_contains(vw_inset(labels->taken[i], -8, -8), target) &&
+            crosses(start, target, labels->taken[i]))
             total += 150;
     return total;
 }

@@ -15,6 +15,9 @@ void vw_labels_free(vw_labels *labels);
 void vw_labels_block(vw_labels *labels, vw_rect place);
 void vw_labels_avoid(vw_labels *labels, vw_rect place);
 
+// Keeps labels off a leader or an arrow.
+void vw_labels_line(vw_labels *labels, vw_point from, vw_point to);
+
 // Takes `place` if it is free.
 bool vw_labels_take(vw_labels *labels, vw_rect place);
 // Takes the leftmost free place of this size on the middle line of `room`, or on one beside it.

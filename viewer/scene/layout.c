@@ -5,12 +5,17 @@
 #include <math.h>
 
 // In points, when the whole height is in view.
-enum { FOLDED_HEIGHT = 5, LANE_FOOT = 7, TALLEST_STRETCH = 96 };
-enum { RANKS = 4 };
+enum { FOLDED_HEIGHT = 3, LANE_FOOT = 7, TALLEST_STRETCH = 96 };
+enum { RANKS = 5, BLOCK = 64 };
 
 static uint64_t end_of(uf_range range)
 {
     return range.size > UINT64_MAX - range.offset ? UINT64_MAX : range.offset + range.size;
+}
+
+static bool is_busy(const vw_column *column)
+{
+    return column->uploads || column->downloads || column->waits;
 }
 
 static void build_edges(vw_layout *layout, const vw_scene *scene, const vw_emphasis *emphasis)
@@ -18,7 +23,7 @@ static void build_edges(vw_layout *layout, const vw_scene *scene, const vw_empha
     size_t count = arrlenu(scene->columns), favoured = arrlenu(emphasis->columns);
     double *widths = uf_alloc(count, sizeof *widths), window = 0;
     for (size_t i = 0; i < count; i++) {
-        widths[i] = scene->columns[i].works ? 1 : scene->columns[i].host ? 0.7 : 0.55;
+        widths[i] = scene->columns[i].works ? 1 : is_busy(&scene->columns[i]) ? 0.75 : 0.4;
         if ((double)i >= emphasis->window.from && (double)i < emphasis->window.to)
             window += widths[i];
     }
@@ -74,10 +79,12 @@ static void list_lanes(vw_layout *layout, const uf_memory *memory)
             continue;
         int32_t *slot = &slots[buffer - catalog->buffers];
         if (!*slot) {
-            arrput(layout->lanes, ((vw_lane){.buffer = buffer}));
+            arrput(layout->lanes,
+                   ((vw_lane){.buffer = buffer, .first_tensor = memory->values[i].owner}));
             *slot = (int32_t)arrlen(layout->lanes);
         }
-        layout->lanes[*slot - 1].tensor_count++;
+        layout->lanes[*slot - 1].tensor_count +=
+            memory->values[i].owner == memory->values[i].tensor;
         layout->lanes[*slot - 1].written |= memory->values[i].state != UF_VALUE_GIVEN;
     }
     if (layout->lanes)
@@ -126,7 +133,9 @@ static border *list_borders(const vw_scene *scene, const vw_emphasis *emphasis)
     }
     for (ptrdiff_t i = 0; i < arrlen(emphasis->ranges); i++)
         add_borders(&borders, emphasis->ranges[i], 2);
-    add_borders(&borders, emphasis->core, 3);
+    for (ptrdiff_t i = 0; i < arrlen(emphasis->leads); i++)
+        add_borders(&borders, emphasis->leads[i], 3);
+    add_borders(&borders, emphasis->core, 4);
     if (borders)
         qsort(borders, arrlenu(borders), sizeof *borders, by_address);
     return borders;
@@ -183,8 +192,10 @@ static void weigh_lane(vw_lane *lane)
         knot->y = knot->empty ? 1.5 : 1 + log2(1 + (double)(knot[1].address - knot->address) / 64);
         total += knot->y;
     }
-    // A cache has many tensors and little to tell.
-    double share = sqrt(total) * (lane->buffer->usage == UF_USAGE_COMPUTE ? 1 : 0.4);
+    // Caches and pinned inputs have many tensors and little to tell.
+    double share = sqrt(total) * (lane->buffer->usage != UF_USAGE_COMPUTE ? 0.25
+                                  : lane->buffer->host                    ? 0.5
+                                                                          : 1);
     for (ptrdiff_t i = 0; i + 1 < arrlen(lane->knots); i++)
         lane->knots[i].y *= share / total;
 }
@@ -197,7 +208,7 @@ static void weigh_lane(vw_lane *lane)
 // Each rank, with those above it, gets at least its share of itself and the rank below.
 static void favour(vw_layout *layout)
 {
-    static const double shares[RANKS] = {0, 0.88, 0.62, 0.25};
+    static const double shares[RANKS] = {0, 0.88, 0.66, 0.6, 0.3};
     for (int rank = RANKS - 1; rank > 0; rank--) {
         double above = 0, below = 0;
         EACH_OPEN_STRETCH(layout, knot)
@@ -222,7 +233,7 @@ static double fit_stretches(vw_layout *layout, double room)
         total += knot->y;
         tallest = fmax(tallest, knot->y);
     }
-    double factor = total ? fmin(room / total, fmax(TALLEST_STRETCH, room / 4) / tallest) : 0;
+    double factor = total ? fmin(room / total, fmax(TALLEST_STRETCH, room / 3) / tallest) : 0;
     EACH_OPEN_STRETCH(layout, knot)
     {
         knot->y *= factor;
@@ -242,17 +253,17 @@ static double stack_knots(vw_lane *lane, double y, double unit)
     return y;
 }
 
-static void stack_lanes(vw_layout *layout, double height, bool emphasised)
+static void stack_lanes(vw_layout *layout, double height, const vw_emphasis *emphasis)
 {
-    double fixed = 0, open = 0;
+    double fixed = emphasis->foot, open = 0;
     for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++) {
         fixed += VW_TITLE_HEIGHT + (layout->lanes[i].folded ? FOLDED_HEIGHT : LANE_FOOT);
         open += !layout->lanes[i].folded;
     }
     height = fmax(height, fixed * 1.5 + 1);
-    double air = emphasised ? (height - fixed) * 0.16 : 0; // for callouts
+    double air = arrlen(emphasis->ranges) ? (height - fixed) * 0.16 : 0; // for callouts
     air += fit_stretches(layout, height - fixed - air);
-    double y = open ? 0 : air / height, pad = open ? air / open / 2 : 0;
+    double y = (emphasis->foot + (open ? 0 : air)) / height, pad = open ? air / open / 2 : 0;
     for (ptrdiff_t i = arrlen(layout->lanes) - 1; i >= 0; i--) {
         vw_lane *lane = &layout->lanes[i];
         double top =
@@ -273,7 +284,7 @@ void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis
     for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++)
         weigh_lane(&layout->lanes[i]);
     favour(layout);
-    stack_lanes(layout, height, arrlen(emphasis->ranges) > 0);
+    stack_lanes(layout, height, emphasis);
 }
 
 void vw_layout_free(vw_layout *layout)
@@ -365,14 +376,42 @@ vw_rect vw_world_rect(const vw_layout *layout, vw_span time, uf_range range)
                      vw_time_x(layout, time.to), lane ? vw_address_y(lane, end_of(range)) : -1};
 }
 
+static void place_layer(const vw_layout *layout, vw_scene *scene, vw_layer layer)
+{
+    arrclear(scene->reaches[layer]);
+    for (ptrdiff_t i = 0; i < arrlen(scene->shapes[layer]); i++) {
+        vw_shape *shape = &scene->shapes[layer][i];
+        const vw_lane *lane = lane_of(layout, shape->span.buffer);
+        shape->world = vw_world_rect(layout, shape->time, shape->span);
+        shape->folded = !lane || lane->folded;
+        if (i % BLOCK == 0)
+            arrput(scene->reaches[layer], ((vw_span){INFINITY, -INFINITY}));
+        vw_span *reach = &arrlast(scene->reaches[layer]);
+        if (!shape->folded || layer >= VW_READ)
+            *reach =
+                (vw_span){fmin(reach->from, shape->world.x0), fmax(reach->to, shape->world.x1)};
+    }
+}
+
 void vw_layout_place(const vw_layout *layout, vw_scene *scene)
 {
-    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++) {
-        for (ptrdiff_t i = 0; i < arrlen(scene->shapes[layer]); i++) {
-            vw_shape *shape = &scene->shapes[layer][i];
-            const vw_lane *lane = lane_of(layout, shape->span.buffer);
-            shape->world = vw_world_rect(layout, shape->time, shape->span);
-            shape->folded = !lane || lane->folded;
-        }
+    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++)
+        place_layer(layout, scene, layer);
+}
+
+void vw_shapes_in_view(const vw_scene *scene, vw_layer layer, const vw_camera *camera,
+                       const vw_shape ***found)
+{
+    vw_rect seen = {camera->x.from, camera->y.from, camera->x.to, camera->y.to};
+    seen = vw_inset(seen, -vw_width(seen) / 100, -vw_height(seen) / 100);
+    const vw_shape *shapes = scene->shapes[layer];
+    arrclear(*found);
+    for (ptrdiff_t block = 0; block < arrlen(scene->reaches[layer]); block++) {
+        vw_span reach = scene->reaches[layer][block];
+        if (reach.to < seen.x0 || reach.from > seen.x1)
+            continue;
+        for (ptrdiff_t i = block * BLOCK; i < UF_MIN((block + 1) * BLOCK, arrlen(shapes)); i++)
+            if (vw_meet(shapes[i].world, seen) && (!shapes[i].folded || layer >= VW_READ))
+                arrput(*found, &shapes[i]);
     }
 }

@@ -10,9 +10,10 @@
 // What the axes make room for. Arrays are stb_ds arrays; the zero value favours nothing.
 typedef struct vw_emphasis {
     int32_t *columns;
-    uf_range *ranges;
-    uf_range core;  // the bytes that matter most
-    vw_span window; // the columns around it, whose shapes are its context
+    uf_range *ranges, *leads; // what takes part, and what plays a leading part
+    uf_range core;            // the bytes that matter most
+    double foot;              // points to leave free at the bottom
+    vw_span window;           // the columns around it, whose shapes are its context
 } vw_emphasis;
 
 typedef struct vw_knot {
@@ -20,14 +21,14 @@ typedef struct vw_knot {
     double y;
     // Of the stretch up to the next knot:
     bool empty;
-    int rank; // 0 elsewhere, 1 context, 2 emphasised, 3 core
+    int rank; // 0 elsewhere, 1 context, 2 taking part, 3 leading, 4 core
 } vw_knot;
 
 typedef struct vw_lane {
     const uf_buffer *buffer;
-    vw_knot *knots; // ascending; an stb_ds array
-    vw_span y;      // with its title, which is at the top
-    int32_t tensor_count;
+    vw_knot *knots;                     // ascending; an stb_ds array
+    vw_span y;                          // with its title, which is at the top
+    int32_t tensor_count, first_tensor; // of those that own their bytes
     bool written, folded;
 } vw_lane;
 
@@ -44,7 +45,7 @@ typedef struct vw_layout {
     uint64_t serial; // changes with every layout
 } vw_layout;
 
-enum { VW_TITLE_HEIGHT = 19 };
+enum { VW_TITLE_HEIGHT = 17 };
 
 // Lays out for a map that is `height` points high. `folds` is a hash map of the user's choices.
 void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis *emphasis,
@@ -52,6 +53,10 @@ void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis
 void vw_layout_free(vw_layout *layout);
 // Gives the shapes of a scene their place in the world.
 void vw_layout_place(const vw_layout *layout, vw_scene *scene);
+
+// Fills an stb_ds array. Of a folded lane, only reads, writes and harm are in view.
+void vw_shapes_in_view(const vw_scene *scene, vw_layer layer, const vw_camera *camera,
+                       const vw_shape ***found);
 
 // NULL for a buffer that the graph does not use, and for a height outside the world.
 const vw_lane *vw_find_lane(const vw_layout *layout, uint32_t buffer);

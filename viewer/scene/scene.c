@@ -46,18 +46,29 @@ double vw_access_time(const vw_scene *scene, const uf_access *access)
     return within(scene, access->node, access->write ? opens : reads);
 }
 
+static vw_layer layer_of(const uf_value *value)
+{
+    bool written = value->state != UF_VALUE_UNWRITTEN && value->state != UF_VALUE_MISSING;
+    return written ? VW_BOX : value->persistent ? VW_HOLE : VW_HOLLOW;
+}
+
 const vw_shape *vw_value_box(const vw_scene *scene, int32_t value)
 {
     if (value == UF_NO_VALUE)
         return NULL;
-    uf_value_state state = scene->memory->values[value].state;
-    bool hollow = state == UF_VALUE_UNWRITTEN || state == UF_VALUE_MISSING;
-    return &scene->shapes[hollow ? VW_HOLLOW : VW_BOX][scene->box_of[value]];
+    return &scene->shapes[layer_of(&scene->memory->values[value])][scene->box_of[value]];
 }
 
 const vw_shape *vw_tensor_box(const vw_scene *scene, int32_t tensor)
 {
     return tensor == UF_NO_TENSOR ? NULL : vw_value_box(scene, scene->memory->value_of[tensor]);
+}
+
+vw_place vw_place_on(const uf_tensor *tensor, double time)
+{
+    uf_footprint bytes = uf_footprint_of(tensor);
+    uf_range span = uf_footprint_span(&bytes);
+    return (vw_place){time, span.buffer, span.offset + span.size - (bytes.run + 1) / 2};
 }
 
 static vw_shape shape_of(const vw_scene *scene, int32_t value, const uf_footprint *bytes,
@@ -81,6 +92,10 @@ static vw_span *lifetimes(const vw_scene *scene)
         int32_t last = value->reader_count ? value->readers[value->reader_count - 1] : value->born;
         bool given = value->state == UF_VALUE_GIVEN;
         lives[i].from = given ? 0 : within(scene, value->born, opens);
+        // A copy from another backend has no bytes before its split, even if no transfer is known.
+        if (given && !value->persistent && value->reader_count &&
+            !(scene->graph->tensors[value->tensor].flags & UF_FLAG_INPUT))
+            lives[i].from = within(scene, value->readers[0], 0);
         if (value->dies == scene->graph->node_count && value->persistent)
             lives[i].to = (double)arrlen(scene->columns);
         else if ((value->dies > last || (given && !value->reader_count)) &&
@@ -104,8 +119,7 @@ static void add_values(vw_scene *scene)
     vw_span *lives = lifetimes(scene);
     for (int32_t i = 0; i < scene->memory->value_count; i++) {
         const uf_value *value = &scene->memory->values[i];
-        bool hollow = value->state == UF_VALUE_UNWRITTEN || value->state == UF_VALUE_MISSING;
-        vw_layer layer = hollow ? VW_HOLLOW : VW_BOX;
+        vw_layer layer = layer_of(value);
         arrput(scene->box_of, (int32_t)arrlen(scene->shapes[layer]));
         arrput(scene->shapes[layer], shape_of(scene, i, &value->bytes, lives[i]));
     }
@@ -205,7 +219,7 @@ static void add_holes(vw_scene *scene, const uf_action *action, int32_t value)
     }
     hole.span.size = end - hole.span.offset;
     if (hole.span.offset < end)
-        arrput(scene->shapes[VW_HOLLOW], hole);
+        arrput(scene->shapes[VW_HOLE], hole);
 }
 
 static void add_elided_copy(vw_scene *scene, const uf_action *action)
@@ -217,8 +231,8 @@ static void add_elided_copy(vw_scene *scene, const uf_action *action)
     if (!vw_tensor_box(scene, node->src[0]) || !vw_tensor_box(scene, copy))
         return;
     double time = vw_group_time(scene, action->group).to - 0.5;
-    vw_flow flow = {vw_place_in(uf_tensor_range(uf_source(scene->graph, node, 0)), time),
-                    vw_place_in(uf_tensor_range(node), time), copy, .elided = true};
+    vw_flow flow = {vw_place_on(uf_source(scene->graph, node, 0), time), vw_place_on(node, time),
+                    copy, .elided = true};
     arrput(scene->flows, flow);
     add_holes(scene, action, scene->memory->value_of[node->src[0]]);
 }
@@ -280,8 +294,10 @@ void vw_scene_free(vw_scene *scene)
     arrfree(scene->node_column);
     arrfree(scene->host_column);
     arrfree(scene->box_of);
-    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++)
+    for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++) {
         arrfree(scene->shapes[layer]);
+        arrfree(scene->reaches[layer]);
+    }
     arrfree(scene->bands);
     arrfree(scene->flows);
     arrfree(scene->commands);

@@ -13,8 +13,9 @@ enum { VW_NONE = -1 };
 
 // In drawing order. `index` of a shape counts the model's values, except where noted.
 typedef enum vw_layer {
-    VW_BOX,       // a value over the lifetime that was planned for it
-    VW_HOLLOW,    // the same, for bytes that are never written
+    VW_HOLLOW,    // a value that is never written, over the lifetime that was planned for it
+    VW_BOX,       // any other value, likewise
+    VW_HOLE,      // bytes within a box that are never written
     VW_EXTENSION, // what a fused kernel, or a transfer in flight, needs beyond that
     VW_REUSE,     // the four classes of overlap; `index` counts the model's overlaps
     VW_IN_PLACE,
@@ -70,8 +71,10 @@ typedef struct vw_scene {
     vw_column *columns;
     int32_t *node_column;
     int32_t *host_column; // per node, and one more: the host column before it, or VW_NONE
-    int32_t *box_of;      // per value: its shape in VW_BOX or VW_HOLLOW
+    int32_t *box_of;      // per value: its shape in the layer that its state decides
     vw_shape *shapes[VW_LAYER_COUNT];
+    vw_span
+        *reaches[VW_LAYER_COUNT]; // the x that each block of shapes covers; from vw_layout_place
     vw_band *bands;
     vw_flow *flows;
     vw_span *commands; // per command of the step, in rising time; a barrier takes no time
@@ -97,6 +100,9 @@ static inline vw_place vw_place_in(uf_range range, double time)
 {
     return (vw_place){time, range.buffer, range.offset + range.size / 2};
 }
+
+// The middle of the highest row of a tensor, which for a strided one is not the middle of its span.
+vw_place vw_place_on(const uf_tensor *tensor, double time);
 
 // Parts of vw_scene_build.
 void vw_build_columns(vw_scene *scene);

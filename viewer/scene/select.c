@@ -44,7 +44,7 @@ static vw_thing pick_on_map(const vw_view *view, vw_point at)
     const vw_shape *shape = smallest_at(view, VW_HARMFUL, VW_HARMFUL, at);
     if (shape || (shape = smallest_at(view, VW_BLOCKED, VW_BLOCKED, at)))
         return (vw_thing){VW_OVERLAP, shape->index};
-    shape = smallest_at(view, VW_BOX, VW_EXTENSION, at);
+    shape = smallest_at(view, VW_HOLLOW, VW_EXTENSION, at);
     return shape ? (vw_thing){VW_TENSOR, shape->tensor} : (vw_thing){0};
 }
 
@@ -124,13 +124,13 @@ void vw_view_follow(vw_view *view, bool writer)
     }
     const vw_shape *mark = writer ? vw_last_writer(scene, place) : vw_next_reader(scene, place);
     if (!mark) {
-        vw_view_notify(view, "Nothing %s 0x%" PRIx64 " %s in this graph.",
+        vw_view_notify(view, "Nothing %s byte %" PRIu64 " %s in this graph.",
                        writer ? "writes" : "reads", place.address, writer ? "earlier" : "later");
         return;
     }
     uf_arena arena = {0};
     int32_t node = scene->memory->accesses[mark->index].node;
-    vw_view_notify(view, "%s %s 0x%" PRIx64 ".",
+    vw_view_notify(view, "%s %s byte %" PRIu64 ".",
                    node == UF_NO_TENSOR ? "A transfer"
                                         : uf_tensor_label(&arena, scene->graph, node),
                    writer ? "writes" : "reads", place.address);

@@ -3,6 +3,7 @@
 
 #include "core/base/containers.h"
 #include "core/base/text.h"
+#include "viewer/scene/query.h"
 
 typedef struct teller {
     vw_story *story;
@@ -58,7 +59,7 @@ static void cast(teller *t, int32_t value, vw_part part)
     uint8_t *own = &t->story->parts[t->memory->values[value].tensor];
     *own = (uint8_t)UF_MAX(*own, part);
     if (part > VW_INVOLVED)
-        arrput(t->story->emphasis.ranges, uf_footprint_span(&t->memory->values[value].bytes));
+        arrput(t->story->emphasis.leads, uf_footprint_span(&t->memory->values[value].bytes));
 }
 
 static bool is_named(const teller *t, int32_t tensor)
@@ -81,21 +82,36 @@ static vw_place foot_of(uf_range range, double time)
     return (vw_place){time, range.buffer, range.offset};
 }
 
+static void add_harm(teller *t, vw_span time, uf_range bytes, int32_t tensor)
+{
+    arrput(t->story->harms,
+           ((vw_shape){.time = time, .span = bytes, .index = VW_NONE, .tensor = tensor}));
+}
+
 static void tell_self(teller *t, const uf_breach *breach, const uf_access *cause,
                       const uf_access *victim)
 {
     const vw_shape *input = vw_value_box(t->scene, victim->value);
     double write = vw_node_time(t->scene, cause->node);
     const char *shared = size(t, breach->bytes.bytes);
+    if (t->topic->finding->kind == UF_DOUBLE_RUN) {
+        say(t, VW_WARNING, vw_place_in(breach->bytes.span, write),
+            "%s lies on %s of %s, so these nodes must not run as one kernel.",
+            value_name(t, cause->value), shared, value_name(t, victim->value));
+        return;
+    }
     if (input->time.to < write) {
-        say(t, VW_PLAIN, top_of(input->span, input->time.to),
+        say(t, VW_PLAIN, vw_place_in(input->span, input->time.to),
             "The allocator frees %s here, after %s, and hands its bytes to %s.",
             value_name(t, victim->value), op(t, t->memory->values[victim->value].dies),
             value_name(t, cause->value));
     } else if (victim->node != cause->node) {
-        say(t, VW_PLAIN, top_of(input->span, vw_access_time(t->scene, victim)),
+        say(t, VW_PLAIN, vw_place_in(input->span, vw_access_time(t->scene, victim)),
             "Run on its own, %s would be done with %s here.", op(t, victim->node),
             value_name(t, victim->value));
+        t->story->reach = (vw_flow){
+            .from = vw_place_in(breach->bytes.span, vw_access_time(t->scene, victim)),
+            .to = vw_place_in(breach->bytes.span, vw_value_box(t->scene, cause->value)->time.from)};
     }
     say(t, VW_HARM, vw_place_in(breach->bytes.span, write),
         "%s is still reading %s while it writes %s over %s of it.",
@@ -116,6 +132,8 @@ static void tell_early_write(teller *t, const uf_breach *breach, const uf_access
     say(t, VW_HARM, second, "%s %s those bytes only here%s.", op(t, victim->node),
         victim->write ? "writes" : "reads",
         inverted ? ". In the program, it came first" : ", and wants what was there before");
+    if (!cause->write && breach->bytes.bytes == breach->bytes.span.size && first.time < second.time)
+        add_harm(t, (vw_span){first.time, second.time}, breach->bytes.span, victim->node);
 }
 
 static void tell_unwritten(teller *t, const uf_breach *breach, const uf_access *victim)
@@ -123,6 +141,9 @@ static void tell_unwritten(teller *t, const uf_breach *breach, const uf_access *
     say(t, VW_HARM, vw_place_in(breach->bytes.span, vw_access_time(t->scene, victim)),
         "%s reads %s of %s that nothing wrote.", op(t, victim->node), size(t, breach->bytes.bytes),
         value_name(t, victim->value));
+    double time = vw_access_time(t->scene, victim);
+    if (breach->bytes.bytes == breach->bytes.span.size)
+        add_harm(t, (vw_span){time - 0.4, time + 0.08}, breach->bytes.span, victim->node);
 }
 
 static bool tell_breach(teller *t)
@@ -137,13 +158,14 @@ static bool tell_breach(teller *t)
         if (!(is_named(t, victim->node) || (cause && is_named(t, cause->node))) ||
             !at_site(t, breach->bytes.span))
             continue;
-        cast(t, victim->value, VW_VICTIM);
+        bool reads_early = cause && !cause->write;
+        cast(t, victim->value, reads_early ? VW_CULPRIT : VW_VICTIM);
         t->story->emphasis.core = breach->bytes.span;
         if (!cause) {
             tell_unwritten(t, breach, victim);
             return true;
         }
-        cast(t, cause->value, VW_CULPRIT);
+        cast(t, cause->value, reads_early ? VW_VICTIM : VW_CULPRIT);
         if (breach->kind == UF_BREACH_SELF && cause->node != UF_NO_TENSOR)
             tell_self(t, breach, cause, victim);
         else
@@ -166,12 +188,6 @@ static const uf_access *access_after(const teller *t, double time, bool write_on
     return NULL;
 }
 
-static void add_harm(teller *t, vw_span time, int32_t tensor)
-{
-    arrput(t->story->harms,
-           ((vw_shape){.time = time, .span = t->topic->bytes, .index = VW_NONE, .tensor = tensor}));
-}
-
 static bool tell_flight(teller *t, const uf_transfer *transfer)
 {
     bool source = uf_ranges_meet(transfer->source, t->topic->bytes);
@@ -186,17 +202,18 @@ static bool tell_flight(teller *t, const uf_transfer *transfer)
     const char *what = transfer->kind == UF_DOWNLOAD ? "download" : "upload";
     cast(t, value, VW_VICTIM);
     cast(t, access->value, access->write ? VW_CULPRIT : VW_INVOLVED);
-    say(t, VW_PLAIN, top_of(range, issued), "The %s of %s is queued here. Nothing waits for it.",
+    say(t, VW_PLAIN, top_of(range, issued), "The %s of %s is queued here, and the host goes on.",
         what, value == UF_NO_VALUE ? "these bytes" : value_name(t, value));
     double time = vw_node_time(t->scene, access->node);
-    say(t, VW_HARM, vw_place_in(t->topic->bytes, time), "%s %s %s while the %s may still be %s it.",
-        op(t, access->node),
+    say(t, VW_HARM, vw_place_in(t->topic->bytes, time),
+        "%s, on the CPU, %s %s while the %s may still be %s it.", op(t, access->node),
         access->write
             ? uf_arena_printf(&t->story->arena, "writes %s over", value_name(t, access->value))
             : "reads",
         size(t, t->topic->bytes.size), what, source ? "reading" : "writing");
-    say(t, VW_PLAIN, foot_of(range, done), "Only here is the %s known to be over.", what);
-    add_harm(t, (vw_span){time - 0.42, access->write ? done : time + 0.42}, access->node);
+    say(t, VW_PLAIN, foot_of(range, done), "The host waits for it only here.");
+    add_harm(t, (vw_span){time - 0.42, access->write ? done : time + 0.42}, t->topic->bytes,
+             access->node);
     return true;
 }
 
@@ -231,7 +248,7 @@ static bool tell_unordered(teller *t)
     say(t, VW_HARM, vw_place_in(t->topic->bytes, time.to),
         "%s %s them, and no barrier makes it wait.", op(t, second->node),
         second->write ? "writes" : "reads");
-    add_harm(t, time, second->node);
+    add_harm(t, time, t->topic->bytes, second->node);
     return true;
 }
 
@@ -246,16 +263,19 @@ static bool tell_elided(teller *t)
                 target = t->memory->value_of[flow->tensor];
         cast(t, source, VW_VICTIM);
         cast(t, target, VW_CULPRIT);
-        if (!t->topic->finding)
-            say(t, VW_PLAIN,
-                (vw_place){flow->from.time + 0.35, flow->from.buffer, flow->from.address},
-                "This part of %s is never written.", value_name(t, source));
-        say(t, VW_FUSED, foot_of(uf_tensor_range(copy), flow->to.time),
-            "%s writes straight into %s, here.", op(t, t->memory->values[source].tensor),
-            value_name(t, target));
-        if (!t->topic->finding)
-            say(t, VW_PLAIN, foot_of(uf_tensor_range(copy), vw_node_time(t->scene, flow->tensor)),
-                "The %s that would have done it gets no command.", copy->op_name);
+        vw_place beside = vw_place_on(copy, flow->to.time + 0.3);
+        const char *writer = op(t, t->memory->values[source].tensor);
+        if (t->topic->finding) {
+            say(t, VW_FUSED, beside,
+                "%s writes straight into %s, ahead of the %s that it replaces.", writer,
+                value_name(t, target), copy->op_name);
+            return true;
+        }
+        say(t, VW_FUSED, flow->from, "%s skips this part of %s, which is only there to be copied,",
+            writer, value_name(t, source));
+        say(t, VW_FUSED, beside, "and writes it straight into %s.", value_name(t, target));
+        say(t, VW_PLAIN, vw_place_on(copy, vw_node_time(t->scene, flow->tensor)),
+            "So the %s needs no command.", copy->op_name);
         return true;
     }
     return false;
@@ -280,19 +300,40 @@ static bool tell_blocked(teller *t)
     return false;
 }
 
-static const char *kernel_of(const teller *t, int32_t command)
+static bool tell_fusion(teller *t)
 {
-    const uf_pipeline *pipeline =
-        uf_find_pipeline(t->memory->catalog, t->memory->step->commands[command].pipeline);
-    return pipeline && *pipeline->name ? pipeline->name : "This command";
+    for (ptrdiff_t i = 0; i < arrlen(t->scene->shapes[VW_EXTENSION]); i++) {
+        const vw_shape *shape = &t->scene->shapes[VW_EXTENSION][i];
+        const uf_value *value = &t->memory->values[shape->index];
+        if (value->fused_dies >= t->scene->graph->node_count || !is_named(t, value->fused_dies))
+            continue;
+        cast(t, shape->index, VW_VICTIM);
+        say(t, VW_FUSED, vw_place_in(shape->span, shape->time.to),
+            "The kernel needs %s until here, longer than the allocator knows.",
+            value_name(t, shape->index));
+        return true;
+    }
+    return false;
 }
 
 static void say_of_command(teller *t, vw_tone tone, int32_t command, const char *text)
 {
     arrput(t->story->callouts, ((vw_callout){text, .command = command, .tone = tone}));
+    t->story->emphasis.foot = 54;
 }
 
-static bool tell_repeat(teller *t)
+static const char *unwritten_input(teller *t, int32_t node)
+{
+    for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
+        const vw_shape *box = vw_tensor_box(t->scene, t->scene->graph->tensors[node].src[slot]);
+        if (box && t->memory->values[box->index].state == UF_VALUE_UNWRITTEN)
+            return uf_arena_printf(&t->story->arena, ", from %s, which nothing wrote",
+                                   value_name(t, box->index));
+    }
+    return "";
+}
+
+static bool tell_repeat(teller *t, bool forbidden)
 {
     const uf_attribution *attribution = t->memory->attribution;
     uf_arena *arena = &t->story->arena;
@@ -304,13 +345,14 @@ static bool tell_repeat(teller *t)
         const uf_group *group = &attribution->groups[served->group];
         if (group->main_command != i)
             say_of_command(t, VW_FUSED, group->main_command,
-                           uf_arena_printf(arena, "%.48s runs%s, and does %s's work%s.",
-                                           kernel_of(t, group->main_command),
-                                           group->fused ? " fused all the same" : "",
+                           uf_arena_printf(arena, "%s%.48s runs, and does the work of %s%s.",
+                                           forbidden ? "Yet " : "",
+                                           vw_command_name(t->memory, group->main_command),
                                            op(t, served->node), group->fused ? " too" : ""));
         say_of_command(t, VW_HARM, i,
-                       uf_arena_printf(arena, "%.48s then does %s's work a second time.",
-                                       kernel_of(t, i), op(t, served->node)));
+                       uf_arena_printf(arena, "Then %.48s does %s again%s.",
+                                       vw_command_name(t->memory, i), op(t, served->node),
+                                       unwritten_input(t, served->node)));
         return true;
     }
     return false;
@@ -340,13 +382,13 @@ static void tell(teller *t)
     const uf_finding *finding = t->topic->finding;
     bool told = tell_elided(t) && !finding;
     if (!finding)
-        told = told || tell_blocked(t);
+        told = told || tell_blocked(t) || tell_fusion(t);
     else if (finding->kind == UF_HOST_RACE)
         told = tell_race(t);
     else if (finding->kind == UF_MISSING_BARRIER)
         told = tell_unordered(t);
     else if (finding->kind == UF_DOUBLE_RUN)
-        told = tell_blocked(t) | tell_repeat(t);
+        told = tell_repeat(t, tell_blocked(t) || tell_breach(t));
     else
         told = tell_breach(t);
     if (!told)
@@ -406,6 +448,7 @@ void vw_story_free(vw_story *story)
 {
     arrfree(story->emphasis.columns);
     arrfree(story->emphasis.ranges);
+    arrfree(story->emphasis.leads);
     arrfree(story->callouts);
     arrfree(story->harms);
     uf_arena_free(&story->arena);

@@ -5,6 +5,8 @@
 #include "core/report/report.h"
 #include "viewer/scene/layout.h"
 
+typedef enum vw_tone { VW_PLAIN, VW_FUSED, VW_WARNING, VW_HARM } vw_tone;
+
 // A finding, or something harmless that a reader may be looking for.
 typedef struct vw_topic {
     const uf_finding *finding; // or NULL
@@ -13,10 +15,9 @@ typedef struct vw_topic {
     const int32_t *tensors; // of that graph, once they have been compared with its count
     int32_t tensor_count;
     uf_range bytes;
+    vw_tone tone;
     bool elided; // it is an elided copy
 } vw_topic;
-
-typedef enum vw_tone { VW_PLAIN, VW_FUSED, VW_WARNING, VW_HARM } vw_tone;
 
 typedef struct vw_callout {
     const char *text;
@@ -37,10 +38,11 @@ typedef struct vw_story {
     // Where a transfer in flight, or an access that no barrier orders, meets a write. The model
     // has no overlap for those; the bytes are the finding's.
     vw_shape *harms;
+    vw_flow reach; // from a read as it was planned to the harm that it runs into
 } vw_story;
 
 vw_topic vw_topic_of_finding(uf_arena *arena, const uf_finding *finding);
-// Appends the elided copies and blocked fusions of a scene to an stb_ds array, one of each kind.
+// Appends the elided copies, blocked fusions and fusions of a scene, one of each kind.
 void vw_add_sights(uf_arena *arena, const vw_scene *scene, vw_topic **topics);
 // The columns of a topic's nodes; without length if it has none.
 vw_span vw_topic_time(const vw_scene *scene, const vw_topic *topic);

@@ -1,5 +1,6 @@
 #include "core/base/containers.h"
 #include "core/base/text.h"
+#include "viewer/scene/query.h"
 #include "viewer/scene/story.h"
 
 #include <string.h>
@@ -32,7 +33,8 @@ vw_topic vw_topic_of_finding(uf_arena *arena, const uf_finding *finding)
         tensors[i] = finding->nodes[i].index;
     uf_finding first_few = {0};
     for (int32_t i = 0; i < UF_MIN(count, 16); i++)
-        arrput(first_few.nodes, finding->nodes[i]);
+        if (strcmp(finding->nodes[i].op, "NONE") != 0)
+            arrput(first_few.nodes, finding->nodes[i]);
     const char *ops = uf_finding_ops(arena, &first_few);
     arrfree(first_few.nodes);
     return (vw_topic){finding,
@@ -43,6 +45,7 @@ vw_topic vw_topic_of_finding(uf_arena *arena, const uf_finding *finding)
                       tensors,
                       count,
                       finding->bytes,
+                      VW_HARM,
                       false};
 }
 
@@ -60,7 +63,7 @@ vw_span vw_topic_time(const vw_scene *scene, const vw_topic *topic)
 
 static const char *times(uf_arena *arena, const char *subject, int32_t count)
 {
-    return count > 1 ? uf_arena_printf(arena, "%s, first of %d", subject, count) : subject;
+    return count > 1 ? uf_arena_printf(arena, "%d × %s", count, subject) : subject;
 }
 
 static void add_elided(uf_arena *arena, const vw_scene *scene, vw_topic **topics)
@@ -88,7 +91,7 @@ static void add_elided(uf_arena *arena, const vw_scene *scene, vw_topic **topics
     arrput(*topics,
            ((vw_topic){NULL, "elided copy", times(arena, graph->tensors[writer].op_name, count),
                        sentence, scene->memory->step->number, first->nodes, first->node_count,
-                       uf_tensor_range(copy), true}));
+                       uf_tensor_range(copy), VW_FUSED, true}));
 }
 
 static vw_topic blocked_topic(uf_arena *arena, const vw_scene *scene, const uf_blocked *blocked,
@@ -98,8 +101,7 @@ static vw_topic blocked_topic(uf_arena *arena, const vw_scene *scene, const uf_b
     for (int32_t i = 0; i < blocked->count; i++)
         nodes[i] = blocked->first + i;
     const char *sentence = uf_arena_printf(
-        arena,
-        "%s did not fire at node %d, as it should not: its output %s lies on %s of its input %s.",
+        arena, "%s was held back at node %d, because its output %s lies on %s of its input %s.",
         blocked->name, blocked->first, vw_short_name(arena, scene->graph, blocked->output),
         uf_text_size(arena, blocked->bytes.size),
         vw_short_name(arena, scene->graph, blocked->source));
@@ -111,27 +113,63 @@ static vw_topic blocked_topic(uf_arena *arena, const vw_scene *scene, const uf_b
                       nodes,
                       blocked->count,
                       blocked->bytes,
+                      VW_WARNING,
                       false};
+}
+
+// Counts the things of one name, and remembers the first. An stb_ds map of strings.
+typedef struct kind {
+    char *key;
+    int32_t first, count;
+} kind;
+
+static void tally(kind **kinds, const char *name, int32_t index)
+{
+    if (!*kinds || shgeti(*kinds, name) < 0)
+        shputs(*kinds, ((kind){(char *)name, index, 0}));
+    shgetp(*kinds, name)->count++;
+}
+
+static const char *ops_of(uf_arena *arena, const uf_graph *graph, const uf_group *group)
+{
+    const char *ops = "";
+    for (int32_t i = 0; i < UF_MIN(group->node_count, 16); i++)
+        if (uf_does_work(&graph->tensors[group->nodes[i]]))
+            ops = uf_arena_printf(arena, "%s%s%s", ops, *ops ? "+" : "",
+                                  graph->tensors[group->nodes[i]].op_name);
+    return ops;
+}
+
+static vw_topic fusion_topic(uf_arena *arena, const vw_scene *scene, const kind *fusion)
+{
+    const uf_group *group = &scene->memory->attribution->groups[fusion->first];
+    return (vw_topic){.tag = "fusion",
+                      .subject = times(arena, fusion->key, fusion->count),
+                      .sentence = uf_arena_printf(
+                          arena, "%s (nodes %d to %d) runs as one kernel, %s.", fusion->key,
+                          group->nodes[0], group->nodes[group->node_count - 1],
+                          vw_command_name(scene->memory, group->main_command)),
+                      .graph = scene->memory->step->number,
+                      .tensors = group->nodes,
+                      .tensor_count = group->node_count,
+                      .tone = VW_FUSED};
 }
 
 void vw_add_sights(uf_arena *arena, const vw_scene *scene, vw_topic **topics)
 {
     const uf_attribution *attribution = scene->memory->attribution;
-    struct {
-        const char *key;
-        int32_t first, count;
-    } *kinds = NULL;
+    kind *blocked = NULL, *fused = NULL;
     add_elided(arena, scene, topics);
-    for (int32_t i = 0; i < attribution->blocked_count; i++) {
-        ptrdiff_t k = 0;
-        while (k < arrlen(kinds) && strcmp(kinds[k].key, attribution->blocked[i].name) != 0)
-            k++;
-        if (k == arrlen(kinds))
-            arrput(kinds, ((typeof(*kinds)){attribution->blocked[i].name, i, 0}));
-        kinds[k].count++;
-    }
-    for (ptrdiff_t k = 0; k < arrlen(kinds); k++)
-        arrput(*topics,
-               blocked_topic(arena, scene, &attribution->blocked[kinds[k].first], kinds[k].count));
-    arrfree(kinds);
+    for (int32_t i = 0; i < attribution->blocked_count; i++)
+        tally(&blocked, attribution->blocked[i].name, i);
+    for (ptrdiff_t i = 0; i < shlen(blocked); i++)
+        arrput(*topics, blocked_topic(arena, scene, &attribution->blocked[blocked[i].first],
+                                      blocked[i].count));
+    for (int32_t i = 0; i < attribution->group_count; i++)
+        if (attribution->groups[i].fused && attribution->groups[i].elided_copy == UF_NO_TENSOR)
+            tally(&fused, ops_of(arena, scene->graph, &attribution->groups[i]), i);
+    for (ptrdiff_t i = 0; i < shlen(fused); i++)
+        arrput(*topics, fusion_topic(arena, scene, &fused[i]));
+    shfree(blocked);
+    shfree(fused);
 }

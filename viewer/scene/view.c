@@ -50,7 +50,7 @@ static void divide_window(vw_view *view)
     panes->map = (vw_rect){GUTTER, panes->ruler.y1, panes->ruler.x1, size.y - 8};
     panes->minimap = take_strip(&panes->map, 28, 12);
     panes->commands = take_strip(&panes->map, 22, 18);
-    panes->nodes = take_strip(&panes->map, 22, view->recorded.reordered ? 18 : 6);
+    panes->nodes = take_strip(&panes->map, 22, view->recorded.reordered ? 22 : 6);
     panes->program = take_strip(&panes->map, view->recorded.reordered ? 18 : 0, 6);
     panes->errors = take_strip(&panes->map, view->errors ? 34 : 0, 6);
     view->camera.screen = panes->map;
@@ -211,7 +211,7 @@ static void focus(vw_view *view, int32_t index)
     if (window.to)
         view->camera.x =
             (vw_span){vw_time_x(&view->layout, window.from), vw_time_x(&view->layout, window.to)};
-    view->scroll = UF_MAX(index, 0);
+    view->scroll = UF_MAX(index - 1, 0);
 }
 
 // A finding, or else an elided copy: blocked fusions are too common to open on.

@@ -1,0 +1,235 @@
+"""`unfuse view`: the picture as a file, and a real window under Xvfb."""
+import contextlib
+import os
+import re
+import shutil
+import struct
+import subprocess
+import time
+import zlib
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, UNFUSE, run, unfuse
+
+VIEWER = BUILD / "lib" / "unfuse" / "unfuse-view"
+HEADLESS = {"DISPLAY": None, "WAYLAND_DISPLAY": None, "XDG_RUNTIME_DIR": None, "SDL_VIDEODRIVER": None}
+WIDTH, HEIGHT = 1280, 720
+RED = bytes([0xCF, 0x1F, 0x2E])
+
+pytestmark = pytest.mark.skipif(not VIEWER.exists(), reason="built without the viewer")
+
+
+@pytest.fixture(scope="module")
+def traces(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("traces")
+    run(BUILD / "tests" / "write_cases", cwd=folder, check=0)
+    return folder
+
+
+def png_size(path):
+    data = path.read_bytes()
+    assert data[:8] == b"\x89PNG\r\n\x1a\n" and data[12:16] == b"IHDR"
+    assert struct.unpack(">I", data[29:33])[0] == zlib.crc32(data[12:29])
+    return struct.unpack(">II", data[16:24])
+
+
+def picture(trace, path, *options, check=0):
+    return unfuse("view", trace, "--png", path, *options, env=HEADLESS, check=check)
+
+
+@pytest.mark.sanitize
+def test_png_needs_no_display_and_is_the_same_each_time(traces, tmp_path):
+    for name in "ab":
+        picture(traces / "residual.uft", tmp_path / name, "--size", "1280x720")
+    assert png_size(tmp_path / "a") == (1280, 720)
+    assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
+
+
+def test_png_shows_a_finding_however_late_it_comes(traces, tmp_path):
+    for name, options in {"first": [], "300": ["--graph", 300], "0": ["--graph", 0]}.items():
+        picture(traces / "late.uft", tmp_path / name, "--size", "800X600", *options)
+    assert (tmp_path / "first").read_bytes() == (tmp_path / "300").read_bytes()
+    assert (tmp_path / "first").read_bytes() != (tmp_path / "0").read_bytes()
+
+
+def test_without_a_display_it_says_what_to_do(traces):
+    assert "--png FILE" in unfuse("view", traces / "residual.uft", env=HEADLESS, check=2, timeout=60).stderr
+
+
+@pytest.mark.parametrize("options, message", [
+    (["--size", "big"], "--size takes WxH"),
+    (["--size", "99999x720"], "--size takes WxH"),
+    (["--scale", "nan"], "--scale takes a number"),
+    (["--graph", "7"], "graph 7"),
+    (["--report", "nowhere.json"], "nowhere.json"),
+])
+def test_bad_options_are_named(traces, tmp_path, options, message):
+    assert message in picture(traces / "residual.uft", tmp_path / "a.png", *options, check=2).stderr
+    assert not (tmp_path / "a.png").exists()
+
+
+def test_damaged_traces_give_a_picture_or_a_reason(traces, tmp_path):
+    whole, trace = (traces / "late.uft").read_bytes(), tmp_path / "damaged.uft"
+    for content, status in [(b"", 2), (b"not a trace", 2), (whole[:len(whole) // 2], 0),
+                            ((traces / "none.uft").read_bytes(), 0)]:
+        trace.write_bytes(content)
+        done = picture(trace, tmp_path / "a.png", "--size", "640x400", check=status)
+        assert ("damaged.uft" in done.stderr) == bool(status)
+    assert "would overwrite" in picture(trace, trace, check=2).stderr
+    assert "no/a.png" in picture(trace, tmp_path / "no" / "a.png", check=2).stderr
+
+
+def test_a_missing_viewer_is_explained(traces, tmp_path):
+    (tmp_path / "bin").mkdir()
+    alone = shutil.copy(UNFUSE, tmp_path / "bin")
+    assert "viewer is not installed" in run(alone, "view", traces / "residual.uft", check=125).stderr
+    assert b"libSDL2" not in UNFUSE.read_bytes()
+
+
+@pytest.fixture(scope="module")
+def screen(tmp_path_factory):
+    """The name of a private display, and the file that holds its pixels."""
+    if not shutil.which("Xvfb") or not shutil.which("xdotool"):
+        pytest.skip("needs Xvfb and xdotool")
+    folder = tmp_path_factory.mktemp("screen")
+    with subprocess.Popen(["Xvfb", "-displayfd", "1", "-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-dpi",
+                           "96", "-nolisten", "tcp", "-noreset", "-fbdir", folder],
+                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
+        yield f":{int(server.stdout.readline())}", folder / "Xvfb_screen0"
+        server.terminate()
+
+
+def eventually(question):
+    deadline = time.monotonic() + 20
+    while not (answer := question()):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return answer
+
+
+class Window:
+    def __init__(self, screen, process):
+        self.display, self.framebuffer = screen
+        self.process = process
+        self.id = eventually(lambda: self.do("search", "--onlyvisible", "--name", " - unfuse$"))
+        self.do("mousemove", WIDTH - 100, 20, "windowfocus", self.id)
+
+    def do(self, *words):
+        return run("xdotool", *words, env={"DISPLAY": self.display}).stdout.strip()
+
+    def shows(self, pattern):
+        return eventually(lambda: re.search(pattern, self.do("getwindowname", self.id)))
+
+    def nodes(self, such_that=lambda first, last: True):
+        def ask():
+            span = tuple(map(int, self.shows(r"nodes (\d+)-(\d+)").groups()))
+            return span if such_that(*span) else None
+        return eventually(ask)
+
+    def pixels(self, left=0, top=0, right=WIDTH, bottom=HEIGHT):
+        data = self.framebuffer.read_bytes()[-WIDTH * HEIGHT * 4:]
+        return [data[(y * WIDTH + left) * 4:(y * WIDTH + right) * 4] for y in range(top, bottom)]
+
+    def harm(self):
+        """The middle of the lowest thick red line on the map."""
+        rows = self.pixels(0, 0, 980, 590)
+        for y in range(589, 120, -1):
+            found = re.search(b"(?s)(%s.){100,}" % re.escape(RED[::-1]), rows[y])
+            if found and found[0] in rows[y - 1]:
+                return (found.start() + found.end()) // 8, y
+        return None
+
+    def wakeups(self):
+        child = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()[0]
+        return sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", Path(f"/proc/{child}/status").read_text())))
+
+
+@contextlib.contextmanager
+def window(screen, trace, *options):
+    env = {**os.environ, "DISPLAY": screen[0], "SDL_VIDEODRIVER": "x11",
+           "DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"}
+    with subprocess.Popen([UNFUSE, "view", trace, "--size", f"{WIDTH}x{HEIGHT}", *options], env=env,
+                          start_new_session=True) as process:
+        try:
+            opened = Window(screen, process)
+            yield opened
+            opened.do("key", "Escape", "q")
+            assert process.wait(30) == 0
+        finally:
+            if process.poll() is None:
+                os.killpg(process.pid, 9)
+
+
+def test_the_window_opens_on_the_finding_and_pins_what_is_clicked(screen, traces):
+    with window(screen, traces / "residual.uft") as w:
+        w.shows("graph 0, nodes 37-41, fusion-overlap - ")
+        x, y = eventually(w.harm)
+        quiet = w.pixels()
+        w.do("mousemove", x, y - 8)
+        eventually(lambda: w.pixels() != quiet)
+        w.do("click", 1)
+        w.shows(", overlap: harmful - ")
+        w.do("mousemove", 120, y - 8, "click", 1)
+        w.shows(", x - ")
+        w.do("key", "r")
+        w.shows(", product - ")
+        w.do("key", "Escape", "u")
+        w.shows("nodes 37-41, unfused, fusion-overlap - ")
+        eventually(lambda: not w.harm())
+        w.do("key", "u")
+        assert eventually(w.harm) == (x, y)
+        w.do("key", "f")
+        w.shows("nodes 0-41 - ")
+        w.do("mousemove", 1100, 140, "click", 1)
+        w.shows("nodes 37-41, fusion-overlap - ")
+        eventually(lambda: w.pixels() == quiet)
+        w.do("key", "question")
+        eventually(lambda: w.pixels() != quiet)
+
+
+def test_zoom_drag_minimap_search_and_graphs(screen, traces):
+    with window(screen, traces / "layers.uft") as w:
+        w.shows("graph 0, nodes 0-999 - ")
+        w.do("mousemove", 309, 300, "click", "--repeat", 8, "--delay", 5, 4)
+        first, last = w.nodes(lambda first, last: last - first < 130)
+        assert first < 250 < last
+        w.do("mousemove", 800, 300, "mousedown", 1, "mousemove", 350, 300, "mouseup", 1)
+        w.nodes(lambda now, _: abs(now - (first + last) / 2) < 3)
+        w.do("mousemove", 970, 698, "click", 1)
+        first, last = w.nodes(lambda _, last: last == 999)
+        w.do("key", "bracketright")
+        w.shows(f"graph 1, nodes {first}-999 - ")
+        w.do("key", "g", "2", "Return")
+        w.shows("graph 2,")
+        w.do("key", "Home")
+        w.shows("graph 0,")
+        w.do("type", "/UP-17")
+        w.do("key", "Return")
+        w.shows(", up-17 - ")
+        w.nodes(lambda first, last: first < 87 < last)
+
+
+def test_a_late_finding_appears_by_itself_and_then_the_window_sleeps(screen, traces):
+    with window(screen, traces / "late.uft") as w:
+        w.shows("graph 300, .*fusion-overlap")
+
+        def sleeps():
+            before = w.wakeups()
+            time.sleep(0.5)
+            return w.wakeups() == before
+        eventually(sleeps)
+
+
+def test_resizing_and_scaling_lay_the_picture_out_anew(screen, traces):
+    with window(screen, traces / "residual.uft") as w:
+        x, y = eventually(w.harm)
+        w.do("windowsize", w.id, 1000, 600)
+        eventually(lambda: (found := w.harm()) and found[0] < x - 50 and found[1] < y - 50)
+    with window(screen, traces / "residual.uft", "--scale", "1.5") as w:
+        eventually(lambda: w.pixels(600, 46, 601, 47)[0][:3] == bytes([0x30, 0x24, 0x1B]))
+        w.do("key", "f")
+        w.shows("nodes 0-41 - ")
+        w.do("mousemove", 1100, 210, "click", 1)
+        w.shows("fusion-overlap")
