@@ -1,9 +1,27 @@
 #include "cli/cli.h"
+#include "cli/replay_time.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
-#include "replay/verdict.h"
+#include "replay/shake/shake.h"
 
 #include <string.h>
+
+typedef struct values {
+    bool time;
+    cli_number shake, seed;
+    const char *output;
+} values;
+
+static const cli_option options[] = {
+    {"--time", 0, CLI_FLAG, offsetof(values, time), NULL,
+     "measure each kernel and fusion, in place of a verdict"},
+    {"--shake", 0, CLI_NUMBER, offsetof(values, shake), "N",
+     "replay under N other legal memory layouts"},
+    {"--seed", 0, CLI_NUMBER, offsetof(values, seed), "S", "the first of those layouts (1)"},
+    {"--output", 'o', CLI_TEXT, offsetof(values, output), "FILE",
+     "save a failing layout as a trace"},
+    {0},
+};
 
 static const char *text_in(const json_t *object, const char *key)
 {
@@ -23,6 +41,16 @@ static void print_engine(const json_t *details, const char *role)
     if (run)
         printf("%s:%*s%s%s%s%s%s\n", role, (int)(11 - strlen(role)), "", text_in(run, "engine"),
                *version ? " " : "", version, *device ? " on " : "", device);
+}
+
+static void print_shake(const json_t *shake)
+{
+    const json_t *failing = json_object_get(shake, "failing_seed");
+    printf("shaken:     %lld layout%s from seed %lld", count_in(shake, "layouts"),
+           uf_plural((uint64_t)count_in(shake, "layouts")), count_in(shake, "seed"));
+    if (json_is_integer(failing))
+        printf("; that of seed %lld fails", json_integer_value(failing));
+    printf("%s%s\n", *text_in(shake, "saved") ? ", and is saved in " : "", text_in(shake, "saved"));
 }
 
 static void print_summary(const uf_verdict *verdict)
@@ -45,6 +73,8 @@ static void print_summary(const uf_verdict *verdict)
         printf("examined:   %lld group%s of nodes in %lld graph%s, against the reference too\n",
                count_in(examined, "units"), uf_plural((uint64_t)count_in(examined, "units")),
                count_in(examined, "graphs"), uf_plural((uint64_t)count_in(examined, "graphs")));
+    if (json_object_get(details, "shake"))
+        print_shake(json_object_get(details, "shake"));
     printf("reproduced: %s", uf_reproduced_name(verdict->reproduced));
     if (json_object_get(details, "differs_at"))
         printf(", from graph %lld", count_in(details, "differs_at"));
@@ -57,10 +87,31 @@ static void print_summary(const uf_verdict *verdict)
         puts("no finding");
 }
 
+static bool reach_verdict(const cli_call *call, uf_verdict *verdict, uf_error *error)
+{
+    const values *v = call->values;
+    uf_shake_options shake = {v->shake.value, v->seed.given ? v->seed.value : 1, v->output};
+    return v->shake.given ? uf_shake(call->trace, &call->replay, &shake, verdict, error)
+                          : uf_replay(call->trace, &call->replay, verdict, error);
+}
+
+static bool check_modes(const values *v, uf_error *error)
+{
+    if (v->time && v->shake.given)
+        return uf_fail(error, UF_BAD_INPUT, "--time and --shake do not go together");
+    return v->shake.given || !(v->seed.given || v->output) ||
+           uf_fail(error, UF_BAD_INPUT, "--seed and -o need --shake N");
+}
+
 static int run(cli_call *call, uf_error *error)
 {
+    const values *v = call->values;
+    if (!check_modes(v, error))
+        return (int)error->status;
+    if (v->time)
+        return cli_replay_time(call, error);
     uf_verdict verdict;
-    if (!uf_replay(call->trace, &call->replay, &verdict, error))
+    if (!reach_verdict(call, &verdict, error))
         return (int)error->status;
     if (call->json) {
         cli_print_json(uf_verdict_to_json(&verdict));
@@ -82,6 +133,8 @@ static const cli_command command = {
                "With --ggml it runs inside that build; without, the recorded commands run beside\n"
                "our own kernels.",
     .example = "unfuse replay run.uft --ggml ~/llama.cpp/build",
+    .options = options,
+    .values_size = sizeof(values),
     .has_json = true,
     .replays = true,
     .run = run,

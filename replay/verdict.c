@@ -38,23 +38,26 @@ static bool choose_engine(const uf_replay_options *options, const char **engine,
            uf_fail(error, UF_BAD_INPUT, "--reschedule and --backend need --ggml DIR");
 }
 
-static bool check_replayable(const uf_stages *s, uf_error *error)
+bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, const char **engine,
+                      uf_error *error)
 {
-    const uf_catalog *catalog = uf_trace_catalog(s->trace);
-    const uf_window *window = &s->options->graphs;
+    const uf_catalog *catalog = uf_trace_catalog(trace);
+    const uf_window *window = &options->graphs;
+    if (!choose_engine(options, engine, error))
+        return false;
     if (catalog->step_count == 0)
-        return uf_fail(error, UF_BAD_INPUT, "%s holds no graph%s%s", s->path,
+        return uf_fail(error, UF_BAD_INPUT, "%s holds no graph%s%s", catalog->path,
                        *catalog->damage ? ": " : "", catalog->damage);
     if (catalog->header.data == UF_DATA_NONE)
         return uf_fail(error, UF_BAD_INPUT,
                        "%s was recorded with --data none, so there is nothing to compute with; "
                        "'unfuse check' needs no data",
-                       s->path);
-    uint64_t first = uf_trace_number(s->trace, 0);
-    uint64_t last = uf_trace_number(s->trace, catalog->step_count - 1);
+                       catalog->path);
+    uint64_t first = uf_trace_number(trace, 0);
+    uint64_t last = uf_trace_number(trace, catalog->step_count - 1);
     return !window->limited || (window->first <= last && window->last >= first) ||
-           uf_fail(error, UF_BAD_INPUT, "%s holds graphs %" PRIu64 " to %" PRIu64 " only", s->path,
-                   first, last);
+           uf_fail(error, UF_BAD_INPUT, "%s holds graphs %" PRIu64 " to %" PRIu64 " only",
+                   catalog->path, first, last);
 }
 
 // Proves what it can from the commands in `path`, for the graphs that are being judged.
@@ -290,9 +293,8 @@ bool uf_replay(const char *trace, const uf_replay_options *options, uf_verdict *
 {
     *verdict = (uf_verdict){.details = json_object()};
     uf_stages s = {trace, .options = options, .verdict = verdict, .suspects = json_array()};
-    bool ok = choose_engine(options, &s.engine, error) &&
-              (s.trace = uf_trace_open(trace, UF_OPEN_VERIFY, error)) &&
-              check_replayable(&s, error) &&
+    bool ok = (s.trace = uf_trace_open(trace, UF_OPEN_VERIFY, error)) &&
+              uf_replay_admits(s.trace, options, &s.engine, error) &&
               (verdict->folder = uf_make_temp_dir(&verdict->report.arena, error)) &&
               reach_verdict(&s, error);
     uf_report_free(&s.measured);

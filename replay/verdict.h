@@ -3,6 +3,7 @@
 #define UF_VERDICT_H
 
 #include "core/report/output.h"
+#include "core/trace/reader.h"
 #include "replay/options.h"
 
 typedef enum uf_reproduced { UF_UNKNOWN, UF_EXACT, UF_CLOSE, UF_DIFFERS } uf_reproduced;
@@ -23,6 +24,10 @@ typedef struct uf_verdict {
 bool uf_replay(const char *trace, const uf_replay_options *options, uf_verdict *verdict,
                uf_error *error);
 void uf_verdict_free(uf_verdict *verdict);
+
+// Whether the options suit each other and the trace; if so, gives the engine that they ask for.
+bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, const char **engine,
+                      uf_error *error);
 
 const char *uf_reproduced_name(uf_reproduced reproduced);
 // The object of `replay --json`.

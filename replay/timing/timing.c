@@ -118,6 +118,8 @@ static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_
     uf_replay_options *options = uf_arena_copy(s->arena, &side->options, sizeof *options);
     options->no_validation = true;
     options->graphs = (uf_window){true, 0, graph_number(s, json_array_size(s->graphs) - 1)};
+    if (!options->engine && (options->no_fuse || options->variant))
+        options->engine = "builtin";
     uf_job *job = &s->jobs[index];
     *job = (uf_job){.task = "time",
                     .trace = uf_trace_catalog(s->trace)->path,
@@ -128,19 +130,16 @@ static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_
     if (options->engine ? strcmp(options->engine, "ggml") != 0 : !options->ggml)
         return true;
 
-    uf_replay_options in_build = *options;
-    in_build.kernels = NULL;
     uf_job observe = *job;
     observe.task = "whole";
-    observe.options = &in_build;
     observe.engine = s->profiles[index].engine = "ggml";
     observe.observe = uf_arena_printf(s->arena, "%s/side-%zu.uft", s->folder, index);
-    observe.observe_data = true;
+    observe.observe_data = observe.observe_shaders = true;
     observe.activity = "observing the build";
     json_t *result = run_job(s, &observe, error);
     json_decref(result);
     // The index was one of ggml's. The executor finds the observed device by its identity.
-    options->device = NULL;
+    options->device = options->ggml = NULL;
     job->trace = observe.observe;
     job->engine = "recorded";
     job->unfused = false;

@@ -2,6 +2,7 @@
 
 #include "capture/launch.h"
 #include "core/base/containers.h"
+#include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/system.h"
 #include "replay/ggml/build.h"
@@ -78,18 +79,20 @@ static bool add_environment(uf_arena *arena, const uf_job *job, const char ***ch
     uf_trace_close(trace);
     // On a failed assertion ggml would otherwise start a debugger.
     arrput(*changes, "GGML_NO_BACKTRACE=1");
+    const char *path = getenv("LD_LIBRARY_PATH");
+    for (const char *const *change = job->environment; change && *change; change++) {
+        arrput(*changes, *change);
+        path = uf_starts_with(*change, "LD_LIBRARY_PATH=") ? strchr(*change, '=') + 1 : path;
+    }
     if (job->options->ggml) {
         // A build that was moved, or shadowed by an installed one, must find its own parts.
         const char *library = uf_ggml_find(arena, job->options->ggml, error);
-        const char *path = getenv("LD_LIBRARY_PATH");
         if (!library)
             return false;
         arrput(*changes,
                uf_arena_printf(arena, "LD_LIBRARY_PATH=%s%s%s", uf_dir_name(arena, library),
                                path && *path ? ":" : "", path ? path : ""));
     }
-    for (const char *const *change = job->environment; change && *change; change++)
-        arrput(*changes, *change);
     arrput(*changes, NULL);
     return true;
 }
