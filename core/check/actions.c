@@ -228,8 +228,8 @@ static bool may_have_written(uf_builder *b, int32_t index, const uf_action *firs
     const uf_command *command = &b->step->commands[index];
     const uf_pipeline *pipeline = uf_find_pipeline(b->catalog, command->pipeline);
     uint32_t writes = 1U << (command->kind == UF_COMMAND_COPY);
-    if (command->kind == UF_COMMAND_OTHER ||
-        (command->kind == UF_COMMAND_DISPATCH && (!pipeline || pipeline->uses_addresses)))
+    if (command->kind == UF_COMMAND_OTHER || (command->kind == UF_COMMAND_DISPATCH &&
+                                              (!pipeline || uf_goes_by_address(b->memory, index))))
         return true;
     if (command->kind == UF_COMMAND_DISPATCH)
         writes = uf_kernel_writes(b->memory->kernels[index], pipeline, command);

@@ -17,8 +17,9 @@ typedef struct uf_builder {
     const uf_step *step;
     const uf_graph *graph;
     const uf_attribution *attribution;
-    int64_t budget;     // of steps; a pass that finds it negative stops
-    int32_t *action_of; // per node
+    int64_t budget;      // of steps; a pass that finds it negative stops
+    int32_t *action_of;  // per node
+    int32_t *changed_by; // per access that reads: the last action to write its bytes, if known
     uf_value *values;
     uf_transfer *transfers;
     uf_action *actions;

@@ -93,12 +93,15 @@ static void check_kept(flow *f, int32_t index)
         if (!shared.bytes)
             continue;
         if (owner_of(b, write) != owner) {
+            if (read->unbound)
+                continue; // it has the value from scratch, or needs none
             uf_add_breach(b, (uf_breach){UF_BREACH_CLOBBERED, f->write_access[entry], index,
                                          .bytes = shared});
             if (uf_certain(write, read, shared))
                 return;
             continue;
         }
+        b->changed_by[index] = UF_MAX(b->changed_by[index], write->action);
         if (write->value != read->value && read->node >= 0 && write->node >= 0 &&
             position_of(b, write) < position_of(b, read) &&
             arrlen(b->readings) < 16 * (ptrdiff_t)b->graph->tensor_count)
@@ -218,6 +221,7 @@ static void play(flow *f, const uf_action *action)
 void uf_follow_values(uf_builder *b)
 {
     flow f = {.b = b, .since = uf_absent_array(b, (int32_t)arrlen(b->values))};
+    b->changed_by = uf_absent_array(b, (int32_t)arrlen(b->accesses));
     for (int32_t e = 0, a = 0; e < b->step->event_count; e++) {
         const uf_event *event = &b->step->events[e];
         if (event->kind == UF_EVENT_BEGIN) {

@@ -34,6 +34,15 @@ bool uf_certain(const uf_access *a, const uf_access *b, uf_shared shared)
     return !partial || shared.bytes >= uf_footprint_bytes(&partial->bytes);
 }
 
+// Tensor-core shaders declare addresses only to decode what they have bound.
+bool uf_goes_by_address(const uf_memory *memory, int32_t command)
+{
+    const uf_kernel *kernel = memory->kernels[command];
+    return kernel && (!kernel->known || kernel->ops[0] == UF_OP_IM2COL) &&
+           uf_find_pipeline(memory->catalog, memory->step->commands[command].pipeline)
+               ->uses_addresses;
+}
+
 static bool makes_value(const uf_graph *graph, int32_t index)
 {
     const uf_tensor *tensor = &graph->tensors[index];

@@ -162,6 +162,9 @@ uf_shared uf_share(int64_t *budget, const uf_footprint *a, const uf_footprint *b
 // be NULL, for bytes that are all touched.
 bool uf_certain(const uf_access *a, const uf_access *b, uf_shared shared);
 
+// Whether a command may reach tensors by device address, and so without a binding.
+bool uf_goes_by_address(const uf_memory *memory, int32_t command);
+
 const char *uf_overlap_class_name(uf_overlap_class class);
 
 #endif

@@ -48,8 +48,8 @@ static bool bound_range(uf_inquiry *q, const uf_access *access, uf_range *bound)
     uint64_t end = 0;
     for (int32_t k = 0; k < group->command_count; k++) {
         const uf_command *command = &memory->step->commands[group->commands[k]];
-        const uf_pipeline *pipeline = uf_find_pipeline(memory->catalog, command->pipeline);
-        if ((pipeline && pipeline->uses_addresses) || (q->budget -= command->range_count) < 0)
+        if (uf_goes_by_address(memory, group->commands[k]) ||
+            (q->budget -= command->range_count) < 0)
             return false;
         for (uint32_t slot = 0; slot < command->range_count; slot++)
             if (uf_ranges_meet(command->ranges[slot], span))

@@ -15,6 +15,8 @@ static uint64_t slot_key(const uf_touch *touch)
 
 static bool is_conversion_of(uf_builder *b, int32_t writer, const uf_access *source)
 {
+    if (b->changed_by[source - b->accesses] >= b->touches[writer].action)
+        return false;
     for (int32_t t = writer - 1; t >= 0 && b->touches[t].command == b->touches[writer].command;
          t--) {
         const uf_access *read = b->touches[t].scratch ? NULL : &b->accesses[b->touches[t].access];

@@ -9,6 +9,7 @@ typedef struct dispatch {
     const uf_pipeline *pipeline;
     uint32_t reads, writes;
     uint64_t alignment;
+    bool by_address;
 } dispatch;
 
 // How the commands of a group name one of its accesses.
@@ -25,6 +26,7 @@ static bool get_dispatch(const uf_builder *b, int32_t index, dispatch *d)
     d->writes = uf_kernel_writes(kernel, d->pipeline, d->command);
     const uf_device *device = uf_find_device(b->catalog, d->pipeline->device);
     d->alignment = device ? UF_MAX(device->offset_alignment, 1) : 1;
+    d->by_address = uf_goes_by_address(b->memory, index);
     return true;
 }
 
@@ -32,7 +34,7 @@ static naming names(const dispatch *d, const uf_access *access)
 {
     uint32_t slots = access->write ? d->writes : d->reads;
     uf_range span = uf_footprint_span(&access->bytes);
-    naming best = d->pipeline->uses_addresses && access->write ? BY_EVERY_COMMAND : UNNAMED;
+    naming best = d->by_address && access->write ? BY_EVERY_COMMAND : UNNAMED;
     for (uint32_t slot = 0; slot < UF_MAX_BINDINGS && slots >> slot; slot++) {
         uf_range bound = d->command->ranges[slot];
         if (!(slots >> slot & 1) || !uf_ranges_meet(bound, span))

@@ -347,6 +347,65 @@ static void scratch_is_prepared_and_ordered(void **state)
     }
 }
 
+// Two products share one conversion of x, and a node between them writes over x.
+static void a_conversion_outlives_its_source_but_not_a_change_to_it(void **state)
+{
+    (void)state;
+    for (int changes = 0; changes < 2; changes++) {
+        mock_run *m = mock_start(8);
+        int32_t x = input(m, "x", 0, 1), w = mock_weight(m, N, N), other = mock_weight(m, N, 1);
+        RUN("quantize_q8_1", "rw", x, MOCK_TO_SCRATCH);
+        mock_barrier(m);
+        RUN("mul_mat_vec_q8_1", "rrw", w, MOCK_TO_SCRATCH,
+            mock_node(m, "a", UF_OP_MUL_MAT, FAR, w, x));
+        RUN("cpy_f32_f32", "rw", other,
+            mock_node(m, "over", changes ? UF_OP_CPY : UF_OP_CONT, 0, other, changes ? x : NONE));
+        RUN("mul_mat_vec_q8_1", "rrw", w, MOCK_TO_SCRATCH,
+            mock_node(m, "b", UF_OP_MUL_MAT, ROW, w, x));
+        mock_finish(m);
+        expect(m, changes ? UF_STALE_READ : NOTHING);
+    }
+}
+
+static void clearing_zeros_late_is_only_latent(void **state)
+{
+    (void)state;
+    for (uint8_t fill = 0; fill < 2; fill++) {
+        mock_run *m = mock_start(8);
+        int32_t cache = mock_leaf(m, "state", MOCK_CACHE, 0, N, 1);
+        mock_event(m, (uf_event){UF_EVENT_WRITE, .range = {MOCK_CACHE, 0, MOCK_ROOM},
+                                 .data = {UF_BYTES_FILL, .fill = fill}});
+        mock_node(m, "reader", UF_OP_SQR, 0, cache, NONE);
+        uf_tensor *clear = TENSOR(mock_node(m, "clear", UF_OP_SCALE, 0, cache, NONE));
+        clear->root = cache;
+        clear->buffer = MOCK_CACHE;
+        memcpy(m->graph.program_order, (int32_t[]){1, 0}, 2 * sizeof(int32_t));
+        mock_split(m, MOCK_UNOBSERVED);
+        mock_end(m);
+        expect(m, fill ? UF_REORDER : NOTHING);
+        assert_int_equal(noted("latent reorder"), !fill);
+    }
+}
+
+static void a_cache_in_use_may_be_discarded_but_not_written_or_freed(void **state)
+{
+    (void)state;
+    static const uf_event events[] = {{UF_EVENT_WRITE, .range = {MOCK_CACHE, 0, MOCK_ROOM}},
+                                      {UF_EVENT_WRITE, .range = {MOCK_CACHE, 0, ROW}},
+                                      {UF_EVENT_FREE, .range = {MOCK_CACHE, 0, 0}}};
+    for (size_t i = 0; i < UF_COUNT(events); i++) {
+        mock_run *m = mock_start(8);
+        int32_t cache = mock_leaf(m, "cache", MOCK_CACHE, 0, N, 1);
+        RUN("sqr_f32", "rw", cache, mock_node(m, "y", UF_OP_SQR, 0, cache, NONE));
+        mock_split(m, MOCK_GPU);
+        mock_submit(m, 1);
+        mock_end(m);
+        mock_event(m, events[i]);
+        expect(m, i ? UF_HOST_RACE : NOTHING);
+        assert_int_equal(noted("possible host-race"), !i);
+    }
+}
+
 static void a_cancelled_transform_is_named(void **state)
 {
     (void)state;
@@ -456,6 +515,9 @@ int main(void)
         cmocka_unit_test(order_runs_across_graphs_and_repeats_are_folded),
         cmocka_unit_test(the_host_waits_before_it_reuses_pinned_bytes),
         cmocka_unit_test(scratch_is_prepared_and_ordered),
+        cmocka_unit_test(a_conversion_outlives_its_source_but_not_a_change_to_it),
+        cmocka_unit_test(clearing_zeros_late_is_only_latent),
+        cmocka_unit_test(a_cache_in_use_may_be_discarded_but_not_written_or_freed),
         cmocka_unit_test(a_cancelled_transform_is_named),
         cmocka_unit_test(a_lost_command_is_blamed_only_in_a_finished_graph),
         cmocka_unit_test(accesses_stay_inside_buffer_root_and_binding),
