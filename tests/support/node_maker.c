@@ -10,7 +10,7 @@ enum { ALIGNMENT = 256 };
 
 int64_t maker_pick(maker *m, int64_t low, int64_t high)
 {
-    return low + (int64_t)(uf_random(&m->seed) % (uint64_t)(high - low + 1));
+    return high < low ? low : low + (int64_t)(uf_random(&m->seed) % (uint64_t)(high - low + 1));
 }
 
 bool maker_coin(maker *m)

@@ -1,0 +1,33 @@
+// What a replay dispatched.
+#ifndef UF_BISECT_OBSERVED_H
+#define UF_BISECT_OBSERVED_H
+
+#include "core/attribution/attribution.h"
+#include "replay/bisect/hunt.h"
+
+// One graph of a verdict's observed trace. The zero value is closed.
+typedef struct uf_observed {
+    uf_trace *trace;
+    uf_step step;
+    const uf_attribution *attribution;
+} uf_observed;
+
+// Needs closing after a failure too.
+bool uf_observed_open(uf_observed *observed, const uf_verdict *verdict, uint64_t graph,
+                      uf_error *error);
+void uf_observed_close(uf_observed *observed);
+
+// "MUL_MAT+ADD".
+const char *uf_group_ops(uf_hunt *hunt, const uf_observed *observed, const uf_group *group);
+// Whether the group has one of the finding's nodes.
+bool uf_group_serves(const uf_group *group, const uf_finding *finding);
+// NULL for a command that is no dispatch.
+const uf_pipeline *uf_observed_pipeline(const uf_observed *observed, int32_t command);
+// Equal for pipelines with the same code and constants.
+uint64_t uf_pipeline_identity(const uf_pipeline *pipeline);
+
+// Lists the kernels and the fusion decisions that differ between two runs of a graph, as evidence
+// and in the details.
+void uf_list_differences(uf_hunt *hunt, const uf_observed sides[2], const char *const labels[2]);
+
+#endif

@@ -1,0 +1,22 @@
+// Group testing: of many things that can be turned off, the fewest that make a finding go away.
+#ifndef UF_BISECT_REMEDIES_H
+#define UF_BISECT_REMEDIES_H
+
+#include "replay/bisect/hunt.h"
+
+// A set is an ascending stb_ds array of numbers below `count`.
+typedef struct uf_remedies {
+    uf_hunt *hunt;
+    int32_t count;
+    uf_trial *(*trial)(const struct uf_remedies *remedies, const int32_t *set);
+    const void *context;
+    int32_t **guesses; // sets to try first; an stb_ds array that uf_remedies_find releases
+    // Few enough to try one by one if the search ends with several, or if all together cannot run.
+    bool few;
+} uf_remedies;
+
+int32_t *uf_set_of(int32_t member);
+// A set that clears the finding and from which no member can be left out, or NULL.
+int32_t *uf_remedies_find(uf_remedies *remedies);
+
+#endif
