@@ -104,6 +104,22 @@ static void every_op_and_type_agrees(void **state)
             }
 }
 
+// Short enough to run again under the validation layer. The fusions' tests have the other shaders.
+static void each_shader_runs(void **state)
+{
+    (void)state;
+    static const uf_op ops[] = {
+        UF_OP_ADD_ID,   UF_OP_CPY,      UF_OP_GET_ROWS,      UF_OP_SET_ROWS, UF_OP_CONCAT,
+        UF_OP_CUMSUM,   UF_OP_ROPE,     UF_OP_SOFT_MAX,      UF_OP_TOP_K,    UF_OP_SOLVE_TRI,
+        UF_OP_SSM_CONV, UF_OP_SSM_SCAN, UF_OP_FLASH_ATTN_EXT};
+    for (size_t i = 0; i < UF_COUNT(ops); i++) {
+        test_node node;
+        assert_true(test_node_make(&node, ops[i], UF_TYPE_F32, 0));
+        misalign(&node, 8);
+        compare(&node);
+    }
+}
+
 static void results_may_lie_on_a_source_of_their_layout(void **state)
 {
     (void)state;
@@ -296,10 +312,13 @@ static void what_cannot_run_is_named(void **state)
     assert_refused(&node, "not aligned");
 }
 
-int main(void)
+// An argument picks tests by name.
+int main(int argc, char **argv)
 {
+    cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_op_and_type_agrees),
+        cmocka_unit_test(each_shader_runs),
         cmocka_unit_test(results_may_lie_on_a_source_of_their_layout),
         cmocka_unit_test(the_delta_net_takes_all_three_forms),
         cmocka_unit_test(wild_indices_write_nothing_outside_the_result),
