@@ -17,6 +17,7 @@ typedef struct uf_engine_setup {
     bool unfused;      // never fuse
     bool timestamps;   // measure what runs: see `take_times`
     uf_report *report; // takes notes
+    bool repeating;    // runs graphs again or in pieces: its fusions are neither shown nor counted
 } uf_engine_setup;
 
 // Nodes [first, first + count) of a graph, as one request. Only these may fuse.

@@ -9,8 +9,8 @@
 // The recorder is preloaded, so these are looked up rather than linked.
 // clang-format off
 #define CALLS(X) \
-    X(recording) X(engine) X(backend_new) X(buffer_new) X(buffer_free) X(write) X(read) X(sync) \
-    X(graph_number) X(graph_begin) X(graph_end) X(split_begin) X(split_end)
+    X(recording) X(engine) X(backend_new) X(buffer_new) X(buffer_free) X(write) X(fill) X(read) \
+    X(sync) X(graph_number) X(graph_begin) X(graph_end) X(split_begin) X(split_end)
 // clang-format on
 
 struct uf_announcer {
@@ -23,7 +23,7 @@ struct uf_announcer {
         uint32_t key, value;
     } * buffers; // our ids to the recorder's
     const uf_graph *graph;
-    bool in_split, busy;
+    bool in_split, busy, filling;
     unfuse_transfer next; // its strings last until the transfer is made
 };
 
@@ -117,6 +117,8 @@ void uf_announce_event(uf_announcer *announcer, const uf_step *step, const uf_ev
     if (event->kind == UF_EVENT_WRITE || event->kind == UF_EVENT_READ ||
         event->kind == UF_EVENT_COPY)
         announcer->next = (unfuse_transfer){.name = event->name, .type = described(event->type)};
+    // The checks know what a cleared cache holds, but only from a fill.
+    announcer->filling = event->kind == UF_EVENT_WRITE && event->data.kind == UF_BYTES_FILL;
     if (event->kind == UF_EVENT_BEGIN)
         begin_graph(announcer, step);
     if (event->kind == UF_EVENT_END && announcer->graph) {
@@ -140,7 +142,11 @@ void uf_announce_write(uf_announcer *announcer, uf_range range, const void *byte
     if (!announcer)
         return;
     unfuse_transfer transfer = take_transfer(announcer, range);
-    announcer->write(&transfer, bytes);
+    if (announcer->filling && range.size)
+        announcer->fill(&transfer, *(const uint8_t *)bytes);
+    else
+        announcer->write(&transfer, bytes);
+    announcer->filling = false;
 }
 
 void uf_announce_read(uf_announcer *announcer, uf_range range, const void *bytes)

@@ -284,7 +284,6 @@ static bool open_device(builtin *b, const uf_engine_setup *setup, uf_error *erro
 static bool read_options(builtin *b, const uf_replay_options *options, uf_error *error)
 {
     uf_planner *planner = &b->planner;
-    planner->log = options->verbose ? stderr : NULL;
     planner->fusing.spare = options->unfused_nodes;
     planner->fusing.spare_count = options->unfused_node_count;
     return uf_fusions_parse(options->no_fuse, &planner->fusing.disabled, error) &&
@@ -296,9 +295,10 @@ uf_engine *uf_builtin_engine_open(const uf_engine_setup *setup, uf_error *error)
 {
     builtin *b = uf_alloc(1, sizeof *b);
     b->base = (uf_engine){.calls = &calls, .name = "builtin"};
-    b->report = setup->report;
+    b->report = setup->repeating ? NULL : setup->report;
     b->timestamps = setup->timestamps;
     b->planner.fusing = (uf_fusing){&b->planner.device, setup->unfused ? UINT32_MAX : 0, NULL, 0};
+    b->planner.log = setup->options && setup->options->verbose && !setup->repeating ? stderr : NULL;
     sh_new_arena(b->kernel_names);
     if ((!setup->options || read_options(b, setup->options, error)) && open_device(b, setup, error))
         return &b->base;

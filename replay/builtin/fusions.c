@@ -55,28 +55,41 @@ static int folded(char c)
     return c == '+' || c == '-' ? '_' : toupper((unsigned char)c);
 }
 
-static bool same_name(const char *a, const char *b)
+static bool same_name(const char *given, size_t length, const char *name)
 {
-    for (; *a && folded(*a) == folded(*b); a++)
-        b++;
-    return !*a && !*b;
+    for (size_t i = 0; i < length; i++)
+        if (folded(given[i]) != folded(name[i]))
+            return false;
+    return !name[length];
 }
 
-bool uf_fusions_parse(const char *const *names, uint32_t *mask, uf_error *error)
+static bool parse_list(const char *list, uint32_t *mask, uf_error *error)
 {
-    for (; names && *names; names++) {
+    static const char separators[] = ", ";
+    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
         uint32_t found = 0;
+        size_t length = strcspn(list, separators);
         for (int i = 0; i < UF_FUSION_COUNT; i++)
-            if (same_name(*names, switches[i].name) || same_name(*names, switches[i].ops) ||
-                same_name(*names, "all"))
+            if (same_name(list, length, switches[i].name) ||
+                same_name(list, length, switches[i].ops) || same_name(list, length, "all"))
                 found |= 1U << i;
 #define X(name, ops) #name ", "
         if (!found)
-            return uf_fail(error, UF_BAD_INPUT, "no fusion is named '%s'; the names are %sand all",
-                           *names, UF_FUSION_SWITCHES(X));
+            return uf_fail(error, UF_BAD_INPUT,
+                           "no fusion is named '%.*s'; the names are %sand all", (int)length, list,
+                           UF_FUSION_SWITCHES(X));
 #undef X
         *mask |= found;
+        list += length;
     }
+    return true;
+}
+
+bool uf_fusions_parse(const char *const *lists, uint32_t *mask, uf_error *error)
+{
+    for (; lists && *lists; lists++)
+        if (!parse_list(*lists, mask, error))
+            return false;
     return true;
 }
 

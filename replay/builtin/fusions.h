@@ -25,9 +25,9 @@ typedef enum uf_fusion {
 // clang-format on
 
 const char *uf_fusion_name(uf_fusion fusion);
-// Sets a bit of `mask` for each name, which may have either case, and '+' or '-' for '_'. "all"
-// stands for every one. Fails with UF_BAD_INPUT.
-bool uf_fusions_parse(const char *const *names, uint32_t *mask, uf_error *error);
+// Sets a bit of `mask` for each name in the comma-separated lists. A name may have either case, and
+// '+' or '-' for '_'. "all" stands for every one. Fails with UF_BAD_INPUT.
+bool uf_fusions_parse(const char *const *lists, uint32_t *mask, uf_error *error);
 // Appends the names of the fused kernels to an stb_ds array.
 void uf_fused_kernel_names(const char ***names);
 

@@ -2,6 +2,7 @@
 
 #include "core/base/containers.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 void uf_script_free(uf_script *script)
@@ -127,22 +128,35 @@ static const char *tally(uf_arena *arena, uint64_t counts[UF_FUSION_COUNT], uint
     return names;
 }
 
-static void account(const uf_planner *planner, const uf_graph *graph, const uf_decision *decision,
+static void log_line(FILE *log, const uf_slice *slice, int32_t first, int32_t last,
+                     const char *text)
+{
+    if (slice->step)
+        fprintf(log, "graph %" PRIu64 ", ", slice->step->number);
+    fprintf(log, "nodes %d to %d: %s\n", first, last, text);
+}
+
+static void account(const uf_planner *planner, const uf_slice *slice, const uf_decision *decision,
                     const uf_veto *veto, uf_script *script)
 {
+    const uf_graph *graph = slice->graph;
     uf_arena *arena = &script->arena;
     const char *blocked = tally(arena, script->counts.blocked, veto->fusions);
     const char *fired = tally(arena, script->counts.fired, decision->fusions);
     int32_t last = decision->nodes[decision->node_count - 1];
-    if (planner->log && *blocked)
-        fprintf(planner->log, "nodes %d-%d: %s blocked: %s%s%s\n", veto->first, veto->last, blocked,
-                veto->reason, veto->culprit ? " " : "",
-                veto->culprit
-                    ? uf_tensor_label(arena, graph, (int32_t)(veto->culprit - graph->tensors))
-                    : "");
+    if (planner->log && *blocked) {
+        const char *culprit =
+            veto->culprit ? uf_tensor_label(arena, graph, (int32_t)(veto->culprit - graph->tensors))
+                          : "";
+        log_line(planner->log, slice, veto->first, veto->last,
+                 uf_arena_printf(arena, "%s blocked: %s%s%s", blocked, veto->reason,
+                                 *culprit ? " " : "", culprit));
+    }
     if (planner->log && *fired)
-        fprintf(planner->log, "nodes %d-%d: %s fused as %s, ending in %s\n", decision->nodes[0],
-                last, fired, decision->launch.recipe.name, uf_tensor_label(arena, graph, last));
+        log_line(planner->log, slice, decision->nodes[0], last,
+                 uf_arena_printf(arena, "%s fused as %s, ending in %s", fired,
+                                 decision->launch.recipe.name,
+                                 uf_tensor_label(arena, graph, last)));
 }
 
 static bool add_decision(uf_planner *planner, const uf_graph *graph, const uf_decision *decision,
@@ -173,7 +187,7 @@ bool uf_planner_plan(uf_planner *planner, const uf_slice *slice, uf_script *scri
         uf_decision decision = i + 1 < slice->count
                                    ? uf_decide(&planner->fusing, slice, node, &veto)
                                    : (uf_decision){.nodes = {node}, .node_count = 1};
-        account(planner, slice->graph, &decision, &veto, script);
+        account(planner, slice, &decision, &veto, script);
         if (!add_decision(planner, slice->graph, &decision, script, error))
             return false;
         for (int32_t k = 0; k < decision.node_count; k++)

@@ -57,7 +57,9 @@ uf_engine *uf_task_engine(uf_task *task, const char *name, bool unfused, bool ti
         {"builtin", uf_builtin_engine_open},
         {"reference", uf_reference_engine_open},
     };
-    uf_engine_setup setup = {task->job.options, task->trace, unfused, timestamps, &task->report};
+    uf_engine_setup setup = {task->job.options, task->trace,
+                             unfused,           timestamps,
+                             &task->report,     .repeating = strcmp(task->job.task, "whole") != 0};
     for (size_t i = 0; i < UF_COUNT(engines); i++)
         if (name && strcmp(engines[i].name, name) == 0)
             return engines[i].open(&setup, error);

@@ -37,8 +37,8 @@ static bool time_split(void *context, const uf_slice *slice, uf_error *error)
 
 static bool open_side(side *s, const char *trace, const uf_replay_options *options, uf_error *error)
 {
-    s->task =
-        (uf_task){.job.options = options, .trace = uf_trace_open(trace, UF_OPEN_QUICK, error)};
+    s->task = (uf_task){.job = {.task = "time", .options = options},
+                        .trace = uf_trace_open(trace, UF_OPEN_QUICK, error)};
     s->engine =
         s->task.trace ? uf_task_engine(&s->task, s->engine_name, s->unfused, false, error) : NULL;
     if (s->engine)
