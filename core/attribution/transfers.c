@@ -30,10 +30,11 @@ static bool carries_out(const uf_command *command, const uf_event *event)
 static bool find_event(const uf_step *step, const uf_command *command, int32_t submit,
                        int32_t *event)
 {
-    for (*event = submit - 1; *event >= 0; --*event)
+    enum { REACH = 2048 };
+    for (*event = submit - 1; *event >= UF_MAX(submit - REACH, 0); --*event)
         if (carries_out(command, &step->events[*event]))
             return true;
-    for (*event = submit + 1; *event < step->event_count; ++*event)
+    for (*event = submit + 1; *event < UF_MIN(submit + REACH, step->event_count); ++*event)
         if (carries_out(command, &step->events[*event]))
             return true;
     *event = -1;
@@ -49,28 +50,33 @@ static bool is_staged_by_a_call(const uf_catalog *catalog, const uf_event *submi
             is_scratch(catalog, command->ranges[command->range_count - 1]));
 }
 
+// What is submitted before any node was handed over can be a read that the last graph left queued.
 static void attribute_transfer(const uf_catalog *catalog, const uf_step *step, int32_t submit,
-                               const uf_command *command, uf_served *served)
+                               bool before_nodes, const uf_command *command, uf_served *served)
 {
     if (command->kind == UF_COMMAND_BARRIER)
         served->role = UF_ROLE_UPKEEP;
     if ((command->kind != UF_COMMAND_COPY && command->kind != UF_COMMAND_FILL) ||
         command->range_count == 0)
         return;
-    if (is_scratch(catalog, command->ranges[0]) &&
-        is_scratch(catalog, command->ranges[command->range_count - 1]))
+    if (command->ranges[0].size == 0 ||
+        (is_scratch(catalog, command->ranges[0]) &&
+         is_scratch(catalog, command->ranges[command->range_count - 1])))
         served->role = UF_ROLE_UPKEEP;
     else if (find_event(step, command, submit, &served->event) ||
+             (before_nodes && command->kind == UF_COMMAND_COPY) ||
              is_staged_by_a_call(catalog, &step->events[submit], command))
         served->role = UF_ROLE_TRANSFER;
 }
 
 void uf_attribute_transfers(const uf_catalog *catalog, const uf_step *step, uf_served *served)
 {
+    bool before_nodes = true;
     for (int32_t i = 0; i < step->event_count; i++) {
         const uf_event *submit = &step->events[i];
+        before_nodes &= submit->kind != UF_EVENT_SPLIT;
         for (int32_t k = 0; submit->kind == UF_EVENT_SUBMIT && k < submit->count; k++)
-            attribute_transfer(catalog, step, i, &step->commands[submit->first + k],
+            attribute_transfer(catalog, step, i, before_nodes, &step->commands[submit->first + k],
                                &served[submit->first + k]);
     }
 }

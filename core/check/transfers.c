@@ -30,12 +30,6 @@ static uint64_t name_key(uint32_t buffer, const char *name)
     return uf_hash_more(buffer, name, strlen(name));
 }
 
-static uint64_t range_key(uf_range range, bool target)
-{
-    uint64_t words[] = {range.buffer, range.offset, range.size, target};
-    return uf_hash(words, sizeof words);
-}
-
 // Names and addresses both recur, so of the nodes that fit it is the last that has run.
 static int32_t named_tensor(uf_builder *b, chains *names, const uf_event *event, int32_t done)
 {
@@ -88,7 +82,7 @@ static void find_ends(uf_builder *b, chains *names, int32_t index, phase now, in
     if (event->kind == UF_EVENT_WRITE && now != AFTER_GRAPH)
         ends[1] = named_tensor(b, names, event, done);
     if (event->kind == UF_EVENT_COPY && now == IN_GRAPH &&
-        (b->budget -= b->graph->tensor_count / 8) >= 0)
+        (b->budget -= (b->graph->tensor_count + index) / 8) >= 0)
         uf_copy_tensors(b->step, index, &ends[0], &ends[1]);
     for (int end = 0; end < 2; end++)
         if (ends[end] != UF_NO_TENSOR && b->memory->value_of[ends[end]] == UF_NO_VALUE)
@@ -126,49 +120,17 @@ static void list_transfers(uf_builder *b, int32_t *time_of)
     hmfree(names.last);
 }
 
-// The waiting transfer of this range that is nearest in time to the submission.
-static int32_t nearest(uf_builder *b, chains *ranges, uint64_t key, int32_t submit)
-{
-    int32_t best = UF_ABSENT, best_distance = INT32_MAX;
-    for (int32_t i = chain_end(ranges, key); i != UF_ABSENT && --b->budget >= 0;
-         i = ranges->before[i]) {
-        const uf_transfer *transfer = &b->transfers[i / 2];
-        int32_t distance = abs(transfer->event - submit);
-        if (transfer->command != UF_ABSENT || (transfer->async && transfer->event > submit))
-            continue;
-        if (distance < best_distance) {
-            best = i / 2;
-            best_distance = distance;
-        }
-    }
-    return best;
-}
-
+// A transfer that takes several commands is over with the last.
 static void find_commands(uf_builder *b)
 {
-    chains ranges = {.before = uf_absent_array(b, 2 * (int32_t)arrlen(b->transfers))};
-    for (int32_t t = 0; t < arrlen(b->transfers); t++) {
-        if (b->step->events[b->transfers[t].event].direct)
-            continue;
-        chain_add(&ranges, range_key(b->transfers[t].source, false), 2 * t);
-        chain_add(&ranges, range_key(b->transfers[t].target, true), 2 * t + 1);
+    int32_t *transfer_of = uf_absent_array(b, b->step->event_count);
+    for (int32_t t = 0; t < arrlen(b->transfers); t++)
+        transfer_of[b->transfers[t].event] = t;
+    for (int32_t c = 0; c < b->step->command_count; c++) {
+        const uf_served *served = &b->attribution->served[c];
+        if (served->role == UF_ROLE_TRANSFER && served->event >= 0)
+            b->transfers[transfer_of[served->event]].command = c;
     }
-    for (int32_t e = 0; e < b->step->event_count; e++) {
-        const uf_event *submit = &b->step->events[e];
-        for (int32_t c = submit->first;
-             submit->kind == UF_EVENT_SUBMIT && c < submit->first + submit->count; c++) {
-            const uf_command *command = &b->step->commands[c];
-            if (b->attribution->served[c].role != UF_ROLE_TRANSFER || !command->range_count)
-                continue;
-            uf_range target = command->ranges[command->range_count - 1];
-            int32_t t = nearest(b, &ranges, range_key(target, true), e);
-            if (t == UF_ABSENT && command->kind == UF_COMMAND_COPY)
-                t = nearest(b, &ranges, range_key(command->ranges[0], false), e);
-            if (t != UF_ABSENT)
-                b->transfers[t].command = c;
-        }
-    }
-    hmfree(ranges.last);
 }
 
 // An asynchronous transfer is known to be over at its backend's next SYNC, or at a wait for the
