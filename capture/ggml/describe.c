@@ -4,7 +4,14 @@
 #include "core/base/hash.h"
 #include "core/base/text.h"
 
+#include <stdio.h>
+
 enum { KEPT_DESCRIPTIONS = 8, MAX_NUMBER = 512, LOOK_AHEAD = 8, CACHE_LINE = 64 };
+
+// Comparing a large graph with its description keeps the device waiting. A scheduled graph that
+// has come back unchanged this often, without being prepared anew, is only sampled beforehand, and
+// compared in full while the device works. A program that once edits such a graph loses that trust.
+enum { TRUSTED_AFTER = 16, TRUSTED_FROM_NODES = 512, SAMPLE_STRIDE = 31 };
 
 typedef struct buffer_use {
     gg_buffer *buffer;
@@ -14,8 +21,9 @@ typedef struct buffer_use {
 typedef struct kept {
     shim_description public;
     uf_arena arena;
-    bool busy, scheduled, reusable;
-    uint64_t buffers_freed;
+    bool busy, scheduled, reusable, optimised;
+    bool unchecked; // it is in use on trust
+    uint64_t buffers_freed, splits_prepared, reruns;
     uf_graph graph;
     uint64_t *hashes; // parallel to the graph's tensors
     gg_tensor **leaves;
@@ -24,6 +32,7 @@ typedef struct kept {
 } kept;
 
 static kept **recent; // the least recently used first
+static bool edits_graphs;
 
 // ggml does not check a number before it looks up its name, so only those in use are asked for.
 typedef struct op_name {
@@ -245,7 +254,7 @@ static void describe(kept *made, const gg_graph *graph, const int32_t *program_o
             made->graph.tensors[i].buffer = 0;
 
     if (made->scheduled)
-        shim_program_order(graph, made->graph.program_order);
+        made->optimised = shim_program_order(graph, made->graph.program_order);
     for (int32_t i = 0; !made->scheduled && i < graph->node_count; i++)
         made->graph.program_order[i] = program_order ? program_order[i] : i;
     made->leaf_count = graph->leaf_count;
@@ -264,31 +273,51 @@ static bool same_pointers(const void *a, const void *b, int32_t count)
 }
 
 // Each tensor is named by the graph or by one before it, so none that is looked at has gone.
-static bool still_holds(const kept *old, const gg_graph *graph, bool scheduled)
+static bool same_tensors(const kept *old, int32_t first, int32_t end, int32_t stride)
 {
     const gg_tensor **tensors = old->public.tensors;
-    if (old->busy || !old->reusable || old->scheduled != scheduled ||
-        old->buffers_freed != rec_buffers_freed() || old->graph.node_count != graph->node_count ||
-        old->leaf_count != graph->leaf_count ||
-        !same_pointers(tensors, graph->nodes, graph->node_count) ||
-        !same_pointers(old->leaves, graph->leaves, graph->leaf_count))
-        return false;
-    for (int32_t i = 0; i < old->graph.tensor_count; i++) {
-        // The device stands idle during this loop, which mostly waits for memory.
-        const char *soon =
-            (const char *)tensors[UF_MIN(i + LOOK_AHEAD, old->graph.tensor_count - 1)];
+    for (int32_t i = first; i < end; i += stride) {
+        const char *soon = (const char *)tensors[UF_MIN(i + LOOK_AHEAD * stride, end - 1)];
         for (size_t at = 0; at <= sizeof(gg_tensor); at += CACHE_LINE)
             __builtin_prefetch(soon + at);
         if (hash_of(tensors[i]) != old->hashes[i])
             return false;
-        // The counts of a whole graph follow from its nodes; those of a part do not.
-        if (!scheduled && gg_graph_uses(graph, tensors[i]) != old->graph.tensors[i].uses)
-            return false;
     }
+    return true;
+}
+
+static bool same_frame(const kept *old, const gg_graph *graph, bool scheduled)
+{
+    return !old->busy && old->reusable && old->scheduled == scheduled &&
+           old->buffers_freed == rec_buffers_freed() &&
+           old->graph.node_count == graph->node_count && old->leaf_count == graph->leaf_count &&
+           same_pointers(old->public.tensors, graph->nodes, graph->node_count) &&
+           same_pointers(old->leaves, graph->leaves, graph->leaf_count);
+}
+
+static bool still_holds(kept *old, const gg_graph *graph, bool scheduled)
+{
+    if (!same_frame(old, graph, scheduled))
+        return false;
+    bool rerun = old->optimised && old->splits_prepared == shim_splits_prepared();
+    int32_t nodes = old->graph.node_count;
+    old->unchecked =
+        rerun && !edits_graphs && old->reruns >= TRUSTED_AFTER && nodes >= TRUSTED_FROM_NODES;
+    if (!(old->unchecked
+              ? same_tensors(old, (int32_t)(old->reruns % SAMPLE_STRIDE), nodes, SAMPLE_STRIDE)
+              : same_tensors(old, 0, old->graph.tensor_count, 1))) {
+        edits_graphs |= rerun;
+        return false;
+    }
+    // The use counts of a whole graph follow from its nodes; those of a part do not.
+    for (int32_t i = 0; !scheduled && i < old->graph.tensor_count; i++)
+        if (gg_graph_uses(graph, old->public.tensors[i]) != old->graph.tensors[i].uses)
+            return false;
     for (size_t i = 0; i < arrlenu(old->buffers); i++)
         if (!shim_find_current(old->buffers[i].buffer) ||
             shim_ggml.abi.backend_buffer_get_usage(old->buffers[i].buffer) != old->buffers[i].usage)
             return false;
+    old->reruns += rerun;
     return true;
 }
 
@@ -324,10 +353,20 @@ shim_description *shim_describe(const gg_graph *graph, const int32_t *program_or
     }
     arrput(recent, found);
     found->busy = true;
+    found->splits_prepared = shim_splits_prepared();
     return &found->public;
 }
 
 void shim_release(shim_description *description)
 {
-    ((kept *)description)->busy = false;
+    kept *used = (kept *)description;
+    used->busy = false;
+    if (!used->unchecked || same_tensors(used, 0, used->graph.tensor_count, 1))
+        return;
+    edits_graphs = true;
+    char remark[128];
+    snprintf(remark, sizeof remark,
+             "the program edited graph %llu in place; it is recorded as it was before that",
+             (unsigned long long)rec_self.graph);
+    rec_remark(remark);
 }

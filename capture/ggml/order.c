@@ -14,6 +14,12 @@ typedef struct reordering {
 
 static reordering *reorderings; // oldest first
 static size_t remembered_nodes;
+static uint64_t splits_prepared;
+
+uint64_t shim_splits_prepared(void)
+{
+    return splits_prepared;
+}
 
 static uintptr_t end_of(const reordering *split)
 {
@@ -78,10 +84,12 @@ void shim_note_order(const gg_graph *graph, gg_tensor *const *before)
         forget(0);
     arrput(reorderings, made);
     remembered_nodes += count;
+    splits_prepared++;
 }
 
-void shim_program_order(const gg_graph *graph, int32_t *order)
+bool shim_program_order(const gg_graph *graph, int32_t *order)
 {
+    bool seen = false;
     uintptr_t start = (uintptr_t)graph->nodes, end = (uintptr_t)(graph->nodes + graph->node_count);
     for (int32_t i = 0; i < graph->node_count; i++)
         order[i] = i;
@@ -90,8 +98,11 @@ void shim_program_order(const gg_graph *graph, int32_t *order)
         if (split->at < start || end_of(split) > end)
             continue;
         size_t first = (split->at - start) / sizeof *graph->nodes;
-        if (memcmp(split->after, graph->nodes + first, split->count * sizeof *graph->nodes) == 0)
-            for (size_t n = 0; n < split->count; n++)
-                order[first + n] = (int32_t)first + split->order[n];
+        if (memcmp(split->after, graph->nodes + first, split->count * sizeof *graph->nodes) != 0)
+            continue;
+        seen = true;
+        for (size_t n = 0; n < split->count; n++)
+            order[first + n] = (int32_t)first + split->order[n];
     }
+    return seen;
 }

@@ -98,8 +98,10 @@ void shim_release(shim_description *description);
 
 // The optimiser has turned `before` into what `graph` holds now.
 void shim_note_order(const gg_graph *graph, gg_tensor *const *before);
-// Fills `order` with the node indices in program order.
-void shim_program_order(const gg_graph *graph, int32_t *order);
+// Fills `order` with the node indices in program order. True if an optimiser has seen the graph.
+bool shim_program_order(const gg_graph *graph, int32_t *order);
+// Rises whenever a scheduler prepares a graph for a backend that has an optimiser.
+uint64_t shim_splits_prepared(void);
 
 // graphs.c. None of them may be called with the lock.
 

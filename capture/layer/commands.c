@@ -1,22 +1,26 @@
-// What goes into command buffers. Commands are packed into words with no padding or pointers, so
-// that one hash tells whether a trace has the same list already.
+// What goes into command buffers. Commands are packed as they come, with no padding, so that one
+// hash tells whether a trace has the same list already. Only a new list has its handles resolved.
 #include "capture/layer/layer.h"
 #include "core/base/hash.h"
 
-// A packed command is this, then three words for each range, then the push constants.
+typedef VkDescriptorBufferInfo raw_range;
+
+// A packed command is this, then its ranges, then the push constants.
 typedef struct packed {
-    uint32_t kind, range_count, push_size;
-    uint32_t values[5]; // pipeline and groups; the fill; or stages and access
+    uint8_t kind, range_count;
+    uint16_t push_size;
+    uint32_t fresh, values[4]; // the groups and `bound`; the fill; or stages and access
+    VkPipeline pipeline;
 } packed;
 
-_Static_assert(sizeof(packed) % sizeof(uint64_t) == 0, "whole words");
+_Static_assert(sizeof(packed) == 32 && sizeof(raw_range) == 24, "whole words, and no padding");
 
 struct layer_commands {
     rec_entry entry;
     VkCommandPool pool;
     uint64_t *words;
     size_t word_count, capacity, count;
-    const layer_pipeline *pipeline;
+    VkPipeline pipeline;
     layer_bindings *set; // or NULL, for `pushed`
     layer_bindings pushed;
     uint8_t push[UF_MAX_PUSH];
@@ -61,81 +65,101 @@ static void remark(const char *text)
         rec_remark(text);
 }
 
-static void append(layer_commands *list, packed head, const uf_range *ranges)
+static void append(layer_commands *list, packed head, const raw_range *ranges)
 {
-    size_t size = words_for(sizeof head) + 3 * (size_t)head.range_count + words_for(head.push_size);
+    size_t size = words_for(sizeof head + head.range_count * sizeof *ranges + head.push_size);
     uint64_t *word = add_words(list, size);
     if (!word)
         return;
     word[size - 1] = 0;
     memcpy(word, &head, sizeof head);
-    word += words_for(sizeof head);
-    for (uint32_t i = 0; i < head.range_count; i++) {
-        *word++ = ranges[i].buffer;
-        *word++ = ranges[i].offset;
-        *word++ = ranges[i].size;
-    }
+    raw_range *next = (raw_range *)(word + words_for(sizeof head));
+    for (uint32_t i = 0; i < head.range_count; i++)
+        *next++ = ranges[i];
     if (head.push_size)
-        memcpy(word, list->push, head.push_size);
+        memcpy(next, list->push, head.push_size);
     list->count++;
 }
 
-static const uint64_t *unpack(const uint64_t *word, uf_command *command, uf_arena *arena)
+// A binding from an earlier round of updates counts only if the shader can reach it.
+static void unpack_dispatch(const layer_device *device, const packed *head, uf_range *ranges,
+                            uf_command *command)
+{
+    const layer_pipeline *pipeline = rec_table_find(&device->pipelines, head->pipeline);
+    uint32_t live = (head->fresh | (pipeline ? pipeline->declared : 0)) & head->values[3];
+    command->pipeline = pipeline ? pipeline->id : 0;
+    memcpy(command->groups, head->values, sizeof command->groups);
+    command->range_count = 0;
+    for (uint32_t slot = 0; slot < head->range_count; slot++) {
+        if (!(live >> slot & 1))
+            ranges[slot] = (uf_range){0};
+        if (ranges[slot].buffer)
+            command->range_count = slot + 1;
+    }
+}
+
+static const uint64_t *unpack(const layer_device *device, const uint64_t *word, uf_command *command,
+                              uf_arena *arena)
 {
     packed head;
     memcpy(&head, word, sizeof head);
-    word += words_for(sizeof head);
+    const raw_range *raw = (const raw_range *)(word + words_for(sizeof head));
     uf_range *ranges = UF_NEW(arena, uf_range, head.range_count);
-    for (uint32_t i = 0; i < head.range_count; i++, word += 3)
-        ranges[i] = (uf_range){(uint32_t)word[0], word[1], word[2]};
+    for (uint32_t i = 0; i < head.range_count; i++)
+        ranges[i] = layer_range(device, raw[i]);
     *command = (uf_command){.kind = head.kind,
                             .ranges = ranges,
                             .range_count = head.range_count,
-                            .push = (const uint8_t *)word,
+                            .push = (const uint8_t *)(raw + head.range_count),
                             .push_size = head.push_size};
     if (head.kind == UF_COMMAND_DISPATCH) {
-        command->pipeline = head.values[0];
-        memcpy(command->groups, head.values + 1, sizeof command->groups);
+        unpack_dispatch(device, &head, ranges, command);
     } else if (head.kind == UF_COMMAND_FILL) {
         command->fill = head.values[0];
+        ranges->size -= ranges->size % 4;
     } else if (head.kind == UF_COMMAND_BARRIER) {
         memcpy(&command->barrier, head.values, sizeof command->barrier);
     }
-    return word + words_for(head.push_size);
+    return word + words_for(sizeof head + head.range_count * sizeof *raw + head.push_size);
 }
 
-static const layer_commands **joined_lists;
+static struct {
+    const layer_commands **lists;
+    const rec_commands *commands;
+} joining;
 
-static uf_command *list_joined(void *context, uf_arena *arena)
+static uf_command *list_joined(void *device, uf_arena *arena)
 {
-    uf_command *commands = UF_NEW(arena, uf_command, ((const rec_commands *)context)->count);
-    uf_command *next = commands;
-    for (size_t i = 0; i < arrlenu(joined_lists); i++) {
-        const uint64_t *word = joined_lists[i]->words;
-        for (size_t n = 0; n < joined_lists[i]->count; n++)
-            word = unpack(word, next++, arena);
+    uf_command *commands = UF_NEW(arena, uf_command, joining.commands->count), *next = commands;
+    for (size_t i = 0; i < arrlenu(joining.lists); i++) {
+        const uint64_t *word = joining.lists[i]->words;
+        for (size_t n = 0; n < joining.lists[i]->count; n++)
+            word = unpack(device, word, next++, arena);
     }
     return commands;
 }
 
 void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_commands *joined)
 {
-    if (!joined->list)
-        arrclear(joined_lists);
-    joined->list = list_joined;
-    joined->context = joined;
+    if (!joined->list) {
+        arrclear(joining.lists);
+        joining.commands = joined;
+        *joined = (rec_commands){
+            .hash = device->destroyed << 32 | device->id, .list = list_joined, .context = device};
+    }
     const layer_commands *list = rec_table_find(&device->command_buffers, handle);
     if (!list || list->count == 0)
         return;
-    arrput(joined_lists, list);
+    arrput(joining.lists, list);
     joined->count += list->count;
-    joined->hash = uf_hash_more(joined->hash, list->words, list->word_count * sizeof(uint64_t));
+    uint64_t own = uf_hash(list->words, list->word_count * sizeof *list->words);
+    joined->hash = uf_hash_more(joined->hash, &own, sizeof own);
 }
 
 static void empty(layer_commands *list)
 {
     list->word_count = list->count = list->push_size = 0;
-    list->pipeline = NULL;
+    list->pipeline = VK_NULL_HANDLE;
     list->set = NULL;
     list->pushed.bound = list->pushed.fresh = 0;
 }
@@ -214,7 +238,7 @@ void layer_CmdBindPipeline(VkCommandBuffer handle, VkPipelineBindPoint point, Vk
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle)
         if (point == VK_PIPELINE_BIND_POINT_COMPUTE)
-            list->pipeline = rec_table_find(&device->pipelines, pipeline);
+            list->pipeline = pipeline;
     device->CmdBindPipeline(handle, point, pipeline);
 }
 
@@ -239,7 +263,7 @@ void layer_CmdPushDescriptorSetKHR(VkCommandBuffer handle, VkPipelineBindPoint p
         for (uint32_t i = 0; point == VK_PIPELINE_BIND_POINT_COMPUTE && set == 0 && i < count;
              i++) {
             list->set = NULL;
-            layer_write_bindings(device, &list->pushed, &writes[i]);
+            layer_write_bindings(&list->pushed, &writes[i]);
         }
     device->CmdPushDescriptorSetKHR(handle, point, layout, set, count, writes);
 }
@@ -264,20 +288,17 @@ void layer_CmdPushConstants(VkCommandBuffer handle, VkPipelineLayout layout,
 
 static void dispatch(layer_commands *list, uint32_t x, uint32_t y, uint32_t z)
 {
-    const layer_pipeline *pipeline = list->pipeline;
-    layer_bindings *bindings = list->set ? list->set : &list->pushed;
-    if (!pipeline)
-        return;
-    // A binding from an earlier round counts only if the shader can reach it.
-    uint32_t count = 0, rest = (bindings->fresh | pipeline->declared) & bindings->bound;
-    uf_range ranges[UF_MAX_BINDINGS];
-    for (uint32_t slot = 0; rest; slot++, rest >>= 1) {
-        ranges[slot] = rest & 1 ? bindings->ranges[slot] : (uf_range){0};
-        count = ranges[slot].buffer ? slot + 1 : count;
-    }
-    bindings->used = list->push_used = true;
-    append(list, (packed){UF_COMMAND_DISPATCH, count, list->push_size, {pipeline->id, x, y, z}},
-           ranges);
+    layer_bindings *set = list->set ? list->set : &list->pushed;
+    uint8_t count = set->bound ? (uint8_t)(UF_MAX_BINDINGS - __builtin_clz(set->bound)) : 0;
+    set->used = list->push_used = true;
+    append(list,
+           (packed){UF_COMMAND_DISPATCH,
+                    count,
+                    (uint16_t)list->push_size,
+                    set->fresh,
+                    {x, y, z, set->bound},
+                    list->pipeline},
+           set->ranges);
 }
 
 void layer_CmdDispatch(VkCommandBuffer handle, uint32_t x, uint32_t y, uint32_t z)
@@ -334,11 +355,10 @@ void layer_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count,
     device->CmdExecuteCommands(handle, count, buffers);
 }
 
-static void copy(layer_device *device, layer_commands *list, VkBuffer source, VkBuffer target,
-                 VkBufferCopy region)
+static void copy(layer_commands *list, VkBuffer source, VkBuffer target, VkBufferCopy region)
 {
-    uf_range ranges[] = {layer_range(device, source, region.srcOffset, region.size),
-                         layer_range(device, target, region.dstOffset, region.size)};
+    raw_range ranges[] = {{source, region.srcOffset, region.size},
+                          {target, region.dstOffset, region.size}};
     append(list, (packed){.kind = UF_COMMAND_COPY, .range_count = 2}, ranges);
 }
 
@@ -348,7 +368,7 @@ void layer_CmdCopyBuffer(VkCommandBuffer handle, VkBuffer source, VkBuffer targe
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle)
         for (uint32_t i = 0; i < count; i++)
-            copy(device, list, source, target, regions[i]);
+            copy(list, source, target, regions[i]);
     device->CmdCopyBuffer(handle, source, target, count, regions);
 }
 
@@ -357,7 +377,7 @@ void layer_CmdCopyBuffer2(VkCommandBuffer handle, const VkCopyBufferInfo2 *info)
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle)
         for (const VkBufferCopy2 *r = info->pRegions; r < info->pRegions + info->regionCount; r++)
-            copy(device, list, info->srcBuffer, info->dstBuffer,
+            copy(list, info->srcBuffer, info->dstBuffer,
                  (VkBufferCopy){r->srcOffset, r->dstOffset, r->size});
     device->CmdCopyBuffer2(handle, info);
 }
@@ -366,11 +386,9 @@ void layer_CmdFillBuffer(VkCommandBuffer handle, VkBuffer buffer, VkDeviceSize o
                          VkDeviceSize size, uint32_t value)
 {
     layer_device *device = layer_device_of(handle);
-    WITH_LIST(device, handle) {
-        uf_range range = layer_range(device, buffer, offset, size);
-        range.size -= range.size % 4;
-        append(list, (packed){UF_COMMAND_FILL, 1, 0, {value}}, &range);
-    }
+    WITH_LIST(device, handle)
+        append(list, (packed){.kind = UF_COMMAND_FILL, .range_count = 1, .values = {value}},
+               &(raw_range){buffer, offset, size});
     device->CmdFillBuffer(handle, buffer, offset, size, value);
 }
 
@@ -388,17 +406,19 @@ static uint32_t old_access(VkAccessFlags2 access)
            (access & VK_ACCESS_2_SHADER_STORAGE_WRITE_BIT ? VK_ACCESS_SHADER_WRITE_BIT : 0);
 }
 
-// Takes any of Vulkan's barrier structures, with whatever holds its stages.
-#define BARRIER(list, stages, access, range)                                                       \
-    append(list,                                                                                   \
-           (packed){UF_COMMAND_BARRIER,                                                            \
-                    (range) != NULL,                                                               \
-                    0,                                                                             \
-                    {old_stages((stages).srcStageMask), old_stages((stages).dstStageMask),         \
-                     old_access((access).srcAccessMask), old_access((access).dstAccessMask)}},     \
-           range)
+// One without a buffer is for all memory.
+static void barrier(layer_commands *list, const VkBufferMemoryBarrier2 *b)
+{
+    append(list,
+           (packed){.kind = UF_COMMAND_BARRIER,
+                    .range_count = b->buffer != VK_NULL_HANDLE,
+                    .values = {old_stages(b->srcStageMask), old_stages(b->dstStageMask),
+                               old_access(b->srcAccessMask), old_access(b->dstAccessMask)}},
+           &(raw_range){b->buffer, b->offset, b->size});
+}
 
-static const uf_range *const everywhere = NULL;
+#define STAGES(from) .srcStageMask = (from).srcStageMask, .dstStageMask = (from).dstStageMask
+#define ACCESS(from) .srcAccessMask = (from).srcAccessMask, .dstAccessMask = (from).dstAccessMask
 
 static layer_device *note_barriers(VkCommandBuffer handle, VkMemoryBarrier2 stages,
                                    uint32_t memory_count, const VkMemoryBarrier *memory,
@@ -408,14 +428,13 @@ static layer_device *note_barriers(VkCommandBuffer handle, VkMemoryBarrier2 stag
     WITH_LIST(device, handle) {
         // With no structure, it still orders execution.
         if (memory_count == 0 && buffer_count == 0)
-            BARRIER(list, stages, stages, everywhere);
+            barrier(list, &(VkBufferMemoryBarrier2){STAGES(stages)});
         for (uint32_t i = 0; i < memory_count; i++)
-            BARRIER(list, stages, memory[i], everywhere);
-        for (const VkBufferMemoryBarrier *b = buffers; buffer_count--; b++) {
-            const uf_range *range =
-                (uf_range[]){layer_range(device, b->buffer, b->offset, b->size)};
-            BARRIER(list, stages, *b, range);
-        }
+            barrier(list, &(VkBufferMemoryBarrier2){STAGES(stages), ACCESS(memory[i])});
+        for (uint32_t i = 0; i < buffer_count; i++)
+            barrier(list, &(VkBufferMemoryBarrier2){
+                              STAGES(stages), ACCESS(buffers[i]), .buffer = buffers[i].buffer,
+                              .offset = buffers[i].offset, .size = buffers[i].size});
     }
     return device;
 }
@@ -426,14 +445,11 @@ static layer_device *note_dependencies(VkCommandBuffer handle, uint32_t count,
     layer_device *device = layer_device_of(handle);
     WITH_LIST(device, handle)
         for (const VkDependencyInfo *info = infos; info < infos + count; info++) {
+            const VkMemoryBarrier2 *memory = info->pMemoryBarriers;
             for (uint32_t i = 0; i < info->memoryBarrierCount; i++)
-                BARRIER(list, info->pMemoryBarriers[i], info->pMemoryBarriers[i], everywhere);
-            for (uint32_t i = 0; i < info->bufferMemoryBarrierCount; i++) {
-                const VkBufferMemoryBarrier2 *b = &info->pBufferMemoryBarriers[i];
-                const uf_range *range =
-                    (uf_range[]){layer_range(device, b->buffer, b->offset, b->size)};
-                BARRIER(list, *b, *b, range);
-            }
+                barrier(list, &(VkBufferMemoryBarrier2){STAGES(memory[i]), ACCESS(memory[i])});
+            for (uint32_t i = 0; i < info->bufferMemoryBarrierCount; i++)
+                barrier(list, &info->pBufferMemoryBarriers[i]);
         }
     return device;
 }

@@ -51,7 +51,7 @@ typedef struct layer_bindings {
     _Atomic(struct layer_bindings *) follower; // the set that was last used after this one
     uint32_t bound, fresh; // a bit per binding: written at all; in the latest round of updates
     bool used;             // by a dispatch, so the next update starts a round
-    uf_range ranges[UF_MAX_BINDINGS];
+    VkDescriptorBufferInfo ranges[UF_MAX_BINDINGS];
 } layer_bindings;
 
 typedef struct layer_commands layer_commands;
@@ -62,6 +62,7 @@ typedef struct layer_device {
     LAYER_FUNCTIONS(X)
 #undef X
     uint32_t id;
+    uint64_t destroyed; // buffers and pipelines: their handles may now mean others
     rec_table buffers, pipelines, sets, command_buffers;
     struct {
         VkShaderModule key;
@@ -80,12 +81,11 @@ uint32_t layer_buffer_id(uint64_t handle);
 // The first structure of a type in a pNext chain, or NULL.
 const void *layer_find_in_chain(const void *chain, VkStructureType type);
 
-// These three need no lock.
+// These two need no lock.
 layer_bindings *layer_find_set(layer_device *device, VkDescriptorSet handle);
-// Resolves VK_WHOLE_SIZE.
-uf_range layer_range(layer_device *device, VkBuffer buffer, uint64_t offset, uint64_t size);
-void layer_write_bindings(layer_device *device, layer_bindings *bindings,
-                          const VkWriteDescriptorSet *write);
+void layer_write_bindings(layer_bindings *bindings, const VkWriteDescriptorSet *write);
+// Resolves the handle, and VK_WHOLE_SIZE.
+uf_range layer_range(const layer_device *device, VkDescriptorBufferInfo range);
 
 // Adds what a command buffer holds to `joined`, which starts as zero. One list is joined at a time.
 void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_commands *joined);

@@ -18,8 +18,9 @@ VkResult layer_CreateBuffer(VkDevice handle, const VkBufferCreateInfo *info,
     return result;
 }
 
-static void forget_buffer(layer_buffer *buffer)
+static void forget_buffer(layer_device *device, layer_buffer *buffer)
 {
+    device->destroyed++;
     if (buffer)
         rec_buffer_free(buffer->id);
     rec_table_drop(buffer);
@@ -29,17 +30,17 @@ void layer_DestroyBuffer(VkDevice handle, VkBuffer buffer, const VkAllocationCal
 {
     layer_device *device = layer_device_of(handle);
     REC_LOCKED
-        forget_buffer(rec_table_find(&device->buffers, buffer));
+        forget_buffer(device, rec_table_find(&device->buffers, buffer));
     device->DestroyBuffer(handle, buffer, allocator);
 }
 
-uf_range layer_range(layer_device *device, VkBuffer buffer, uint64_t offset, uint64_t size)
+uf_range layer_range(const layer_device *device, VkDescriptorBufferInfo range)
 {
-    const layer_buffer *known = rec_table_find(&device->buffers, buffer);
+    const layer_buffer *known = rec_table_find(&device->buffers, range.buffer);
     if (!known)
         return (uf_range){0};
-    return (uf_range){known->id, offset,
-                      size == VK_WHOLE_SIZE ? known->size - UF_MIN(offset, known->size) : size};
+    uint64_t rest = known->size - UF_MIN(range.offset, known->size);
+    return (uf_range){known->id, range.offset, range.range == VK_WHOLE_SIZE ? rest : range.range};
 }
 
 VkResult layer_CreateShaderModule(VkDevice handle, const VkShaderModuleCreateInfo *info,
@@ -129,8 +130,9 @@ VkResult layer_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, ui
     return result;
 }
 
-static void forget_pipeline(layer_pipeline *pipeline)
+static void forget_pipeline(layer_device *device, layer_pipeline *pipeline)
 {
+    device->destroyed++;
     if (pipeline)
         rec_pipeline_free(pipeline->id);
     rec_table_drop(pipeline);
@@ -141,7 +143,7 @@ void layer_DestroyPipeline(VkDevice handle, VkPipeline pipeline,
 {
     layer_device *device = layer_device_of(handle);
     REC_LOCKED
-        forget_pipeline(rec_table_find(&device->pipelines, pipeline));
+        forget_pipeline(device, rec_table_find(&device->pipelines, pipeline));
     device->DestroyPipeline(handle, pipeline, allocator);
 }
 
@@ -213,7 +215,7 @@ void layer_DestroyDescriptorPool(VkDevice handle, VkDescriptorPool pool,
     device->DestroyDescriptorPool(handle, pool, allocator);
 }
 
-static void bind(layer_bindings *bindings, uint64_t slot, uf_range range)
+static void bind(layer_bindings *bindings, uint64_t slot, VkDescriptorBufferInfo range)
 {
     if (bindings->used)
         bindings->fresh = 0;
@@ -226,8 +228,7 @@ static void bind(layer_bindings *bindings, uint64_t slot, uf_range range)
 }
 
 // A write with several descriptors runs on into the bindings after its own.
-void layer_write_bindings(layer_device *device, layer_bindings *bindings,
-                          const VkWriteDescriptorSet *write)
+void layer_write_bindings(layer_bindings *bindings, const VkWriteDescriptorSet *write)
 {
     if (write->descriptorType != VK_DESCRIPTOR_TYPE_STORAGE_BUFFER) {
         REC_LOCKED
@@ -238,10 +239,8 @@ void layer_write_bindings(layer_device *device, layer_bindings *bindings,
     // One write from binding 0 is how ggml fills a recycled set. The rest is from its last use.
     if (first == 0 && write->descriptorCount > 1 && bindings->used)
         bindings->bound = 0;
-    for (uint32_t i = 0; i < write->descriptorCount; i++) {
-        const VkDescriptorBufferInfo *info = &write->pBufferInfo[i];
-        bind(bindings, first + i, layer_range(device, info->buffer, info->offset, info->range));
-    }
+    for (uint32_t i = 0; i < write->descriptorCount; i++)
+        bind(bindings, first + i, write->pBufferInfo[i]);
 }
 
 static void copy_bindings(layer_device *device, const VkCopyDescriptorSet *copy)
@@ -253,7 +252,7 @@ static void copy_bindings(layer_device *device, const VkCopyDescriptorSet *copy)
         bind(target, i + copy->dstBinding + copy->dstArrayElement,
              from + i < UF_MAX_BINDINGS && (source->bound >> (from + i) & 1)
                  ? source->ranges[from + i]
-                 : (uf_range){0});
+                 : (VkDescriptorBufferInfo){0});
 }
 
 // A program goes through its hundreds of sets in the same order for every graph, and by then each
@@ -289,7 +288,7 @@ void layer_UpdateDescriptorSets(VkDevice handle, uint32_t write_count,
     for (uint32_t i = 0; i < write_count; i++) {
         layer_bindings *bindings = layer_find_set(device, writes[i].dstSet);
         if (bindings)
-            layer_write_bindings(device, bindings, &writes[i]);
+            layer_write_bindings(bindings, &writes[i]);
     }
     for (uint32_t i = 0; i < copy_count; i++)
         copy_bindings(device, &copies[i]);
@@ -299,9 +298,9 @@ void layer_UpdateDescriptorSets(VkDevice handle, uint32_t write_count,
 void layer_free_objects(layer_device *device)
 {
     for (layer_buffer *buffer; (buffer = rec_table_next(&device->buffers, NULL));)
-        forget_buffer(buffer);
+        forget_buffer(device, buffer);
     for (layer_pipeline *pipeline; (pipeline = rec_table_next(&device->pipelines, NULL));)
-        forget_pipeline(pipeline);
+        forget_pipeline(device, pipeline);
     forget_sets(device, VK_NULL_HANDLE);
     for (size_t i = 0; i < hmlenu(device->modules); i++)
         free(device->modules[i].code);

@@ -41,20 +41,39 @@ typedef struct gap {
 
 static uint64_t next_number;
 
-static void note_outputs(const uf_graph *graph, bool *overwritten)
+// What a graph's nodes do with a tensor.
+typedef struct role {
+    bool named, overwritten;
+} role;
+
+static void note_node(const uf_graph *graph, const uf_tensor *node, role *roles)
 {
-    for (const uf_tensor *node = graph->tensors; node < graph->tensors + graph->node_count;
-         node++) {
-        rec_buffer *buffer = uf_does_work(node) ? rec_buffer_find(node->buffer) : NULL;
-        if (!buffer)
-            continue;
-        uf_range range = uf_tensor_range(node);
-        rec_forget_weights(buffer, range);
-        if (buffer->memory && buffer->info.usage != UF_USAGE_COMPUTE)
-            rec_spans_add(&buffer->computed, range.offset, range.size);
-        if (node->op == UF_OP_CPY && node->root != UF_NO_TENSOR)
-            overwritten[node->root] |= uf_span(&graph->tensors[node->root]) == range.size;
+    for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
+        if (node->src[slot] != UF_NO_TENSOR)
+            roles[uf_owner(graph, node->src[slot])].named = true;
+    if (node->root != UF_NO_TENSOR)
+        roles[node->root].named = true;
+    rec_buffer *buffer = uf_does_work(node) ? rec_buffer_find(node->buffer) : NULL;
+    if (!buffer)
+        return;
+    uf_range range = uf_tensor_range(node);
+    rec_forget_weights(buffer, range);
+    if (buffer->memory && buffer->info.usage != UF_USAGE_COMPUTE)
+        rec_spans_add(&buffer->computed, range.offset, range.size);
+    if (node->op == UF_OP_CPY && node->root != UF_NO_TENSOR)
+        roles[node->root].overwritten |= uf_span(&graph->tensors[node->root]) == range.size;
+}
+
+// The scheduler names its stand-in for a tensor BACKEND#TENSOR#N, cut short if that is too long.
+static bool may_be_copied(const uf_graph *graph, const uf_tensor *tensor)
+{
+    for (int32_t i = graph->node_count; i < graph->tensor_count; i++) {
+        const char *mark = strchr(graph->tensors[i].name, '#');
+        if (mark &&
+            strncmp(mark + 1, tensor->name, UF_MIN(strlen(mark + 1), strlen(tensor->name))) == 0)
+            return true;
     }
+    return false;
 }
 
 static leaf_rule rule_for(const uf_tensor *tensor, const rec_buffer *buffer, uf_range range)
@@ -68,8 +87,7 @@ static leaf_rule rule_for(const uf_tensor *tensor, const rec_buffer *buffer, uf_
     return buffer->info.usage == UF_USAGE_WEIGHTS ? ONCE : ON_CHANGE;
 }
 
-// The scheduler's stand-ins, named BACKEND#TENSOR#N, and the targets of copies get their bytes
-// while the graph runs.
+// The scheduler's stand-ins and the targets of copies get their bytes while the graph runs.
 static bool is_filled_later(const uf_tensor *tensor, const rec_buffer *buffer, bool overwritten)
 {
     return buffer->info.usage == UF_USAGE_COMPUTE && tensor->op == UF_OP_NONE &&
@@ -88,17 +106,21 @@ rec_graph *rec_graph_new(uf_arena *arena, const uf_graph *graph)
     rec_graph *made = UF_NEW(arena, rec_graph, 1);
     made->graph = graph;
     made->leaves = UF_NEW(arena, leaf, (size_t)(graph->tensor_count - graph->node_count));
-    bool *overwritten = UF_NEW(arena, bool, (size_t)graph->tensor_count);
-    note_outputs(graph, overwritten);
+    role *roles = UF_NEW(arena, role, (size_t)graph->tensor_count);
+    for (int32_t i = 0; i < graph->node_count; i++)
+        note_node(graph, &graph->tensors[i], roles);
     for (int32_t i = graph->node_count; i < graph->tensor_count; i++) {
         const uf_tensor *tensor = &graph->tensors[i];
         const rec_buffer *buffer = rec_buffer_find(tensor->buffer);
         uf_range range = uf_tensor_range(tensor);
         if (!buffer || tensor->root != UF_NO_TENSOR || range.size == 0 ||
             !uf_range_holds((uf_range){range.buffer, 0, buffer->info.size}, range) ||
-            is_filled_later(tensor, buffer, overwritten[i]))
+            is_filled_later(tensor, buffer, roles[i].overwritten))
             continue;
         leaf_rule rule = rule_for(tensor, buffer, range);
+        // llama.cpp has an input for embeddings, of megabytes, that a graph on tokens never reads.
+        if (rule == ALWAYS && !roles[i].named && !may_be_copied(graph, tensor))
+            continue;
         made->leaves[made->leaf_count++] =
             (leaf){i, range, rule, buffer->memory ? buffer->memory + range.offset : NULL};
         made->once_count += rule == ONCE;

@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <xxhash.h>
 
 enum { LABEL_MAGIC = 0x184d2a56, PADDING_MAGIC = 0x184d2a57, SKIPPABLE_HEAD = 8 };
 enum { LABEL_CHECKED = 28, SMALL_FRAME = 2048, LARGE_DATA = 1 << 20 };
@@ -31,14 +32,37 @@ static size_t least_packed(uint32_t kind, size_t size)
     return size / (kind == UF_FRAME_LOG ? UF_MAX_LOG_RATIO : UF_MAX_LIST_RATIO);
 }
 
-// Logs and small inputs are packed several times for every graph, while the device waits, and
-// building entropy tables for them costs more than all the rest. Large data is mostly weights,
-// which hardly compress.
+// Logs and small inputs are packed several times for every graph, while the device waits. Large
+// data is mostly weights, which hardly compress.
 static int level_for(uint32_t kind, size_t size)
 {
-    if (size < SMALL_FRAME && (kind == UF_FRAME_LOG || kind == UF_FRAME_DATA))
-        return kind == UF_FRAME_LOG ? ZSTD_minCLevel() : -1;
-    return size >= LARGE_DATA && kind == UF_FRAME_DATA ? -3 : kind == UF_FRAME_LOG ? 1 : 3;
+    if (kind == UF_FRAME_DATA && (size < SMALL_FRAME || size >= LARGE_DATA))
+        return size < SMALL_FRAME ? -1 : -3;
+    return kind == UF_FRAME_LOG ? 1 : 3;
+}
+
+// A zstd frame with one raw block (RFC 8878, 3.1.1). For a short log, setting the compressor up
+// costs more than all else that is done to record a graph.
+static size_t store_raw(uint8_t *body, const void *content, size_t size)
+{
+    enum { FOUR_BYTE_SIZE = 0x80, SINGLE_SEGMENT = 0x20, CHECKSUM = 0x04, LAST_BLOCK = 1 };
+    uf_store_le(body, ZSTD_MAGICNUMBER, 4);
+    body[4] = FOUR_BYTE_SIZE | SINGLE_SEGMENT | CHECKSUM;
+    uf_store_le(body + 5, size, 4);
+    uf_store_le(body + 9, size << 3 | LAST_BLOCK, 3);
+    memcpy(body + 12, content, size);
+    uf_store_le(body + 12 + size, XXH64(content, size, 0), 4);
+    return 16 + size;
+}
+
+static size_t compress(ZSTD_CCtx *packer, uint32_t kind, uint8_t *body, size_t bound,
+                       const void *content, size_t size)
+{
+    if (kind == UF_FRAME_LOG && size < SMALL_FRAME)
+        return store_raw(body, content, size);
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_checksumFlag, 1);
+    ZSTD_CCtx_setParameter(packer, ZSTD_c_compressionLevel, level_for(kind, size));
+    return ZSTD_compress2(packer, body, bound, content, size);
 }
 
 void uf_frame_pack(uf_codec *out, ZSTD_CCtx *packer, uint64_t at, uint32_t kind,
@@ -52,9 +76,7 @@ void uf_frame_pack(uf_codec *out, ZSTD_CCtx *packer, uint64_t at, uint32_t kind,
     size_t bound = ZSTD_compressBound(size);
     uint8_t *label = uf_codec_room(out, UF_LABEL_SIZE + bound + SKIPPABLE_HEAD);
     uint8_t *body = label + UF_LABEL_SIZE;
-    ZSTD_CCtx_setParameter(packer, ZSTD_c_checksumFlag, 1);
-    ZSTD_CCtx_setParameter(packer, ZSTD_c_compressionLevel, level_for(kind, size));
-    size_t packed = ZSTD_compress2(packer, body, bound, content, size);
+    size_t packed = compress(packer, kind, body, bound, content, size);
     if (ZSTD_isError(packed)) {
         uf_codec_fail(out, "%s", ZSTD_getErrorName(packed));
         return;
