@@ -33,6 +33,10 @@ if(UNFUSE_SANITIZE)
   add_link_options(-fsanitize=${UNFUSE_SANITIZE})
   add_compile_definitions(UF_SANITIZED)
 endif()
+if(UNFUSE_FUZZ)
+  # Tracing comparisons takes half of the time, and cannot find its numbers in LEB128 anyway.
+  add_compile_options(-fno-sanitize-coverage=trace-cmp)
+endif()
 
 # The build tree has the shape of an installed one, so that programs find each other the same way
 # in both: bin/unfuse, and everything that it starts or loads in lib/unfuse/.
