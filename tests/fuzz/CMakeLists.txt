@@ -13,7 +13,7 @@ function(unfuse_fuzzer name)
 endfunction()
 
 unfuse_fuzzer(fuzz_gguf file.c)
-unfuse_fuzzer(fuzz_spirv ${PROJECT_SOURCE_DIR}/replay/gpu/shader.c)
+unfuse_fuzzer(fuzz_spirv)
 if(UNFUSE_VIEWER)
   unfuse_fuzzer(fuzz_trace file.c mutate.c)
   target_link_libraries(fuzz_trace PRIVATE uf_scene)
