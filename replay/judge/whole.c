@@ -63,6 +63,9 @@ static uf_reproduced hold_against(const uf_event *read, const uint8_t *bytes, ui
     uint32_t count =
         (uint32_t)UF_MIN(UF_MIN(recorded->sample_count, (uint32_t)UF_MAX_SAMPLES), words);
     uf_type type = plain_type(read->type);
+    // A derived trace reads results that no run has seen.
+    if (recorded->hash == 0 && recorded->sample_count == 0)
+        return UF_UNKNOWN;
     if (hash == recorded->hash)
         return UF_EXACT;
     // Integers are right or wrong.
