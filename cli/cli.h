@@ -66,5 +66,8 @@ void cli_print_help(const cli_command *command, FILE *out);
 void cli_print_json(json_t *object);
 // A line on standard error, as clean text.
 void cli_warn(const char *format, ...) UF_PRINTF(1, 2);
+// Has the viewer draw a trace, with the findings in a JSON file, as a PNG.
+bool cli_draw(uf_arena *arena, const char *trace, const char *report, const char *png,
+              uf_error *error);
 
 #endif

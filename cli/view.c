@@ -46,6 +46,17 @@ static int run(cli_call *call, uf_error *error)
     return ending.code;
 }
 
+bool cli_draw(uf_arena *arena, const char *trace, const char *report, const char *png,
+              uf_error *error)
+{
+    cli_call call = {*arena, trace, .values = &(values){.report = report, .png = png}};
+    error->status = UF_OK;
+    int status = run(&call, error);
+    *arena = call.arena;
+    return error->status == UF_OK &&
+           (status == UF_OK || uf_fail(error, UF_CANNOT_RUN, "the viewer exited with %d", status));
+}
+
 static const cli_option options[] = {
     {"--graph", 0, CLI_NUMBER, offsetof(values, graph), "N", "open on this graph"},
     {"--report", 0, CLI_TEXT, offsetof(values, report), "FILE",

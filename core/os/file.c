@@ -151,6 +151,12 @@ bool uf_write_file(const char *path, const void *data, size_t size, uf_error *er
     return ok;
 }
 
+bool uf_make_dir(const char *path, uf_error *error)
+{
+    return uf_is_dir(path) || mkdir(path, 0777) == 0 ||
+           uf_fail(error, UF_BAD_INPUT, "cannot make the folder %s: %s", path, strerror(errno));
+}
+
 char *uf_make_temp_dir(uf_arena *arena, uf_error *error)
 {
     const char *parent = getenv("TMPDIR");

@@ -36,6 +36,8 @@ char *uf_read_file(uf_arena *arena, const char *path, size_t *size, uf_error *er
 // Replaces the file only once all of the new one is written.
 bool uf_write_file(const char *path, const void *data, size_t size, uf_error *error);
 
+// Succeeds if the folder exists already.
+bool uf_make_dir(const char *path, uf_error *error);
 // A new private folder for temporary files, or NULL.
 char *uf_make_temp_dir(uf_arena *arena, uf_error *error);
 void uf_remove_tree(const char *path);

@@ -1,6 +1,8 @@
 // unfuse-worker: runs one job for unfuse, which survives whatever happens here.
 #include "replay/judge/locate.h"
 #include "replay/judge/whole.h"
+#include "replay/reduce/fetch.h"
+#include "replay/reduce/oracle.h"
 #include "replay/timing/task.h"
 #include "replay/validation.h"
 #include "replay/worker/protocol.h"
@@ -11,9 +13,8 @@ static const struct {
     const char *name;
     bool (*run)(uf_task *task, uf_error *error);
 } tasks[] = {
-    {"whole", uf_whole_task},
-    {"locate", uf_locate_task},
-    {"time", uf_time_task},
+    {"whole", uf_whole_task}, {"locate", uf_locate_task}, {"fetch", uf_fetch_task},
+    {"check", uf_check_task}, {"time", uf_time_task},
 };
 
 static bool run_task(uf_task *task, uf_arena *arena, uf_error *error)

@@ -1,0 +1,34 @@
+// Decides whether a trace still has the fault that is being reduced.
+#ifndef UF_ORACLE_H
+#define UF_ORACLE_H
+
+#include "replay/reduce/reduce.h"
+#include "replay/worker/task.h"
+
+typedef struct uf_oracle {
+    uf_report held;
+    // One fault can show in both ways, and then both are held. Either may be NULL.
+    const uf_finding *proof;   // what `check` finds
+    const uf_finding *symptom; // what `replay` finds
+    bool rescheduled;          // the build's own scheduler has to bring the proof about too
+    uf_replay_options options;
+    const char *folder;
+    uint32_t tries; // replays that must all miss the symptom before it counts as gone
+} uf_oracle;
+
+// Picks the finding to hold; there may be none. Close the oracle after a failure too.
+bool uf_oracle_open(uf_oracle *oracle, const uf_reduce_setup *setup, const char *folder,
+                    uf_report *notes, uf_error *error);
+void uf_oracle_close(uf_oracle *oracle);
+
+// The symptom, or else the proof, or NULL.
+const uf_finding *uf_oracle_finding(const uf_oracle *oracle);
+// Whether the values that the graph computes with can matter to the answer.
+bool uf_oracle_needs_values(const uf_oracle *oracle);
+bool uf_oracle_ask(uf_oracle *oracle, const char *path);
+// Asks in fresh processes, several times. Fills the result's rate, and adds the finding to it.
+void uf_oracle_verify(uf_oracle *oracle, const char *path, uf_reduction *result);
+
+bool uf_check_task(uf_task *task, uf_error *error);
+
+#endif
