@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "replay/shake/shake.h"
 
+#include <float.h>
 #include <string.h>
 
 typedef struct values {
@@ -66,7 +67,9 @@ static void print_summary(const uf_verdict *verdict)
                text_in(validation, "version"));
     else
         puts("validation: off");
-    if (drift)
+    if (json_number_value(drift) >= DBL_MAX)
+        puts("outputs:    only one of fused and unfused is finite");
+    else if (drift)
         printf("outputs:    fused and unfused are within an NMSE of %.2g\n",
                json_number_value(drift));
     if (examined)

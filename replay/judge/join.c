@@ -68,7 +68,8 @@ static void add_symptom(uf_report *joined, const uf_finding *symptom, const uf_r
                 uf_arena_printf(&joined->arena, "%s, because %s", finding->message, proof->cause);
             finding->bytes = proof->bytes;
         }
-        uf_finding_evidence(joined, finding, "%s: %s", uf_kind_name(proof->kind), proof->message);
+        if (!strstr(finding->message, proof->message))
+            uf_finding_evidence(joined, finding, "%s: %s", uf_kind_name(proof->kind), proof->message);
         finding->repeats = UF_MAX(finding->repeats, proof->repeats);
     }
 }
