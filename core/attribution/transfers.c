@@ -99,7 +99,17 @@ static bool is_named_after(const char *copy, const char *original)
                : strncmp(start, original, strlen(start)) == 0;
 }
 
-// Many tensors share one range in turn, so names and the time of the copy decide between them.
+static bool is_read_by(const uf_graph *graph, const uf_event *split, int32_t tensor)
+{
+    for (int32_t i = 0; split && i < split->count; i++)
+        for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
+            if (graph->tensors[split->first + i].src[slot] == tensor)
+                return true;
+    return false;
+}
+
+// Many tensors share one range in turn, and layers repeat their names. But the scheduler copies a
+// tensor, with its layout, just before the first split that reads the copy.
 void uf_copy_tensors(const uf_step *step, int32_t event, int32_t *source, int32_t *target)
 {
     const uf_event *copy = &step->events[event];
@@ -109,6 +119,9 @@ void uf_copy_tensors(const uf_step *step, int32_t event, int32_t *source, int32_
     for (int32_t i = event - 1; i >= 0 && !done; i--)
         if (step->events[i].kind == UF_EVENT_SPLIT)
             done = step->events[i].first + step->events[i].count;
+    const uf_event *next = NULL;
+    for (int32_t i = event + 1; i < step->event_count && !next; i++)
+        next = step->events[i].kind == UF_EVENT_SPLIT ? &step->events[i] : NULL;
 
     for (int32_t i = 0; i < graph->tensor_count; i++) {
         const uf_tensor *tensor = &graph->tensors[i];
@@ -116,7 +129,8 @@ void uf_copy_tensors(const uf_step *step, int32_t event, int32_t *source, int32_
             continue;
         bool named =
             strcmp(tensor->name, copy->name) == 0 || is_named_after(tensor->name, copy->name);
-        int32_t rank = 1 + 2 * named + (i >= graph->node_count);
+        int32_t rank =
+            1 + 2 * named + (i >= graph->node_count ? 1 + 4 * is_read_by(graph, next, i) : 0);
         if (rank > best) {
             *target = i;
             best = rank;
@@ -129,7 +143,8 @@ void uf_copy_tensors(const uf_step *step, int32_t event, int32_t *source, int32_
             continue;
         bool named =
             *target != UF_NO_TENSOR && is_named_after(graph->tensors[*target].name, tensor->name);
-        int32_t rank = 1 + 4 * named + (i < done ? 2 : i >= graph->node_count);
+        bool alike = *target != UF_NO_TENSOR && uf_same_shape(tensor, &graph->tensors[*target]);
+        int32_t rank = 1 + 8 * alike + 4 * named + (i < done ? 2 : i >= graph->node_count);
         if (rank >= best) {
             *source = i;
             best = rank;

@@ -61,7 +61,7 @@ static bool take_index(const char *text, uint32_t count, uint32_t *index, uf_err
         return uf_fail(error, UF_BAD_INPUT, "--device takes a number, not '%s'", text);
     *index = (uint32_t)value;
     return value < count ||
-           uf_fail(error, UF_CANNOT_RUN, "there is no device %s: this machine has %u, from 0", text,
+           uf_fail(error, UF_BAD_INPUT, "there is no device %s: this machine has %u, from 0", text,
                    count);
 }
 

@@ -150,7 +150,7 @@ def test_a_moved_model_is_found_and_a_changed_one_refused(tmp_path):
     (["--engine", "metal"], 2, "builtin"),
     (["--reschedule"], 2, "--ggml"),
     (["--graphs", "3-1"], 2, "--graphs"),
-    (["--device", "99"], 125, "99"),
+    (["--device", "99"], 2, "99"),
 ])
 def test_bad_usage_says_what_is_wrong(residual, options, status, words):
     assert words in unfuse_json("replay", residual, *options, check=status)["error"]
