@@ -10,7 +10,7 @@
 // clang-format off
 #define CALLS(X) \
     X(recording) X(engine) X(backend_new) X(buffer_new) X(buffer_free) X(write) X(fill) X(read) \
-    X(sync) X(graph_number) X(graph_begin) X(graph_end) X(split_begin) X(split_end)
+    X(copy) X(sync) X(graph_number) X(graph_begin) X(graph_end) X(split_begin) X(split_end)
 // clang-format on
 
 struct uf_announcer {
@@ -155,6 +155,15 @@ void uf_announce_read(uf_announcer *announcer, uf_range range, const void *bytes
         return;
     unfuse_transfer transfer = take_transfer(announcer, range);
     announcer->read(&transfer, bytes);
+    announcer->busy = true;
+}
+
+void uf_announce_copy(uf_announcer *announcer, uf_range from, uf_range to)
+{
+    if (!announcer)
+        return;
+    unfuse_transfer transfer = take_transfer(announcer, to);
+    announcer->copy(&transfer, take_transfer(announcer, from).range);
     announcer->busy = true;
 }
 

@@ -18,6 +18,7 @@ void uf_announce_event(uf_announcer *announcer, const uf_step *step, const uf_ev
 // Before the transfer. The bytes of a read are looked at in the next uf_announce_idle.
 void uf_announce_write(uf_announcer *announcer, uf_range range, const void *bytes);
 void uf_announce_read(uf_announcer *announcer, uf_range range, const void *bytes);
+void uf_announce_copy(uf_announcer *announcer, uf_range from, uf_range to);
 // The host has waited for the device.
 void uf_announce_idle(uf_announcer *announcer);
 // A slice of the graph that has begun is a split; others are passed over.

@@ -140,14 +140,30 @@ static bool read_bytes(uf_engine *engine, uf_range range, void *bytes, uf_error 
     return ok;
 }
 
+static bool copy_bytes(uf_engine *engine, uf_range from, uf_range to, uf_error *error)
+{
+    uf_command copy = {.kind = UF_COMMAND_COPY, .ranges = (uf_range[]){from, to}, .range_count = 2};
+    if (!wait_for_device(engine, error))
+        return false;
+    uf_announce_copy(self(engine)->announcer, from, to);
+    return uf_gpu_run(self(engine)->planner.gpu, &copy, 1, error) && wait_for_device(engine, error);
+}
+
+// What the scheduler moves between backends stays on the device, and a recording shows it as a
+// copy.
 static bool see_event(uf_engine *engine, const uf_step *step, const uf_event *event, void *bytes,
                       bool *done, uf_error *error)
 {
-    (void)bytes;
-    (void)error;
+    uf_range other = {event->other.buffer, event->other.offset, event->range.size};
     uf_announce_event(self(engine)->announcer, step, event);
-    *done = false;
-    return true;
+    *done = (event->kind == UF_EVENT_COPY || event->kind == UF_EVENT_READ) && other.buffer &&
+            !uf_ranges_meet(event->range, other);
+    if (!*done)
+        return true;
+    if (event->kind == UF_EVENT_COPY)
+        return copy_bytes(engine, other, event->range, error);
+    return copy_bytes(engine, event->range, other, error) &&
+           read_bytes(engine, event->range, bytes, error);
 }
 
 static bool supports(uf_engine *engine, const uf_slice *slice, uf_error *error)
