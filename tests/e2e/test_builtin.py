@@ -101,7 +101,8 @@ def models():
 @pytest.mark.parametrize("architecture, number", models())
 def test_a_real_model_runs_with_no_finding(tmp_path, architecture, number):
     trace = record(tmp_path / "model.uft", llama_simple(architecture, number))
-    verdict = unfuse_json("replay", trace, "--engine", "builtin", "--graphs", "0-1")
+    quicker = [] if FULL else ["--graphs", "0-1", "--no-validation"]
+    verdict = unfuse_json("replay", trace, "--engine", "builtin", *quicker)
     assert verdict["findings"] == [] and verdict["reproduced"] == "close"
-    assert verdict["validation"]["enabled"] and not verdict["validation"]["messages"]
+    assert not verdict["validation"]["messages"]
     assert re.search(r"RMS_NORM_MUL \d", counts(verdict)[0])

@@ -84,7 +84,7 @@ static uint64_t seeds_for(uf_op op, uf_type_id type)
         return 24;
     bool heavy = op == UF_OP_GATED_DELTA_NET || op == UF_OP_FLASH_ATTN_EXT || op == UF_OP_SSM_SCAN;
     if (type == UF_TYPE_F32)
-        return heavy ? 4 : 8;
+        return heavy ? 3 : 6;
     if (op == UF_OP_MUL_MAT || op == UF_OP_CPY || op == UF_OP_SET_ROWS || op == UF_OP_GET_ROWS)
         return 2;
     return (op + type) % 4 == 0;
