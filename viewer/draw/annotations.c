@@ -16,33 +16,41 @@ static const char *contents(vw_painter *p, const vw_lane *lane)
                : uf_arena_printf(&p->arena, ": %s", first);
 }
 
-// A title stays in view while its lane is, and steps aside for an arrow.
-static void draw_lane_title(vw_painter *p, const vw_lane *lane)
+// A title stays in view while its lane is, and steps aside for what is already there.
+static void put_title(vw_painter *p, const vw_lane *lane, vw_font font, const char *text,
+                      vw_color color)
 {
     const vw_camera *camera = &p->view->camera;
     vw_rect map = camera->screen, place;
     double top = vw_screen_y(camera, lane->y.to), foot = vw_screen_y(camera, lane->y.from);
-    vw_fill(&p->canvas, (vw_rect){map.x0, top, map.x1, top + 1}, VW_RULE);
-    vw_rect room = {map.x0 + 4, round(fmax(top, map.y0)) + 2, map.x1,
-                    round(fmax(top, map.y0)) + 16};
+    double y = round(fmax(top, map.y0)) + 2;
+    vw_rect room = {map.x0 + 4, y, map.x0 + vw_width(map) * 0.6, y + vw_line_height(font)};
     if (room.y1 > fmin(foot, map.y1))
         return;
+    text = vw_text_fit(p->fonts, &p->arena, font, text, vw_width(map) * 0.42);
+    vw_point size = {vw_text_width(p->fonts, font, text) + 4, vw_line_height(font)};
+    if (!vw_labels_inside(&p->labels, room, size, &place))
+        return;
+    vw_fill(&p->canvas, place, top < map.y0 - 1 ? vw_alpha(VW_PAPER, 0.85) : 0);
+    vw_put(p, font, (vw_point){place.x0, place.y0}, text, color);
+}
 
-    const char *parts[] = {vw_buffer_name(&p->arena, lane->buffer),
-                           uf_arena_printf(&p->arena, "buffer %u, %s%s%s", lane->buffer->id,
-                                           uf_text_size(&p->arena, lane->buffer->size),
-                                           contents(p, lane), lane->folded ? " (folded)" : "")};
-    for (int i = 0; i < 2; i++) {
-        vw_font font = i ? VW_SMALL : VW_SMALL_BOLD;
-        const char *text = vw_text_fit(p->fonts, &p->arena, font, parts[i], vw_width(map) / 2);
-        if (!vw_labels_inside(&p->labels, room,
-                              (vw_point){vw_text_width(p->fonts, font, text) + 4, 14}, &place))
-            return;
-        vw_fill(&p->canvas, place, top < map.y0 - 1 ? vw_alpha(VW_PAPER, 0.85) : 0);
-        vw_put(p, font, (vw_point){place.x0, place.y0}, text,
-               i || lane->folded ? VW_FAINT : VW_SOFT);
-        room.x0 = place.x1 + 4;
-    }
+static void name_lane(vw_painter *p, const vw_lane *lane)
+{
+    vw_rect map = p->view->panes.map;
+    double top = vw_screen_y(&p->view->camera, lane->y.to);
+    vw_fill(&p->canvas, (vw_rect){map.x0, top, map.x1, top + 1}, VW_RULE);
+    put_title(p, lane, VW_SMALL_BOLD, vw_buffer_name(&p->arena, lane->buffer),
+              lane->folded ? VW_FAINT : VW_SOFT);
+}
+
+static void describe_lane(vw_painter *p, const vw_lane *lane)
+{
+    put_title(p, lane, VW_SMALL,
+              uf_arena_printf(&p->arena, "buffer %u, %s%s%s", lane->buffer->id,
+                              uf_text_size(&p->arena, lane->buffer->size), contents(p, lane),
+                              lane->folded ? " (folded)" : ""),
+              VW_FAINT);
 }
 
 static vw_rect on_screen(const vw_painter *p, const vw_shape *shape)
@@ -52,10 +60,15 @@ static vw_rect on_screen(const vw_painter *p, const vw_shape *shape)
 
 static const char *label_of(vw_painter *p, int32_t index)
 {
-    const uf_tensor *tensor = &p->scene->graph->tensors[index];
-    const char *name = vw_short_name(&p->arena, p->scene->graph, index);
-    return vw_has_name(tensor) ? uf_arena_printf(&p->arena, "%.*s", (int)strlen(name) - 2, name + 1)
-                               : name;
+    const uf_graph *graph = p->scene->graph;
+    const uf_tensor *tensor = &graph->tensors[index];
+    const char *name = vw_short_name(&p->arena, graph, index);
+    if (!vw_has_name(tensor))
+        return name;
+    bool as_root = tensor->root != UF_NO_TENSOR &&
+                   !strcmp(name, vw_short_name(&p->arena, graph, tensor->root));
+    return uf_arena_printf(&p->arena, "%.*s%s%s", (int)strlen(name) - 2, name + 1,
+                           as_root ? " after " : "", as_root ? tensor->op_name : "");
 }
 
 // Above or below a box that is too small for its name.
@@ -69,6 +82,19 @@ static bool find_room_outside(vw_painter *p, vw_rect box, vw_point size, vw_rect
            vw_labels_inside(&p->labels, vw_clip(below, map), size, place);
 }
 
+// The part of a box before another is written over it.
+static vw_rect uncovered(const vw_painter *p, const vw_shape *shape)
+{
+    vw_shape own = *shape;
+    double middle = vw_center(own.world).y;
+    for (ptrdiff_t i = 0; i < arrlen(p->shapes[VW_BOX]); i++) {
+        vw_rect other = p->shapes[VW_BOX][i]->world;
+        if (other.x0 > own.world.x0 && other.y0 <= middle && other.y1 >= middle)
+            own.world.x1 = fmin(own.world.x1, other.x0);
+    }
+    return on_screen(p, &own);
+}
+
 static void name_box(vw_painter *p, const vw_shape *shape, bool hollow)
 {
     vw_rect box = on_screen(p, shape), place;
@@ -77,6 +103,7 @@ static void name_box(vw_painter *p, const vw_shape *shape, bool hollow)
     if (!vw_width(box) || !vw_height(box) ||
         (!leads && (vw_width(box) < 36 || vw_height(box) < 14)))
         return;
+    box = leads ? box : uncovered(p, shape);
     vw_font font = leads ? VW_BOLD : VW_SMALL;
     vw_rect room = {box.x0 + (part ? 10 : 6), box.y0, box.x1 - 4, box.y1};
     const char *text = label_of(p, shape->tensor);
@@ -220,9 +247,11 @@ void vw_paint_annotations(vw_painter *p)
 {
     vw_canvas_clip(&p->canvas, p->view->panes.map);
     for (ptrdiff_t i = 0; i < arrlen(p->view->layout.lanes); i++)
-        draw_lane_title(p, &p->view->layout.lanes[i]);
+        name_lane(p, &p->view->layout.lanes[i]);
     protect_story(p);
     draw_callouts(p);
+    for (ptrdiff_t i = 0; i < arrlen(p->view->layout.lanes); i++)
+        describe_lane(p, &p->view->layout.lanes[i]);
     if (vw_view_topic(p->view)) {
         remark_on_leads(p);
         for (ptrdiff_t i = 0; i < arrlen(p->shapes[VW_WRITE]); i++)

@@ -86,7 +86,7 @@ static void draw_addresses(vw_painter *p)
             draw_lane_axis(p, &view->layout.lanes[i]);
 }
 
-// A flag above the map, and a ring on it, keep a finding in sight at any distance.
+// A flag above the map keeps a finding in sight at any distance.
 static void flag_finding(vw_painter *p, int32_t index)
 {
     const vw_view *view = p->view;
@@ -98,12 +98,15 @@ static void flag_finding(vw_painter *p, int32_t index)
         return;
     vw_rect bar =
         vw_at_least((vw_rect){vw_x(p, time.from), ruler.y1 - 3, vw_x(p, time.to), ruler.y1}, 5, 0);
-    if (index == view->topic && vw_width(bar) > 60)
+    // What is on show, and large, needs no flag.
+    vw_span shown =
+        vw_view_topic(view) ? vw_topic_time(p->scene, vw_view_topic(view)) : (vw_span){0, 0};
+    if (shown.from == time.from && shown.to == time.to && vw_width(bar) > 60)
         return;
     vw_fill(&p->canvas, vw_clip(bar, ruler), VW_RED);
     double x = vw_clamp(vw_center(bar).x, ruler.x0 + 9, ruler.x1 - 9);
     vw_fill(&p->canvas, (vw_rect){x - 0.5, ruler.y1, x + 0.5, view->panes.map.y1},
-            vw_alpha(VW_RED, 0.35));
+            vw_width(bar) < 24 ? vw_alpha(VW_RED, 0.35) : 0);
     vw_rect place = {x - 8, ruler.y0 + 2, x + 8, ruler.y0 + 18};
     if (vw_labels_take(&p->labels, place)) {
         vw_badge(p, vw_center(place), index + 1, VW_RED);

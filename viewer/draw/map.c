@@ -31,7 +31,7 @@ vw_color vw_box_color(const vw_painter *p, vw_part part, bool lasting)
 
 static void draw_box(vw_canvas *canvas, vw_rect r, look l, bool backdrop)
 {
-    if (vw_width(r) < 4 || vw_height(r) < 3) {
+    if (vw_width(r) < 4 || vw_height(r) < (backdrop ? 8 : 3)) {
         vw_fill(canvas, r, backdrop ? l.fill : l.edge);
         return;
     }
@@ -132,7 +132,7 @@ static bool draw_rows(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_r
 static vw_part part_in_story(const vw_painter *p, vw_layer layer, const vw_shape *shape)
 {
     vw_part part = vw_part_of(p, shape->tensor);
-    if (layer == VW_REUSE || layer == VW_IN_PLACE)
+    if (layer == VW_REUSE || (layer == VW_IN_PLACE && !p->view->unfused))
         return VW_BYSTANDER;
     // What a fusion or a transfer needs of the culprit later on is no part of the story.
     if (layer == VW_EXTENSION && part == VW_CULPRIT &&

@@ -79,7 +79,8 @@ static const char *warning(vw_painter *p)
 static void draw_header(vw_painter *p)
 {
     vw_rect pane = p->view->panes.header;
-    const char *hint = "? keys", *trouble = uf_text_clean(&p->arena, warning(p));
+    const char *hint = p->in_window ? "? keys" : "unfuse",
+               *trouble = uf_text_clean(&p->arena, warning(p));
     double right = pane.x1 - 14 - vw_text_width(p->fonts, VW_SMALL, hint);
     vw_fill(&p->canvas, pane, VW_INK);
     vw_put(p, VW_SMALL, (vw_point){right, 9}, hint, VW_SILVER);
@@ -135,8 +136,9 @@ static void draw_banner(vw_painter *p)
     const vw_view *view = p->view;
     const vw_topic *topic = vw_view_topic(view);
     vw_rect pane = view->panes.banner;
-    const char *tag = view->finding_count ? "overview" : "no finding", *text = "";
-    vw_color color = view->finding_count ? VW_SOFT : VW_TEAL;
+    bool clean = !view->finding_count && !view->document.checker;
+    const char *tag = clean ? "no finding" : "overview", *text = "";
+    vw_color color = clean ? VW_TEAL : VW_SOFT;
     if (view->unfused && p->scene) {
         tag = "unfused";
         color = VW_BLUE;

@@ -21,6 +21,7 @@ typedef struct vw_drawn_text {
 typedef struct vw_painter {
     vw_canvas canvas;
     vw_fonts *fonts;
+    bool in_window;
     vw_button *buttons;
     vw_drawn_text *texts;
 

@@ -93,7 +93,8 @@ static void draw_details(vw_painter *p, vw_rect room)
     } else if (topic && topic->finding) {
         const uf_finding *finding = topic->finding;
         draw_lines(p, &room, "EVIDENCE", finding->evidence, arrlenu(finding->evidence), VW_SMALL);
-        draw_lines(p, &room, "TRY NEXT", &finding->next, *finding->next != 0, VW_MONO);
+        if (*finding->next && !uf_starts_with(finding->next, "unfuse view "))
+            draw_lines(p, &room, "TRY NEXT", &finding->next, 1, VW_MONO);
     } else {
         const uf_report *reports[] = {&view->document.replayed, &view->document.checked};
         const uf_report *report = reports[!arrlen(reports[0]->notes)];

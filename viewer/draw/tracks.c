@@ -270,12 +270,14 @@ static void draw_errors(vw_painter *p)
 {
     vw_rect track = p->view->panes.errors;
     vw_fill(&p->canvas, (vw_rect){track.x0, track.y1 - 1, track.x1, track.y1}, VW_RULE);
+    bool any = false;
     for (int32_t i = (int32_t)p->columns.from; i < p->columns.to; i++) {
         const vw_column *column = &p->scene->columns[i];
         const vw_node_error *errors = column->host ? NULL : &p->view->errors[column->node];
         double error = !errors ? -1 : p->view->unfused ? errors->unfused : errors->fused;
         if (error < 0)
             continue;
+        any = true;
         double height = 2 + (vw_height(track) - 2) * vw_clamp(1 + log10(error + 1e-30) / 14, 0, 1);
         bool accused = is_accused(p, column->node) &&
                        topic_is(p, p->view->unfused ? UF_KERNEL_MISMATCH : UF_FUSION_MISMATCH);
@@ -286,6 +288,8 @@ static void draw_errors(vw_painter *p)
                    error > 1e300 ? "not finite" : uf_arena_printf(&p->arena, "%.2g", error),
                    VW_INK);
     }
+    if (!any)
+        vw_put_centered(p, VW_SMALL, track, "the report gives none for these nodes", VW_FAINT);
 }
 
 static void name_track(vw_painter *p, vw_rect track, const char *name)

@@ -119,6 +119,7 @@ bool vw_run_window(vw_view *view, vw_painter *painter, int width, int height, do
                    uf_error *error)
 {
     window w = {NULL, view, painter, {.view = view, .painter = painter}, scale};
+    painter->in_window = true;
     bool ok = open_window(&w, width, height, error) && present(&w, error);
     while (ok && !w.controls.quit)
         ok = !await_change(&w) || present(&w, error);

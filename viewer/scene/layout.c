@@ -83,9 +83,10 @@ static void list_lanes(vw_layout *layout, const uf_memory *memory)
                    ((vw_lane){.buffer = buffer, .first_tensor = memory->values[i].owner}));
             *slot = (int32_t)arrlen(layout->lanes);
         }
-        layout->lanes[*slot - 1].tensor_count +=
-            memory->values[i].owner == memory->values[i].tensor;
-        layout->lanes[*slot - 1].written |= memory->values[i].state != UF_VALUE_GIVEN;
+        vw_lane *lane = &layout->lanes[*slot - 1];
+        lane->last_use = UF_MAX(lane->last_use, memory->values[i].dies);
+        lane->tensor_count += memory->values[i].owner == memory->values[i].tensor;
+        lane->written |= memory->values[i].state != UF_VALUE_GIVEN;
     }
     if (layout->lanes)
         qsort(layout->lanes, arrlenu(layout->lanes), sizeof *layout->lanes, by_rank);
@@ -184,7 +185,7 @@ static void fold_lanes(vw_layout *layout, vw_fold *folds)
 }
 
 // Until the lanes are stacked, a knot's y is the height of the stretch above it, in any unit.
-static void weigh_lane(vw_lane *lane)
+static void weigh_lane(vw_lane *lane, int32_t node_count)
 {
     double total = 0;
     for (ptrdiff_t i = 0; i + 1 < arrlen(lane->knots); i++) {
@@ -192,10 +193,10 @@ static void weigh_lane(vw_lane *lane)
         knot->y = knot->empty ? 1.5 : 1 + log2(1 + (double)(knot[1].address - knot->address) / 64);
         total += knot->y;
     }
-    // Caches and pinned inputs have many tensors and little to tell.
-    double share = sqrt(total) * (lane->buffer->usage != UF_USAGE_COMPUTE ? 0.25
-                                  : lane->buffer->host                    ? 0.5
-                                                                          : 1);
+    // Caches, and inputs that are dead early on, have many tensors and little to tell.
+    double share = sqrt(total) * (lane->buffer->usage != UF_USAGE_COMPUTE
+                                      ? 0.25
+                                      : fmax(0.25, (lane->last_use + 1.0) / (node_count + 1)));
     for (ptrdiff_t i = 0; i + 1 < arrlen(lane->knots); i++)
         lane->knots[i].y *= share / total;
 }
@@ -282,7 +283,7 @@ void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis
     list_knots(layout, scene, emphasis);
     fold_lanes(layout, folds);
     for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++)
-        weigh_lane(&layout->lanes[i]);
+        weigh_lane(&layout->lanes[i], scene->graph->node_count);
     favour(layout);
     stack_lanes(layout, height, emphasis);
 }

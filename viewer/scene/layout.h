@@ -29,6 +29,7 @@ typedef struct vw_lane {
     vw_knot *knots;                     // ascending; an stb_ds array
     vw_span y;                          // with its title, which is at the top
     int32_t tensor_count, first_tensor; // of those that own their bytes
+    int32_t last_use;                   // the node at which its last value dies
     bool written, folded;
 } vw_lane;
 

@@ -195,6 +195,7 @@ static bool tell_flight(teller *t, const uf_transfer *transfer)
     double done = vw_host_time(t->scene, transfer->done);
     const uf_access *access = access_after(t, issued, source);
     if (!(source || uf_ranges_meet(transfer->target, t->topic->bytes)) || !access ||
+        t->memory->actions[access->action].actor != UF_BY_HOST ||
         vw_access_time(t->scene, access) > done)
         return false;
     int32_t value = source ? transfer->source_value : transfer->target_value;
@@ -246,9 +247,11 @@ static bool tell_unordered(teller *t)
         say(t, VW_PLAIN, vw_place_in(t->topic->bytes, time.from), "%s %s these %s.",
             op(t, first->node), first->write ? "writes" : "reads", size(t, t->topic->bytes.size));
     say(t, VW_HARM, vw_place_in(t->topic->bytes, time.to),
-        "%s %s them, and no barrier makes it wait.", op(t, second->node),
+        "%s %s those bytes, and no barrier makes it wait.", op(t, second->node),
         second->write ? "writes" : "reads");
     add_harm(t, time, t->topic->bytes, second->node);
+    arrlast(t->story->harms).rows[0] = &first->bytes;
+    arrlast(t->story->harms).rows[1] = &second->bytes;
     return true;
 }
 
@@ -358,23 +361,29 @@ static bool tell_repeat(teller *t, bool forbidden)
     return false;
 }
 
+// For a finding of which the model has no more to say than where it is.
 static void tell_site(teller *t, vw_span time)
 {
     const uf_finding *finding = t->topic->finding;
-    const vw_shape *box =
-        time.to ? vw_tensor_box(t->scene, t->scene->columns[(int32_t)time.to - 1].node) : NULL;
-    uf_range site = t->topic->bytes.size || !box ? t->topic->bytes : box->span;
-    if (!site.size || !time.to || !finding)
+    if (!finding || !time.to)
         return;
-    arrput(t->story->emphasis.ranges, site);
-    if (box)
+    vw_column last = t->scene->columns[(int32_t)time.to - 1];
+    const vw_shape *box = last.host ? NULL : vw_tensor_box(t->scene, last.node);
+    uf_range site = t->topic->bytes.size || !box ? t->topic->bytes : box->span;
+    if (!site.size)
+        return;
+    vw_place at = vw_place_in(site, time.to - 0.5);
+    arrput(t->story->emphasis.leads, site);
+    if (box && uf_ranges_meet(box->span, site))
         cast(t, box->index, VW_CULPRIT);
-    if (finding->error > 0)
-        say(t, VW_HARM, vw_place_in(site, time.to - 0.5), "This result is off by an NMSE of %.2g.",
-            finding->error);
-    else
-        say(t, VW_HARM, vw_place_in(site, time.to - 0.5), "%s: these %s.", t->topic->tag,
-            size(t, site.size));
+    if (finding->error > 0) {
+        say(t, VW_HARM, at, "This result is off by an NMSE of %.2g.", finding->error);
+    } else if (t->topic->bytes.size) {
+        say(t, VW_HARM, at, "The finding is about these %s.", size(t, site.size));
+        add_harm(t, (vw_span){time.to - 0.92, time.to - 0.08}, site, UF_NO_TENSOR);
+    } else {
+        say(t, VW_HARM, at, "The finding is about this node.");
+    }
 }
 
 static void tell(teller *t)

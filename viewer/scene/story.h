@@ -44,7 +44,7 @@ typedef struct vw_story {
 vw_topic vw_topic_of_finding(uf_arena *arena, const uf_finding *finding);
 // Appends the elided copies, blocked fusions and fusions of a scene, one of each kind.
 void vw_add_sights(uf_arena *arena, const vw_scene *scene, vw_topic **topics);
-// The columns of a topic's nodes; without length if it has none.
+// The columns of a topic's nodes, or else where its leaves or its bytes begin; or no length.
 vw_span vw_topic_time(const vw_scene *scene, const vw_topic *topic);
 
 // `topic` is of the scene's graph, or NULL for an empty story.

@@ -3,6 +3,7 @@
 #include "viewer/scene/query.h"
 #include "viewer/scene/story.h"
 
+#include <math.h>
 #include <string.h>
 
 bool vw_has_name(const uf_tensor *tensor)
@@ -58,7 +59,13 @@ vw_span vw_topic_time(const vw_scene *scene, const vw_topic *topic)
         double column = scene->node_column[topic->tensors[i]];
         time = (vw_span){time.to ? UF_MIN(time.from, column) : column, UF_MAX(time.to, column + 1)};
     }
-    return time;
+    if (time.to || (!topic->tensor_count && !topic->bytes.size))
+        return time;
+    int32_t leaf = topic->tensor_count ? topic->tensors[0] : UF_NO_TENSOR;
+    const vw_shape *box =
+        leaf >= 0 && leaf < scene->graph->tensor_count ? vw_tensor_box(scene, leaf) : NULL;
+    double column = box ? floor(box->time.from) : 0;
+    return (vw_span){column, column + 1};
 }
 
 static const char *times(uf_arena *arena, const char *subject, int32_t count)

@@ -1,0 +1,36 @@
+"""The committed samples are what traces/README.md says they are."""
+import re
+
+import pytest
+
+from harness import ROOT, run, unfuse_json
+
+FOLDER = ROOT / "traces"
+TABLE = re.findall(r"^\| `(\S+\.uft)` \| .* \| `?([a-z-]+)`? \| `?([a-z-]+)`? \|$",
+                   (FOLDER / "README.md").read_text(encoding="utf-8"), re.MULTILINE)
+
+
+def verdict(command, name, expected, *options):
+    findings = unfuse_json(command, FOLDER / name, *options, check=int(expected != "none"))["findings"]
+    return findings[0]["kind"] if findings else "none"
+
+
+def test_the_table_lists_every_sample():
+    assert sorted(name for name, _, _ in TABLE) == sorted(path.name for path in FOLDER.glob("*.uft"))
+
+
+@pytest.mark.parametrize("name, checked, replayed", TABLE)
+def test_a_sample_gives_its_verdict(name, checked, replayed):
+    info = unfuse_json("info", FOLDER / name)
+    assert info["complete"] and info["unattributed"] == 0
+    assert verdict("check", name, checked) == checked
+    assert verdict("replay", name, replayed) == replayed
+
+
+@pytest.mark.parametrize("name", [name for name, _, _ in TABLE])
+def test_a_sample_holds_no_path_and_none_of_ggmls_shaders(name, tmp_path):
+    run("zstd", "-dq", FOLDER / name, "-o", tmp_path / "plain", check=0)
+    content = (tmp_path / "plain").read_bytes()
+    assert not re.search(rb"/(tmp|opt|home|root|usr|var|bin|lib|build)/", content)
+    if b"libggml" in content:
+        assert b"\x03\x02\x23\x07" not in content
