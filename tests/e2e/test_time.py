@@ -1,15 +1,15 @@
 """`unfuse replay --time`. Nothing here depends on how fast the machine is."""
 import pytest
 
-from harness import BUILD, record, record_case, release, unfuse, unfuse_json
+from harness import record_case, release, unfuse, unfuse_json
 
-# Thousands of times the work of the fused kernel that it replaces.
+# Many times the work of the fused kernel that it replaces.
 SLOW = """#version 450
 layout(local_size_x = 64) in;
 shared uint counter;
 void main()
 {
-    for (uint i = 0; i < 2000; i++)
+    for (uint i = 0; i < 400; i++)
         atomicAdd(counter, i);
 }
 """
@@ -59,7 +59,7 @@ def test_equal_sides_are_within_noise(residual):
 
 
 def test_a_window_picks_the_graph(tmp_path):
-    trace = record(tmp_path / "run.uft", [BUILD / "tests" / "samples", "hadamard"])
+    trace = record_case(tmp_path, "threads")
     graphs = timed(trace, "--engine", "builtin", "--graphs", 2)["timing"]["graphs"]
     assert [graph["graph"] for graph in graphs] == [2]
     assert "no GPU times" in unfuse("replay", trace, "--time", "--engine", "reference", check=2).stderr
