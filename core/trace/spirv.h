@@ -10,7 +10,7 @@
 // Masks have a bit per binding of set 0. An array of descriptors runs on to the last bit.
 typedef struct uf_spirv_access {
     uint32_t declared, readable, writable;
-    bool uses_addresses; // it can reach memory through a buffer device address
+    bool uses_addresses; // it takes a buffer device address from its data
     bool other_bindings; // it declares bindings that the masks cannot hold
 } uf_spirv_access;
 

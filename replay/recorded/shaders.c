@@ -2,6 +2,7 @@
 
 #include "core/base/containers.h"
 #include "core/base/hash.h"
+#include "core/trace/spirv.h"
 #include "replay/gpu/shader.h"
 
 typedef struct shader_state {
@@ -63,7 +64,13 @@ static bool validate(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error 
     uf_validity validity = hmgeti(shaders->validated, hash) >= 0
                                ? UF_VALID
                                : uf_validate_spirv(code, pipeline->code.size, &reason);
+    uf_spirv_access access;
+    uf_spirv_scan(code, pipeline->code.size, &access);
     free(code);
+    if (access.uses_addresses)
+        return uf_fail(error, UF_CANNOT_RUN,
+                       "kernel %s uses buffer device addresses, which differ from run to run",
+                       pipeline->name);
     if (validity == UF_INVALID)
         return uf_fail(error, UF_CANNOT_RUN, "kernel %s is invalid SPIR-V: %s", pipeline->name,
                        reason.message);
@@ -83,10 +90,6 @@ bool uf_shaders_admit(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error
     uint32_t size = pipeline->subgroup_size;
     if (!pipeline->code.at)
         return uf_fail(error, UF_CANNOT_RUN, "the trace lacks the shader of %s", pipeline->name);
-    if (pipeline->uses_addresses)
-        return uf_fail(error, UF_CANNOT_RUN,
-                       "kernel %s uses buffer device addresses, which differ from run to run",
-                       pipeline->name);
     if (size && (size < info->min_subgroup_size || size > info->max_subgroup_size))
         return uf_fail(error, UF_CANNOT_RUN, "kernel %s needs subgroups of size %u, which %s lacks",
                        pipeline->name, size, info->name);

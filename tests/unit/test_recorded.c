@@ -1,4 +1,5 @@
 // The recorded engine on a small trace that is written here, and on damaged copies of it.
+#include "core/trace/spirv.h"
 #include "core/trace/writer.h"
 #include "replay/engine.h"
 #include "replay/gpu/shader.h"
@@ -13,7 +14,7 @@ typedef struct recording {
     uf_header header;
     uf_device device;
     uf_pipeline pipeline;
-    uint32_t *code;
+    const uint32_t *code;
     size_t code_size;
     uf_range bindings[2][2];
     bool unfinished;
@@ -35,6 +36,16 @@ static uf_range place(int tensor)
     return (uf_range){1, (uint64_t)tensor * BYTES, BYTES};
 }
 
+static uf_swap compile(const char *source)
+{
+    uf_swap *compiled;
+    scratch_write("k.comp", source, strlen(source));
+    uf_replay_options options = {.kernels = (const char *[]){"k=k.comp", NULL}};
+    uf_gpu_setup setup = {.options = &options, .kernel_names = (const char *[]){"k", NULL}};
+    OK(uf_load_swaps(&test.arena, &setup, &compiled, &test.error));
+    return *compiled;
+}
+
 static recording healthy(void)
 {
     static const char source[] = "#version 450\n"
@@ -47,19 +58,14 @@ static recording healthy(void)
                                  "    for (uint i = 0; i < times; i++) v *= v;\n"
                                  "    d[gl_LocalInvocationID.x] = v;\n"
                                  "}\n";
-    static uf_swap *compiled;
-    if (!compiled) {
-        scratch_write("k.comp", source, strlen(source));
-        uf_replay_options options = {.kernels = (const char *[]){"k=k.comp", NULL}};
-        uf_gpu_setup setup = {.options = &options, .kernel_names = (const char *[]){"k", NULL}};
-        OK(uf_load_swaps(&test.arena, &setup, &compiled, &test.error));
-    }
+    static uf_swap compiled;
+    compiled = compiled.code ? compiled : compile(source);
     return (recording){
         .header = {.writer = "test", .shaders = true, .parent = ""},
         .device = {.id = 1, .name = "test", .driver = "", .offset_alignment = BYTES},
         .pipeline = {1, 1, "squares", "main", .readable = 1, .writable = 2},
-        .code = uf_arena_copy(&test.arena, compiled->code, compiled->code_size),
-        .code_size = compiled->code_size,
+        .code = compiled.code,
+        .code_size = compiled.code_size,
         .bindings = {{place(X), place(Y)}, {place(Y), place(Z)}},
     };
 }
@@ -196,9 +202,6 @@ static void what_cannot_run_is_named(void **state)
     r.header.shaders = false;
     assert_refused(r, "without shaders");
     r = healthy();
-    r.pipeline.uses_addresses = true;
-    assert_refused(r, "squares uses buffer device addresses");
-    r = healthy();
     r.pipeline.subgroup_size = 256;
     assert_refused(r, "subgroups of size 256");
     r = healthy();
@@ -210,6 +213,37 @@ static void what_cannot_run_is_named(void **state)
     r = healthy();
     r.unfinished = true;
     assert_refused(r, "the recording ends");
+}
+
+#define WITH_ADDRESSES(pushed, body)                                                               \
+    "#version 450\n"                                                                               \
+    "#extension GL_EXT_buffer_reference2 : require\n"                                              \
+    "#extension GL_EXT_buffer_reference_uvec2 : require\n"                                         \
+    "#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n"                         \
+    "layout(buffer_reference) buffer R { float v; };\n"                                            \
+    "layout(buffer_reference) buffer S { uint v; };\n"                                             \
+    "layout(push_constant) uniform P { " pushed " at; };\n"                                        \
+    "void main() { " body " }\n"
+
+static void only_an_address_from_data_is_refused(void **state)
+{
+    (void)state;
+    static const char *const sources[] = {
+        WITH_ADDRESSES("R", "at.v = 1;"),
+        WITH_ADDRESSES("uint64_t", "R(at).v = 1;"),
+        WITH_ADDRESSES("uvec2", "R(at).v = 1;"),
+    };
+    for (size_t i = 0; i < UF_COUNT(sources); i++) {
+        uf_swap shader = compile(sources[i]);
+        recording r = healthy();
+        r.code = shader.code;
+        r.code_size = shader.code_size;
+        assert_refused(r, "squares uses buffer device addresses");
+    }
+    // As in the functions that decode cooperative matrices: it is cast, and never made.
+    uf_swap cast = compile(WITH_ADDRESSES("uint", "R given; S(given).v = at;"));
+    uf_spirv_access access;
+    assert_true(uf_spirv_scan(cast.code, cast.code_size, &access) && !access.uses_addresses);
 }
 
 static void a_feature_that_no_kernel_can_use_may_be_missing(void **state)
@@ -234,6 +268,7 @@ int main(void)
         cmocka_unit_test_teardown(a_slice_gets_the_commands_of_its_nodes, close_engine),
         cmocka_unit_test_teardown(a_whole_split_gets_unattributed_commands_too, close_engine),
         cmocka_unit_test_teardown(what_cannot_run_is_named, close_engine),
+        cmocka_unit_test_teardown(only_an_address_from_data_is_refused, close_engine),
         cmocka_unit_test_teardown(a_feature_that_no_kernel_can_use_may_be_missing, close_engine),
     };
     int failed = cmocka_run_group_tests(tests, scratch_enter, scratch_leave);
