@@ -169,6 +169,19 @@ static void note_damage(const uf_stages *s)
         uf_report_note(report, "from the recording: %s", catalog->remarks[i]);
 }
 
+// A fault that is already known is worth more than the news that the search for others broke off.
+static bool locate(uf_stages *s, const uf_report *proven, uf_error *error)
+{
+    if (uf_run_second_stage(s, error))
+        return true;
+    if (error->status != UF_CANNOT_RUN ||
+        arrlenu(s->measured.findings) + arrlenu(proven->findings) == 0)
+        return false;
+    uf_report_note(&s->measured, "there may be more: %s", error->message);
+    *error = (uf_error){0};
+    return true;
+}
+
 // `fixed` asks for the whole verdict again, rescheduled.
 static bool judge(uf_stages *s, bool *fixed, uf_error *error)
 {
@@ -181,8 +194,7 @@ static bool judge(uf_stages *s, bool *fixed, uf_error *error)
     bool as_recorded = strcmp(s->engine, "recorded") == 0 || s->fell_back;
     const char *commands = as_recorded ? s->path : verdict->observed;
     ok = ok && (!commands || prove(commands, &s->options->graphs, &proven, error)) &&
-         is_fixed_in_scheduler(s, &proven, fixed, error) &&
-         (*fixed || uf_run_second_stage(s, error));
+         is_fixed_in_scheduler(s, &proven, fixed, error) && (*fixed || locate(s, &proven, error));
     if (ok && !*fixed) {
         uf_report_fold_repeats(&s->measured);
         uf_join_findings(&s->measured, &proven, &verdict->report);

@@ -53,6 +53,15 @@ void uf_ggml_drop_graphs(uf_ggml_engine *engine)
     free_retired(engine);
 }
 
+void uf_ggml_drop_backends(uf_ggml_engine *engine)
+{
+    uf_ggml_drop_graphs(engine);
+    uf_ggml_rescheduler_free(engine);
+    for (size_t i = 0; i < hmlenu(engine->instances); i++)
+        engine->build.backend_free(engine->instances[i].backend);
+    hmfree(engine->instances);
+}
+
 static uf_rebuilt *rebuild(uf_ggml_engine *engine, const uf_graph *graph, uf_error *error)
 {
     return uf_rebuild(&engine->build, graph, engine->catalog ? &engine->catalog->build : NULL,
@@ -177,11 +186,7 @@ static const char *version(uf_engine *base)
 static void close_engine(uf_engine *base)
 {
     uf_ggml_engine *engine = (uf_ggml_engine *)base;
-    uf_ggml_drop_graphs(engine);
-    uf_ggml_rescheduler_free(engine);
-    for (size_t i = 0; i < hmlenu(engine->instances); i++)
-        engine->build.backend_free(engine->instances[i].backend);
-    hmfree(engine->instances);
+    uf_ggml_drop_backends(engine);
     while (hmlenu(engine->memory))
         uf_ggml_release(base, engine->memory[0].key);
     hmfree(engine->memory);

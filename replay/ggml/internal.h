@@ -80,6 +80,9 @@ void uf_ggml_forget_repacked(uf_ggml_engine *engine, uint32_t buffer);
 void uf_ggml_sync(uf_ggml_engine *engine, uint32_t backend);
 void uf_ggml_sync_all(uf_ggml_engine *engine);
 void uf_ggml_drop_graphs(uf_ggml_engine *engine);
+// Ends all instances; they start again when needed. Due whenever a device buffer goes, because
+// Vulkan's recycled descriptor sets still name it, and lavapipe touches even unused bindings.
+void uf_ggml_drop_backends(uf_ggml_engine *engine);
 // The graph at its recorded offsets. NULL on failure.
 uf_rebuilt *uf_ggml_placed_graph(uf_ggml_engine *engine, const uf_graph *graph, uf_error *error);
 

@@ -41,7 +41,7 @@ void uf_ggml_release(uf_engine *base, uint32_t buffer)
     uf_ggml_memory *memory = hmgetp_null(engine->memory, buffer);
     if (!memory)
         return;
-    uf_ggml_drop_graphs(engine);
+    uf_ggml_drop_backends(engine);
     engine->build.backend_buffer_free(memory->buffer);
     engine->build.backend_buffer_free(memory->repacked);
     arrfree(memory->repacked_offsets);

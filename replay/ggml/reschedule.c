@@ -8,13 +8,13 @@
 
 enum { MOST_BACKENDS = 16 };
 
-// One per context of the recorded program, since an allocator's plan depends on its past.
+// Serves one graph for as long as that repeats. An allocator's plan depends on its past, which a
+// trace does not hold; starting afresh at least makes the layout a function of the graph.
 typedef struct uf_ggml_rescheduler {
-    struct uf_ggml_rescheduler *next;
     gg_scheduler *scheduler;
     uint32_t backends[MOST_BACKENDS]; // recorded ids in order of priority; the last is a CPU
     int backend_count;
-    int32_t capacity;
+    uint64_t graph;
 } uf_ggml_rescheduler;
 
 static bool is_allocators(const uf_ggml_engine *engine, const uf_tensor *tensor)
@@ -53,12 +53,12 @@ static gg_buffer_type *host_compute_type(uf_ggml_engine *engine, const uf_graph 
 static uf_ggml_rescheduler *rescheduler_for(uf_ggml_engine *engine, const uf_step *step,
                                             uf_error *error)
 {
-    uf_ggml_rescheduler wanted = {.next = engine->rescheduler};
+    uf_ggml_rescheduler wanted = {.graph = step->graph->hash}, *known = engine->rescheduler;
     list_backends(engine, step, &wanted);
-    for (uf_ggml_rescheduler *known = engine->rescheduler; known; known = known->next)
-        if (memcmp(known->backends, wanted.backends, sizeof wanted.backends) == 0 &&
-            known->capacity >= step->graph->tensor_count)
-            return known;
+    if (known && known->graph == wanted.graph &&
+        memcmp(known->backends, wanted.backends, sizeof wanted.backends) == 0)
+        return known;
+    uf_ggml_drop_backends(engine);
 
     gg_backend *backends[MOST_BACKENDS];
     gg_buffer_type *types[MOST_BACKENDS];
@@ -71,10 +71,12 @@ static uf_ggml_rescheduler *rescheduler_for(uf_ggml_engine *engine, const uf_ste
                        ? host_compute_type(engine, step->graph)
                        : engine->build.backend_dev_buffer_type(instance->device);
     }
-    wanted.capacity = 2 * step->graph->tensor_count + 1024;
+    size_t capacity = 2 * (size_t)step->graph->tensor_count + 64;
     wanted.scheduler = engine->build.backend_sched_new(backends, types, wanted.backend_count,
-                                                       (size_t)wanted.capacity, false, true);
-    return engine->rescheduler = uf_arena_copy(&engine->arena, &wanted, sizeof wanted);
+                                                       capacity, false, true);
+    engine->rescheduler = uf_alloc(1, sizeof wanted);
+    *engine->rescheduler = wanted;
+    return engine->rescheduler;
 }
 
 // Points the readers of the recorded scheduler's copies back at the originals. Returns, per
@@ -205,6 +207,8 @@ bool uf_ggml_reschedule(uf_ggml_engine *engine, const uf_step *step, uf_error *e
 
 void uf_ggml_rescheduler_free(uf_ggml_engine *engine)
 {
-    for (; engine->rescheduler; engine->rescheduler = engine->rescheduler->next)
+    if (engine->rescheduler)
         engine->build.backend_sched_free(engine->rescheduler->scheduler);
+    free(engine->rescheduler);
+    engine->rescheduler = NULL;
 }

@@ -11,6 +11,8 @@
 #define SUSPICIOUS 1e-6
 // Once two runs have parted, every later graph differs too; the first few hold the cause.
 enum { MOST_SUSPECTS = 8 };
+// Validation makes a run many times slower, and has nothing new to say about a repeated graph.
+enum { MOST_VALIDATED_GRAPHS = 32 };
 
 static const char *temporary(uf_stages *s, const char *name)
 {
@@ -58,9 +60,7 @@ static bool pinpoint(uf_stages *s, const uf_job *crashed, uf_outcome *place)
 static bool report_crash(uf_stages *s, const uf_job *job, uf_outcome place, uf_error *error)
 {
     enum { MOST_NAMED_NODES = 32 };
-    bool whole = strcmp(job->task, "whole") == 0;
-    bool narrowed =
-        !whole || place.count == 1 || (!job->options->reschedule && pinpoint(s, job, &place));
+    bool narrowed = place.count == 1 || (!job->options->reschedule && pinpoint(s, job, &place));
     uf_step step = {0};
     if (!uf_trace_step(s->trace, place.step, &step, error))
         return false;
@@ -106,15 +106,47 @@ static void describe_run(uf_stages *s, const char *role, const char *engine, jso
                                   json_object_get(result, "version")));
 }
 
+static bool is_long(const uf_stages *s)
+{
+    return uf_last_step(s->trace, s->options) >= MOST_VALIDATED_GRAPHS;
+}
+
+// A long trace gets a second run for the validation layer, of each distinct graph only.
+static bool run_validated(uf_stages *s, uf_job *job, json_t **result, uf_error *error)
+{
+    job->environment = is_long(s) ? NULL : s->validation.environment;
+    if (!run_job(s, job, result, error))
+        return false;
+    if (!*result || !is_long(s) || !s->validation.path)
+        return true;
+    uf_job sample = job_for(s, "whole", "validating");
+    sample.engine = job->engine;
+    sample.unfused = job->unfused;
+    sample.environment = s->validation.environment;
+    sample.arguments = json_pack("{sb}", "sample", true);
+    // Its notes would count a sample as if it were the run.
+    uf_report notes = {0};
+    uf_outcome outcome;
+    bool ok = uf_job_run(&sample, &notes, &outcome, error);
+    if (ok && outcome.crashed)
+        uf_report_note(&s->measured, "validation is incomplete: under the layer, the run %s",
+                       outcome.how);
+    if (!ok)
+        json_decref(*result);
+    json_decref(outcome.result);
+    json_decref(sample.arguments);
+    uf_report_free(&notes);
+    return ok;
+}
+
 static bool run_fused(uf_stages *s, uf_error *error)
 {
     uf_job job = job_for(s, "whole", "running fused");
     job.companion = temporary(s, "fused.sketches");
     bool observable = is_engine(s, "ggml") || is_engine(s, "builtin");
     job.observe = observable ? temporary(s, "observed.uft") : NULL;
-    job.environment = s->validation.environment;
     json_t *result;
-    if (!run_job(s, &job, &result, error))
+    if (!run_validated(s, &job, &result, error))
         return false;
     describe_run(s, "fused", s->engine, result);
     s->verdict->reproduced =
@@ -156,9 +188,8 @@ static bool run_unfused(uf_stages *s, uf_error *error)
     job.engine = is_engine(s, "recorded") ? "builtin" : s->engine;
     job.unfused = true;
     job.companion = temporary(s, "unfused.sketches");
-    job.environment = s->validation.environment;
     json_t *result;
-    if (!run_job(s, &job, &result, error))
+    if (!run_validated(s, &job, &result, error))
         return false;
     describe_run(s, "unfused", job.engine, result);
     uf_mapping fused = {0}, unfused = {0};
@@ -204,12 +235,19 @@ bool uf_run_second_stage(uf_stages *s, uf_error *error)
     uf_job job = job_for(s, "locate", "comparing node by node");
     job.companion = commands_of(s);
     job.arguments = json_pack("{sO}", "graphs", s->suspects);
-    json_t *result;
-    bool ok = run_job(s, &job, &result, error);
+    uf_outcome outcome;
+    bool ok = uf_job_run(&job, &s->measured, &outcome, error);
     json_decref(job.arguments);
-    if (!result)
-        return ok;
+    // The same nodes have run fused and unfused without a crash, so this one is not the build's.
+    if (ok && outcome.crashed)
+        return uf_fail(error, UF_CANNOT_RUN,
+                       "the whole runs went through, but at node %d of graph %" PRIu64
+                       " the comparison node by node %s",
+                       outcome.first, uf_trace_number(s->trace, outcome.step), outcome.how);
+    if (!ok)
+        return false;
 
+    json_t *result = outcome.result;
     json_t *details = s->verdict->details;
     json_object_set_new(json_object_get(details, "engines"), "reference",
                         json_pack("{ss ss}", "engine", "reference", "device", "CPU"));

@@ -23,6 +23,7 @@ typedef struct uf_stages {
 
 // Runs the trace whole, fused and then unfused.
 bool uf_run_first_stage(uf_stages *stages, uf_error *error);
+// After UF_CANNOT_RUN, `measured` still holds what was found up to there.
 bool uf_run_second_stage(uf_stages *stages, uf_error *error);
 
 // Runs the trace through the build's scheduler, and records that as `output`. A crash becomes a

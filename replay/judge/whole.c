@@ -17,8 +17,9 @@ typedef struct whole_run {
     FILE *sketches;
     struct {
         uint64_t key;
-        bool value;
-    } * supported;
+        uint64_t value;
+    } * times_seen;
+    bool skipping;
     uf_reproduced reproduced;
 } whole_run;
 
@@ -99,13 +100,15 @@ static void take_result(void *context, const uf_event *read, const void *bytes,
     }
 }
 
-static bool check_support(void *context, const uf_step *step, uf_error *error)
+static bool begin_step(void *context, const uf_step *step, uf_error *error)
 {
     whole_run *run = context;
-    uint64_t key = uf_step_key(step);
-    if (hmgeti(run->supported, key) >= 0)
+    uint64_t key = uf_step_key(step), times = hmget(run->times_seen, key) + 1;
+    hmput(run->times_seen, key, times);
+    // Twice, since a hazard can lie between a graph and its repeat.
+    run->skipping = times > 2 && json_object_get(run->task->job.arguments, "sample");
+    if (times > 1)
         return true;
-    hmput(run->supported, key, true);
     for (const uf_event *event = step->events; event < step->events + step->event_count; event++) {
         uf_slice split = uf_split_slice(step, event);
         if (event->kind == UF_EVENT_SPLIT &&
@@ -113,6 +116,12 @@ static bool check_support(void *context, const uf_step *step, uf_error *error)
             return false;
     }
     return true;
+}
+
+static bool run_split(void *context, const uf_slice *split, uf_error *error)
+{
+    whole_run *run = context;
+    return run->skipping || run->engine->calls->run(run->engine, split, error);
 }
 
 uint64_t uf_last_step(const uf_trace *trace, const uf_replay_options *options)
@@ -132,7 +141,7 @@ bool uf_whole_task(uf_task *task, uf_error *error)
     if (!run.engine)
         return false;
     run.sketches = job->companion ? fopen(job->companion, "wbe") : NULL;
-    uf_player_hooks hooks = {&run, .begin = check_support, .result = take_result};
+    uf_player_hooks hooks = {&run, .split = run_split, .begin = begin_step, .result = take_result};
     uf_player *player = uf_player_open(task, run.engine, &hooks);
     uint64_t last = uf_last_step(task->trace, job->options);
     bool ok = true;
@@ -149,6 +158,6 @@ bool uf_whole_task(uf_task *task, uf_error *error)
     uf_player_close(player);
     uf_task_announce(task, last, 0, 0);
     run.engine->calls->close(run.engine);
-    hmfree(run.supported);
+    hmfree(run.times_seen);
     return ok;
 }

@@ -6,6 +6,7 @@
 #include "replay/verdict.h"
 
 // Writes a sketch of every read to job.companion, unless that is NULL.
+// With the argument `sample`, a graph that has run twice is left out, so the results mean nothing.
 // Result: `device`, `version`, `reproduced` (a uf_reproduced) and, if it differs, `differs_at`.
 bool uf_whole_task(uf_task *task, uf_error *error);
 

@@ -124,7 +124,8 @@ static bool start(uf_arena *arena, const uf_command_line *command, const uf_job 
 // The line of the log that most likely says why the worker died.
 static const char *last_words(uf_arena *arena, const char *log)
 {
-    static const char *const signs[] = {"ASSERT", "ssertion", "what():", "fatal", "rror"};
+    static const char *const signs[] = {"ASSERT",  "ssertion", "what():", "fatal",
+                                        "corrupt", "alloc(",   "free(",   "rror"};
     uf_error ignored;
     char *text = uf_read_file(arena, log, NULL, &ignored);
     const char *best = "";
@@ -211,9 +212,12 @@ bool uf_job_run(const uf_job *job, uf_report *report, uf_outcome *outcome, uf_er
         .patience = job->options->patience > 0 ? job->options->patience : DEFAULT_PATIENCE,
     };
     uf_ending ending;
+    double started = uf_now();
     ok = ok && start(&arena, &command, job, &ending, error);
     if (c.shows_progress)
         fputs("\r\033[K", stderr);
+    if (job->options->verbose && job->activity)
+        fprintf(stderr, "%s took %.1f s:\n", job->activity, uf_now() - started);
     ok = ok && conclude(&arena, &c, &command, &ending, error);
     if (!ok) {
         json_decref(outcome->result);

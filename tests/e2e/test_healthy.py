@@ -5,6 +5,7 @@ combinations.
 """
 import itertools
 import os
+import re
 
 import pytest
 
@@ -22,6 +23,15 @@ def batches(size):
     return lambda a, n: completion(a, n, "-ub", size, "-p", "hello")
 
 
+def two_sequences(architecture, number):
+    programs, weights = release(number) / "bin", ["-m", model(architecture), "-ngl", 99]
+    if architecture == "mamba":  # it cannot share a prompt between sequences
+        return [programs / "llama-perplexity", *weights, "--no-warmup", "-c", 8, "-b", 16,
+                "-p", "hello world"]
+    return [programs / "llama-batched", *weights, "-np", 2, "-kvu", "-n", 12, "--seed", 1,
+            "-p", "hello"]
+
+
 SCENARIOS = {
     "plain": llama_simple,
     "partial": lambda a, n: llama_simple(a, n, gpu_layers=2),
@@ -30,8 +40,7 @@ SCENARIOS = {
     "partial-Q4_K_M": lambda a, n: llama_simple(a, n, "Q4_K_M", gpu_layers=2),
     "flash-on": lambda a, n: completion(a, n, "-fa", "on", "-p", "hello"),
     "flash-off": lambda a, n: completion(a, n, "-fa", "off", "-p", "hello"),
-    "two-sequences": lambda a, n: [release(n) / "bin" / "llama-batched", "-m", model(a), "-ngl", 99,
-                                   "-np", 2, "-kvu", "-n", 12, "--seed", 1, "-p", "hello"],
+    "two-sequences": two_sequences,
     **{f"batch-{size}": batches(size) for size in (5, 6, 7, 8)},
 }
 
@@ -46,10 +55,9 @@ EVERYTHING = [case for case in itertools.product(ARCHITECTURES, RELEASES, SCENAR
 
 
 def generated(done):
-    """The text that a run produced; llama-batched logs it between lines that carry timings."""
-    lines = done.stderr.splitlines()
-    return done.stdout, [lines[i + 2] for i, line in enumerate(lines[:-2]) if "sequence " in line
-                         and line.rstrip().endswith(":")]
+    """What a run produced. Some programs log that among lines that carry timings."""
+    logged = re.findall(r"sequence \d:\n\n.*|PPL = \S+", done.stderr + done.stdout)
+    return logged or done.stdout
 
 
 @pytest.mark.parametrize("architecture, number, scenario",
@@ -57,7 +65,7 @@ def generated(done):
 def test_healthy_run(tmp_path, architecture, number, scenario):
     command, trace = SCENARIOS[scenario](architecture, number), tmp_path / "run.uft"
     plain = generated(run(*command, check=0))
-    assert any(plain)
+    assert plain
     assert generated(unfuse("record", "-o", trace, "--", *command, check=0)) == plain
 
     info = unfuse_json("info", trace)

@@ -1,4 +1,5 @@
 """`unfuse replay --ggml` on faults that released llama.cpp really has."""
+import json
 import os
 import pty
 import shutil
@@ -34,6 +35,7 @@ def qwen3(folder):
     return record(folder / "qwen3.uft", llama_simple("qwen3"))
 
 
+@pytest.mark.sanitize
 def test_residual_is_a_fusion_mismatch_with_its_cause(residual):
     [finding] = replay(residual, check=1)["findings"]
     assert finding["kind"] == "fusion-mismatch" and ops(finding) == ["MUL_MAT", "ADD"]
@@ -102,6 +104,7 @@ def test_nkvo_is_a_host_race_also_when_rescheduled(folder):
         assert {finding["kind"] for finding in findings} == {"host-race"}
 
 
+@pytest.mark.sanitize
 def test_a_healthy_model_reschedules_to_the_same_result(qwen3):
     verdict = replay(qwen3, "--reschedule")
     assert verdict["findings"] == [] and verdict["reproduced"] in ("exact", "close")
@@ -167,3 +170,12 @@ def test_progress_shows_on_a_terminal_only(residual):
     ours, theirs = pty.openpty()
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=theirs, timeout=300)
     assert b"running fused" in os.read(ours, 4096)
+
+
+def test_a_long_trace_is_validated_on_a_sample_and_judged_whole(folder):
+    trace = record(folder / "long.uft", llama_simple("mamba", tokens=34))
+    assert unfuse_json("info", trace)["graphs"] > 32
+    done = unfuse("replay", trace, "--json", "--verbose", "--ggml", release(), check=0)
+    verdict = json.loads(done.stdout)
+    assert "validating took" in done.stderr
+    assert verdict["validation"]["enabled"] and verdict["reproduced"] == "exact"
