@@ -103,35 +103,65 @@ static bool draw(triage *t, const char *trace, const uf_report *report, uf_error
     return ok;
 }
 
+static bool try_switches(triage *t, const char *trace, const uf_finding *finding, uf_error *error)
+{
+    uf_bisect_setup setup = {trace, t->options, .finding = finding};
+    setup.options.no_validation = finding->kind != UF_VALIDATION;
+    uf_bisection_free(&t->bisection);
+    return uf_bisect_switches(&setup, &t->bisection, error);
+}
+
+static bool clears_the_recording(triage *t, const uf_finding *finding)
+{
+    size_t count = arrlenu(t->bisection.culprits);
+    const char **switches = UF_NEW(t->arena, const char *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        switches[i] = uf_arena_printf(t->arena, "%s=1", t->bisection.culprits[i]);
+    uf_replay_options options = t->options;
+    options.switches = switches;
+    options.graphs = (uf_window){true, finding->graph, finding->graph};
+    options.no_validation = finding->kind != UF_VALIDATION;
+    uf_verdict verdict = {0};
+    uf_error error;
+    bool cleared = count && uf_replay(t->path, &options, &verdict, &error);
+    for (size_t i = 0; i < arrlenu(verdict.report.findings); i++)
+        cleared &= !uf_finding_same(&verdict.report.findings[i], finding);
+    uf_verdict_free(&verdict);
+    return cleared;
+}
+
+// Each replay of the recording loads the model, so the search runs on the small trace if it can.
+static void find_workaround(triage *t, const char *small, const uf_finding *finding)
+{
+    uf_error error;
+    cli_warn("trying the backend's switches");
+    bool found = small && try_switches(t, small, t->reduction.report.findings, &error) &&
+                 clears_the_recording(t, finding);
+    if (found || done(t, try_switches(t, t->path, finding, &error), "Trying switches", &error))
+        t->issue.bisection = &t->bisection;
+}
+
 static void narrow_down(triage *t)
 {
     uf_error error;
-    const uf_finding *finding = t->issue.report == &t->proven ? NULL : t->issue.report->findings;
-    if (finding && t->options.ggml) {
-        cli_warn("trying the backend's switches");
-        uf_bisect_setup setup = {t->path, t->options, .finding = finding};
-        setup.options.no_validation = finding->kind != UF_VALIDATION;
-        if (done(t, uf_bisect_switches(&setup, &t->bisection, &error), "Trying switches", &error))
-            t->issue.bisection = &t->bisection;
-    }
+    const uf_finding *replayed = t->issue.report == &t->proven ? NULL : t->issue.report->findings;
+    uf_reduce_setup setup = {t->path, in_folder(t, "small.uft"), t->options, .finding = replayed};
+    setup.options.ggml = replayed ? t->options.ggml : NULL;
     cli_warn("reducing");
-    uf_reduce_setup setup = {t->path, in_folder(t, "small.uft"), t->options, .finding = finding};
-    setup.options.ggml = finding ? setup.options.ggml : NULL;
     bool reduced = done(t, uf_reduce(&setup, &t->reduction, &error), "Reducing", &error);
+    const char *shown = reduced ? setup.output : t->path;
+    const uf_report *report = reduced ? &t->reduction.report : t->issue.report;
     if (reduced) {
         t->issue.reduction = &t->reduction;
         arrput(t->issue.files, "small.uft");
-        if (done(t,
-                 uf_export_repro(setup.output, t->reduction.report.findings,
-                                 in_folder(t, "repro.c"), &error),
-                 "The reproducer", &error))
+        bool exported = uf_export_repro(shown, report->findings, in_folder(t, "repro.c"), &error);
+        if (done(t, exported, "The reproducer", &error))
             arrput(t->issue.files, "repro.c");
     }
-    if (done(t,
-             draw(t, reduced ? setup.output : t->path,
-                  reduced ? &t->reduction.report : t->issue.report, &error),
-             "The picture", &error))
+    if (done(t, draw(t, shown, report, &error), "The picture", &error))
         arrput(t->issue.files, "picture.png");
+    if (setup.options.ggml)
+        find_workaround(t, reduced ? shown : NULL, replayed);
 }
 
 // The recordings hold the prompt, so they stay only when nothing smaller stands in for them.

@@ -206,7 +206,8 @@ static bool worker_proves(const uf_oracle *oracle, const char *path, uf_report *
 void uf_oracle_verify(uf_oracle *oracle, const char *path, uf_reduction *result)
 {
     uf_report *into = &result->report;
-    bool proven = !oracle->proof || worker_proves(oracle, path, oracle->symptom ? NULL : into);
+    bool proven =
+        !oracle->proof || worker_proves(oracle, path, uf_oracle_needs_values(oracle) ? NULL : into);
     if (!oracle->symptom || !proven) {
         result->chances = 1;
         result->shown = proven;

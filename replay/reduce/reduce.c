@@ -123,7 +123,17 @@ static bool is_suspect(const reducer *r, int32_t tensor)
            is_named(r->oracle.symptom, r->step.graph, tensor);
 }
 
-static void list_nodes(reducer *r, const uf_event *split)
+// The scheduler makes a copy only if something reads it.
+static bool reads_tensor(const uf_tensor *node, int32_t tensor)
+{
+    for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
+        if (node->src[slot] == tensor && tensor != UF_NO_TENSOR)
+            return true;
+    return false;
+}
+
+// `copied` is the target of a suspect copy that has no reader among the suspects yet.
+static void list_nodes(reducer *r, const uf_event *split, int32_t *copied)
 {
     const uf_attribution *attribution = r->selection.attribution;
     for (int32_t i = split->first; i < split->first + split->count; i++) {
@@ -131,27 +141,35 @@ static void list_nodes(reducer *r, const uf_event *split)
         const uf_group *group = index == UF_NO_GROUP ? NULL : &attribution->groups[index];
         if (group ? group->nodes[0] != i : !uf_does_work(&r->step.graph->tensors[i]))
             continue;
-        piece p = {&r->selection.nodes[i], .suspect = is_suspect(r, i)};
-        for (int32_t k = 0; group && k < group->node_count; k++)
-            p.suspect |= is_suspect(r, group->nodes[k]);
-        p.named = p.suspect;
+        piece p = {.flag = &r->selection.nodes[i]};
+        for (int32_t k = 0; k < (group ? group->node_count : 1); k++) {
+            int32_t node = group ? group->nodes[k] : i;
+            p.named |= is_suspect(r, node);
+            if (reads_tensor(&r->step.graph->tensors[node], *copied)) {
+                p.suspect = true;
+                *copied = UF_NO_TENSOR;
+            }
+        }
+        p.suspect |= p.named;
         arrput(r->pieces, p);
     }
 }
 
 static void list_pieces(reducer *r)
 {
-    const uf_finding *finding = uf_oracle_finding(&r->oracle);
+    const uf_finding *finding = r->oracle.proof ? r->oracle.proof : r->oracle.symptom;
+    bool races = finding && (finding->kind == UF_HOST_RACE || finding->kind == UF_MISSING_BARRIER);
+    int32_t source, copied = UF_NO_TENSOR;
     for (int32_t i = 0; i < r->step.event_count; i++) {
         const uf_event *event = &r->step.events[i];
         if (event->kind == UF_EVENT_SPLIT)
-            list_nodes(r, event);
+            list_nodes(r, event, &copied);
         if (!uf_is_optional_event(event))
             continue;
-        bool races =
-            finding && (finding->kind == UF_HOST_RACE || finding->kind == UF_MISSING_BARRIER);
         bool suspect = races && (uf_ranges_meet(finding->bytes, event->range) ||
                                  uf_ranges_meet(finding->bytes, event->other));
+        if (suspect && event->kind == UF_EVENT_COPY)
+            uf_copy_tensors(&r->step, i, &source, &copied);
         arrput(r->pieces, ((piece){&r->selection.events[i], suspect, false}));
     }
     for (int32_t i = 0; i < r->step.command_count; i++)
