@@ -317,23 +317,27 @@ static void play_submission(uf_flight *f, const uf_event *submit, const uf_touch
     }
 }
 
-// A transfer that waits in an observed backend is over, as such, once its command is submitted.
+// How many commands of the step must be submitted before a queued transfer is over, as such: its
+// command then stands for it. One that has none in this step goes with the next submission.
+static uint64_t release_point(const uf_flight *f, const uf_event *event,
+                              const uf_transfer *transfer)
+{
+    const uf_backend *backend = uf_find_backend(f->memory->catalog, event->backend);
+    return backend && backend->observed ? (uint64_t)(transfer->command + 1) : UINT64_MAX;
+}
+
 static void play_host(uf_flight *f, const uf_event *event, const uf_touch *touch)
 {
     uf_party party = {f->memory, touch, f->step->number};
     const uf_transfer *transfer = transfer_of(&party);
-    if (transfer && transfer->async) {
-        if (event->backend) {
-            lane *l = f->lanes[find_lane(f, 0, event->backend)];
-            uint64_t serial =
-                transfer->command == UF_ABSENT ? UINT64_MAX - 1 : transfer->command + 1U;
-            l->serial = UF_MAX(serial, l->serial);
-            remember(f, l, party, l->serial);
-        }
-        return;
+    if (!transfer || !transfer->async) {
+        for (int i = 0; i < f->lane_count && !find_race(f, i, NULL, &party); i++)
+            ;
+    } else if (event->backend) {
+        lane *l = f->lanes[find_lane(f, 0, event->backend)];
+        l->serial = UF_MAX(release_point(f, event, transfer), l->serial);
+        remember(f, l, party, l->serial);
     }
-    for (int i = 0; i < f->lane_count && !find_race(f, i, NULL, &party); i++)
-        ;
 }
 
 static void release_transfers(uf_flight *f, uint32_t backend, uint64_t commands_submitted)

@@ -175,18 +175,17 @@ static void touch_transfer(uf_builder *b, int32_t index)
 {
     const uf_transfer *transfer = &b->transfers[index];
     const uf_event *event = &b->step->events[transfer->event];
-    const uf_backend *backend = uf_find_backend(b->catalog, event->backend);
     bool carried = transfer->command != UF_ABSENT;
     int32_t target = b->ends[index][1];
     if (event->direct &&
         (target == UF_NO_TENSOR || !(b->graph->tensors[target].flags & UF_FLAG_INPUT)))
         return;
-    if (transfer->async && !carried && (!backend || backend->observed))
-        return;
     const uf_command *command = carried ? &b->step->commands[transfer->command] : NULL;
     uf_touch touch = {.event = transfer->event, .command = UF_ABSENT, .action = transfer->action};
     for (int end = 0; end < 2; end++) {
         uf_range range = end ? transfer->target : transfer->source;
+        if (!range.buffer && command && transfer->async && command->kind == UF_COMMAND_COPY)
+            range = command->ranges[end ? command->range_count - 1 : 0];
         if (!command || transfer->async ||
             !uf_ranges_meet(command->ranges[end ? command->range_count - 1 : 0], range))
             touch_range(b, touch, range, end);

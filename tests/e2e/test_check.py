@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from harness import (ARCHITECTURES, BUILD, ROOT, ggml_program, llama_simple, model, nkvo_command,
+from harness import (ARCHITECTURES, BUILD, ggml_program, llama_simple, model, nkvo_command,
                      record, record_case, release, run, unfuse, unfuse_json)
 
 NO_DATA = ("--data", "none")
@@ -86,10 +86,27 @@ def test_a_reused_sequence_inherits_a_state(tmp_path):
     ("state-copy-faulty-view", "stale-read", "never writes"),
     ("state-copy-faulty-barrier", "missing-barrier", "no barrier"),
 ])
-def test_faulty_samples(name, kind, words):
-    trace = ROOT / "traces" / f"{name}.uft"
+def test_faulty_samples(tmp_path, name, kind, words):
+    trace = record(tmp_path / "t.uft", [BUILD / "tests" / "samples", name], *NO_DATA)
     assert words in first_finding(trace, kind)["message"]
     assert len(unfuse_json("check", trace, check=1)["findings"]) == 1
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+def test_random_graphs(tmp_path, number):
+    """ggml's own mistakes on seeded graphs, with the CPU's results as the judge."""
+    def verdicts(count, env):
+        command, trace = [ggml_program("random_graphs", number), 1, count], tmp_path / "t.uft"
+        errors = unfuse("record", "-o", trace, *NO_DATA, "--", *command, check=0, env=env).stdout
+        findings = unfuse_json("check", trace, check=None)["findings"]
+        wrong = {2 * i + 1 for i, error in enumerate(errors.split()) if not float(error) < 1e-6}
+        return wrong, {finding["graph"] for finding in findings}
+
+    wrong, blamed = verdicts(200 if FULL else 80, None)
+    assert len(wrong) >= 10 and wrong <= blamed
+    # A race can be won, and a wrong value can be overwritten before it is seen.
+    assert len(blamed - wrong) <= len(wrong) // 5
+    assert verdicts(40, {**NO_OPTIMISER, "GGML_VK_DISABLE_FUSION": 1}) == (set(), set())
 
 
 def test_mutants(tmp_path):
