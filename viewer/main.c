@@ -10,7 +10,7 @@
 #include <string.h>
 
 enum { TRACE = 1, GRAPH, REPORT, PNG, SIZE, SCALE, WORD_COUNT };
-enum { LARGEST_SIDE = 16384 };
+enum { LARGEST_SIDE = 8192 };
 
 typedef struct picture {
     int width, height;
@@ -45,6 +45,17 @@ static bool save_picture(vw_view *view, vw_painter *painter, picture size, const
     return vw_canvas_save(&painter->canvas, path, error);
 }
 
+// As far as the graph that the picture will show. If that is still open, the whole trace.
+static void check_for_picture(vw_view *view, const char *graph)
+{
+    uint64_t index = 0;
+    if (*graph)
+        uf_trace_find(view->document.trace, strtoull(graph, NULL, 10), &index, &(uf_error){0});
+    if (*graph || view->finding_count)
+        vw_document_limit(&view->document, index + 1);
+    vw_view_check(view, INFINITY);
+}
+
 static bool run(char **words, vw_view *view, vw_painter *painter, uf_error *error)
 {
     picture size;
@@ -55,7 +66,7 @@ static bool run(char **words, vw_view *view, vw_painter *painter, uf_error *erro
     if (!vw_view_open(view, words[TRACE], error))
         return false;
     if (*words[PNG])
-        vw_view_check(view, INFINITY);
+        check_for_picture(view, words[GRAPH]);
     if ((*words[REPORT] && !vw_view_load_report(view, words[REPORT], error)) ||
         (*words[GRAPH] && !vw_view_show_graph(view, strtoull(words[GRAPH], NULL, 10), error)))
         return false;

@@ -88,6 +88,19 @@ def test_a_missing_viewer_is_explained(traces, tmp_path):
     assert b"libSDL2" not in UNFUSE.read_bytes()
 
 
+def test_a_missing_library_or_font_is_explained(traces, tmp_path):
+    for part in UNFUSE, VIEWER:
+        copy = tmp_path / part.relative_to(BUILD)
+        copy.parent.mkdir(parents=True)
+        copy.write_bytes(part.read_bytes().replace(b"libSDL2_ttf-2.0.so.0", b"libSDL2_ttf-2.0.so.X"))
+        copy.chmod(0o755)
+    assert "needs SDL2" in run(tmp_path / "bin" / "unfuse", "view", traces / "residual.uft", check=125).stderr
+    (tmp_path / "fonts.conf").write_text("<fontconfig/>")
+    done = unfuse("view", traces / "residual.uft", "--png", tmp_path / "a.png", check=125,
+                  env={"FONTCONFIG_FILE": tmp_path / "fonts.conf"})
+    assert "no usable font" in done.stderr
+
+
 @pytest.fixture(scope="module")
 def screen(tmp_path_factory):
     """The name of a private display, and the file that holds its pixels."""

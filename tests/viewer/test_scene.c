@@ -284,6 +284,21 @@ static void a_late_finding_takes_over_unless_the_user_has_chosen(void **state)
     }
 }
 
+static void a_check_can_stop_at_the_graph_on_show(void **state)
+{
+    (void)state;
+    case_write("late.uft", case_residual(4 * ROW, 2), 100, case_residual(ROW, 2));
+    static const uint64_t limits[][2] = {{1, 16}, {100, 100}, {500, 101}};
+    for (size_t i = 0; i < UF_COUNT(limits); i++) {
+        case_open(&view, "late.uft");
+        vw_document_limit(&view.document, limits[i][0]);
+        vw_view_check(&view, INFINITY);
+        assert_null(view.document.checker);
+        assert_int_equal(view.document.steps_checked, limits[i][1]);
+        assert_int_equal(view.finding_count, limits[i][1] > 100);
+    }
+}
+
 static void a_finding_shows_in_each_graph_that_repeats_it(void **state)
 {
     (void)state;
@@ -364,6 +379,7 @@ int main(void)
         cmocka_unit_test(an_address_leads_to_its_writers_and_readers),
         cmocka_unit_test(search_finds_names_ops_and_kernels),
         cmocka_unit_test(a_late_finding_takes_over_unless_the_user_has_chosen),
+        cmocka_unit_test(a_check_can_stop_at_the_graph_on_show),
         cmocka_unit_test(a_finding_shows_in_each_graph_that_repeats_it),
         cmocka_unit_test(a_report_brings_findings_and_errors),
         cmocka_unit_test(callouts_find_free_places),

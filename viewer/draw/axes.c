@@ -33,6 +33,10 @@ static void draw_lane_axis(vw_painter *p, const vw_lane *lane)
 {
     const vw_camera *camera = &p->view->camera;
     double last = INFINITY, last_fold = INFINITY;
+    if (arrlen(lane->knots)) {
+        draw_address(p, lane, lane->knots[0].address, VW_FAINT);
+        draw_address(p, lane, arrlast(lane->knots).address, VW_FAINT);
+    }
     for (ptrdiff_t i = 0; i < arrlen(lane->knots); i++) {
         const vw_knot *knot = &lane->knots[i];
         double y = vw_screen_y(camera, knot->y);

@@ -136,7 +136,9 @@ static void draw_banner(vw_painter *p)
     const vw_view *view = p->view;
     const vw_topic *topic = vw_view_topic(view);
     vw_rect pane = view->panes.banner;
-    bool clean = !view->finding_count && !view->document.checker;
+    bool clean = !view->finding_count &&
+                 view->document.steps_checked == view->document.catalog->step_count &&
+                 !view->document.damage.status;
     const char *tag = clean ? "no finding" : "overview", *text = "";
     vw_color color = clean ? VW_TEAL : VW_SOFT;
     if (view->unfused && p->scene) {

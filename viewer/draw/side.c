@@ -56,6 +56,9 @@ static double draw_topics(vw_painter *p, vw_rect room)
     if (document->checker)
         title = uf_arena_printf(&p->arena, "%s SO FAR (%" PRIu64 "%%)", title,
                                 document->next_step * 100 / document->catalog->step_count);
+    else if (document->steps_checked < document->catalog->step_count)
+        title = uf_arena_printf(&p->arena, "%s IN THE FIRST %" PRIu64 " GRAPHS", title,
+                                document->steps_checked);
     room.y0 = heading(p, room, title);
     for (int32_t i = first; i < UF_MIN(first + rows, count); i++) {
         if (i == UF_MAX(view->finding_count, first)) {

@@ -30,6 +30,7 @@ static void collect(vw_document *document)
     uf_report_free(&document->checked);
     uf_checker_close(document->checker, &document->checked);
     document->checker = NULL;
+    document->steps_checked = document->next_step;
 }
 
 bool vw_document_open(vw_document *document, const char *path, uf_error *error)
@@ -45,6 +46,7 @@ bool vw_document_open(vw_document *document, const char *path, uf_error *error)
     if (document->next_step < catalog->step_count && !document->damage.status) {
         document->checker = uf_checker_open(catalog);
         document->next_step = 0;
+        document->end_step = catalog->step_count;
     }
     return true;
 }
@@ -53,11 +55,22 @@ bool vw_document_check(vw_document *document, double seconds)
 {
     if (!document->checker)
         return false;
-    check_steps(document, document->catalog->step_count, uf_now() + seconds);
-    if (document->next_step < document->catalog->step_count && !document->damage.status)
+    check_steps(document, document->end_step, uf_now() + seconds);
+    if (document->next_step < document->end_step && !document->damage.status)
         return false;
     collect(document);
     return true;
+}
+
+void vw_document_limit(vw_document *document, uint64_t steps)
+{
+    document->end_step = UF_MIN(document->end_step, steps);
+    if (!document->checker || steps > document->steps_checked)
+        return;
+    uf_report unwanted = {0};
+    uf_checker_close(document->checker, &unwanted);
+    uf_report_free(&unwanted);
+    document->checker = NULL;
 }
 
 void vw_document_close(vw_document *document)

@@ -16,10 +16,11 @@ typedef struct vw_document {
     uf_trace *trace;
     const uf_catalog *catalog;
     uf_report replayed, checked;
-    vw_node_error *errors; // an stb_ds array
-    uf_checker *checker;   // while the check goes on
-    uint64_t next_step;    // of the check
-    uf_error damage;       // that the check ran into
+    vw_node_error *errors;        // an stb_ds array
+    uf_checker *checker;          // while the check goes on
+    uint64_t next_step, end_step; // of the check
+    uint64_t steps_checked;       // those that `checked` is about
+    uf_error damage;              // that the check ran into
 } vw_document;
 
 // Checks only the first few graphs, so that it takes no longer for a long trace.
@@ -28,6 +29,8 @@ void vw_document_close(vw_document *document);
 // Goes on with the check for about so many seconds. True if this call ended it, and so replaced
 // the findings in `checked`.
 bool vw_document_check(vw_document *document, double seconds);
+// Lets the check end once it has seen so many steps.
+void vw_document_limit(vw_document *document, uint64_t steps);
 // Takes the output of `unfuse replay --json` in place of any earlier one. Changes nothing if it
 // fails, which it does for a report of another trace too.
 bool vw_document_load_report(vw_document *document, const char *path, uf_error *error);

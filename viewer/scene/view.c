@@ -171,7 +171,7 @@ static bool may_repeat(const vw_view *view)
         if (document->checked.findings[i].repeats &&
             document->checked.findings[i].graph < view->step.number)
             return true;
-    return document->checker && view->index > 0;
+    return view->index >= document->steps_checked;
 }
 
 static void load_step(vw_view *view, uint64_t index)
