@@ -107,8 +107,8 @@ def screen(tmp_path_factory):
     if not shutil.which("Xvfb") or not shutil.which("xdotool"):
         pytest.skip("needs Xvfb and xdotool")
     folder = tmp_path_factory.mktemp("screen")
-    with subprocess.Popen(["Xvfb", "-displayfd", "1", "-screen", "0", f"{WIDTH}x{HEIGHT}x24", "-dpi",
-                           "96", "-nolisten", "tcp", "-noreset", "-fbdir", folder],
+    with subprocess.Popen(["Xvfb", "-displayfd", "1", "-screen", "0", f"{WIDTH}x{HEIGHT}x24",
+                           "-nolisten", "tcp", "-noreset", "-fbdir", folder],
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         yield f":{int(server.stdout.readline())}", folder / "Xvfb_screen0"
         server.terminate()
@@ -160,10 +160,10 @@ class Window:
 
 
 @contextlib.contextmanager
-def window(screen, trace, *options):
-    env = {**os.environ, "DISPLAY": screen[0], "SDL_VIDEODRIVER": "x11",
+def window(screen, trace, **settings):
+    env = {**os.environ, **settings, "DISPLAY": screen[0], "SDL_VIDEODRIVER": "x11",
            "DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"}
-    with subprocess.Popen([UNFUSE, "view", trace, "--size", f"{WIDTH}x{HEIGHT}", *options], env=env,
+    with subprocess.Popen([UNFUSE, "view", trace, "--size", f"{WIDTH}x{HEIGHT}"], env=env,
                           start_new_session=True) as process:
         try:
             opened = Window(screen, process)
@@ -235,12 +235,13 @@ def test_a_late_finding_appears_by_itself_and_then_the_window_sleeps(screen, tra
         eventually(sleeps)
 
 
-def test_resizing_and_scaling_lay_the_picture_out_anew(screen, traces):
+def test_resizing_and_scaling_lay_the_picture_out_anew(screen, traces, tmp_path):
     with window(screen, traces / "residual.uft") as w:
         x, y = eventually(w.harm)
         w.do("windowsize", w.id, 1000, 600)
         eventually(lambda: (found := w.harm()) and found[0] < x - 50 and found[1] < y - 50)
-    with window(screen, traces / "residual.uft", "--scale", "1.5") as w:
+    (tmp_path / "resources").write_text("Xft.dpi: 144\n")
+    with window(screen, traces / "residual.uft", XENVIRONMENT=tmp_path / "resources") as w:
         eventually(lambda: w.pixels(600, 46, 601, 47)[0][:3] == bytes([0x30, 0x24, 0x1B]))
         w.do("key", "f")
         w.shows("nodes 0-41 - ")

@@ -136,25 +136,33 @@ static void title_band(vw_painter *p, const vw_band *band)
         vw_put_centered(p, font, r, "fused", color);
 }
 
-static void draw_node_numbers(vw_painter *p)
+static void draw_node_number(vw_painter *p, int32_t node, vw_color color)
 {
     vw_rect ruler = p->view->panes.ruler;
+    const char *text = uf_arena_printf(&p->arena, "%d", node);
+    double x = vw_x(p, vw_node_time(p->scene, node));
+    double half = vw_text_width(p->fonts, VW_MONO, text) / 2 + 3;
+    vw_rect place = {x - half, ruler.y0 + 4, x + half, ruler.y1 - 4};
+    if (x >= ruler.x0 && place.x1 <= ruler.x1 + 10 && vw_labels_take(&p->labels, place)) {
+        vw_put_centered(p, VW_MONO, place, text, color);
+        vw_fill(&p->canvas, (vw_rect){x - 0.5, ruler.y1 - 3, x + 0.5, ruler.y1}, color);
+    }
+}
+
+static void draw_node_numbers(vw_painter *p)
+{
+    const int32_t *favoured = p->view->story.emphasis.columns;
+    for (ptrdiff_t i = 0; i < arrlen(favoured); i++)
+        if (p->scene->columns[favoured[i]].works)
+            draw_node_number(p, p->scene->columns[favoured[i]].node, VW_INK);
     int32_t step = 1;
     for (int i = 0; step * p->pitch < 48; i++)
         step = i % 3 == 1 ? step / 2 * 5 : step * 2;
     int32_t first = p->scene->columns[(int32_t)p->columns.from].node;
     for (int32_t node = first - first % step;
          node < p->scene->graph->node_count && p->scene->node_column[node] < p->columns.to;
-         node += step) {
-        const char *text = uf_arena_printf(&p->arena, "%d", node);
-        double x = vw_x(p, vw_node_time(p->scene, node));
-        double half = vw_text_width(p->fonts, VW_MONO, text) / 2 + 3;
-        vw_rect place = {x - half, ruler.y0 + 4, x + half, ruler.y1 - 4};
-        if (x >= ruler.x0 && place.x1 <= ruler.x1 + 10 && vw_labels_take(&p->labels, place)) {
-            vw_put_centered(p, VW_MONO, place, text, VW_FAINT);
-            vw_fill(&p->canvas, (vw_rect){x - 0.5, ruler.y1 - 3, x + 0.5, ruler.y1}, VW_FAINT);
-        }
-    }
+         node += step)
+        draw_node_number(p, node, VW_FAINT);
 }
 
 void vw_paint_axes(vw_painter *p)

@@ -15,15 +15,24 @@ typedef struct window {
     vw_painter *painter;
     vw_controls controls;
     double scale; // as asked for, or 0
+    double desktop_scale;
 } window;
 
-// X11 counts windows in pixels and leaves scaling to the program, by this setting of the desktop.
+// X11 counts windows in pixels and leaves scaling to the program, by the desktop's Xft.dpi. SDL
+// tells only the size of the monitor, so we ask the Xlib that it has loaded.
 static double desktop_scale(void)
 {
-    float dpi = 0;
-    if (strcmp(SDL_GetCurrentVideoDriver(), "x11") != 0 || SDL_GetDisplayDPI(0, NULL, &dpi, NULL))
+    bool x11 = strcmp(SDL_GetCurrentVideoDriver(), "x11") == 0;
+    void *xlib = x11 ? uf_library_open("libX11.so.6", &(uf_error){0}) : NULL;
+    void *display =
+        xlib ? ((void *(*)(const char *))uf_library_function(xlib, "XOpenDisplay"))(NULL) : NULL;
+    if (!display)
         return 1;
-    return vw_clamp(floor(dpi / 96 * 4 + 0.25) / 4, 1, 4);
+    const char *dpi = ((const char *(*)(void *, const char *, const char *))uf_library_function(
+        xlib, "XGetDefault"))(display, "Xft", "dpi");
+    double scale = dpi ? vw_clamp(strtod(dpi, NULL) / 96, 1, 8) : 1;
+    ((int (*)(void *))uf_library_function(xlib, "XCloseDisplay"))(display);
+    return scale;
 }
 
 static bool open_window(window *w, int width, int height, uf_error *error)
@@ -42,7 +51,8 @@ static bool open_window(window *w, int width, int height, uf_error *error)
         SDL_SetHint(SDL_HINT_FRAMEBUFFER_ACCELERATION, "0");
     SDL_Rect room = {0, 0, 1280, 720};
     SDL_GetDisplayUsableBounds(0, &room);
-    double scale = w->scale ? w->scale : desktop_scale();
+    w->desktop_scale = desktop_scale();
+    double scale = w->scale ? w->scale : w->desktop_scale;
     w->handle = SDL_CreateWindow("unfuse", SDL_WINDOWPOS_CENTERED, SDL_WINDOWPOS_CENTERED,
                                  width ? width : (int)fmin(1440 * scale, room.w * 0.92),
                                  height ? height : (int)fmin(840 * scale, room.h * 0.9),
@@ -87,7 +97,7 @@ static bool present(window *w, uf_error *error)
     int units;
     SDL_GetWindowSize(w->handle, &units, NULL);
     double density = (double)surface->w / units;
-    double scale = w->scale ? w->scale : density > 1 ? density : desktop_scale();
+    double scale = w->scale ? w->scale : density > 1 ? density : w->desktop_scale;
     if ((surface->w != canvas->width || surface->h != canvas->height || scale != canvas->scale) &&
         !vw_painter_resize(w->painter, w->view, surface->w, surface->h, scale, error))
         return false;
@@ -118,7 +128,7 @@ static bool await_change(window *w)
 bool vw_run_window(vw_view *view, vw_painter *painter, int width, int height, double scale,
                    uf_error *error)
 {
-    window w = {NULL, view, painter, {.view = view, .painter = painter}, scale};
+    window w = {NULL, view, painter, {.view = view, .painter = painter}, scale, 1};
     painter->in_window = true;
     bool ok = open_window(&w, width, height, error) && present(&w, error);
     while (ok && !w.controls.quit)
