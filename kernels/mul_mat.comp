@@ -3,8 +3,8 @@
 // result[m, n] = the dot product of row m of a and row n of b, for each matrix of a batch.
 //
 // A workgroup computes PRODUCT_ROWS elements of one column; with TILED, a tile of TILE_ROWS by
-// TILE_COLUMNS. WITH_ADDEND adds c. WITH_IDS takes a's matrix from c[n, batch], and leaves the
-// column as it is if there is no such matrix.
+// TILE_COLUMNS. Without TILED, WITH_ADDEND adds c, and WITH_IDS takes a's matrix from c[n, batch]
+// and leaves the column as it is if there is no such matrix.
 #extension GL_KHR_shader_subgroup_arithmetic : require
 #include "common.glsl"
 #include "blocks.glsl"
@@ -30,20 +30,9 @@ RESULT(3, result)
 #define OWN_SLOT 1
 #include "decode.glsl"
 
-bool inside(uvec4 i)
-{
-    return i.x < p.ne.x && i.y < p.ne.y;
-}
-
-// Threads fetch their addends before they multiply, which hides the wait.
-float addend(uvec4 i)
-{
-    return HAS(WITH_ADDEND) && inside(i) ? c_load(c_at(i, p.c_nb)) : 0;
-}
-
 void finish(uvec4 i, float sum)
 {
-    if (inside(i))
+    if (i.x < p.ne.x && i.y < p.ne.y)
         result_store(result_at(i, p.result_nb), sum);
 }
 
@@ -74,8 +63,10 @@ void column_product()
                  min(i.x + uvec4(0, 1, 2, 3), p.ne.x - 1) * p.a_nb.y;
     uint column = b_at(uvec4(0, i.y % p.b_rows, i.zw), p.b_nb);
 
+    // Fetched now, so that the wait for it is hidden.
     uvec4 own = i + uvec4(THREAD, 0, 0, 0);
-    float extra = THREAD < PRODUCT_ROWS ? addend(own) : 0;
+    bool adds = HAS(WITH_ADDEND) && THREAD < PRODUCT_ROWS && own.x < p.ne.x;
+    float addend = adds ? c_load(c_at(own, p.c_nb)) : 0;
 
     const uint step = a_type == TYPE_Q8_0 ? 8 : 4;
     vec4 sums = vec4(0);
@@ -99,7 +90,7 @@ void column_product()
         sums = vec4(0);
         [[dont_unroll]] for (uint s = 0; s < gl_NumSubgroups; s++)
             sums += partials[s];
-        finish(own, sums[THREAD] + extra);
+        finish(own, sums[THREAD] + addend);
     }
 }
 
@@ -127,13 +118,8 @@ void tile_product()
     const uvec2 spread = tile.xy / 4;
     uvec4 corner = coordinates(group_index(), (p.ne - 1) / tile + 1) * tile;
     uvec2 own = uvec2(THREAD % spread.x, THREAD / spread.x);
-#define ELEMENT(e) corner + uvec4(own + uvec2(e % 4, e / 4) * spread, 0, 0)
 
-    mat4 extra = mat4(0), sums = mat4(0);
-    if (HAS(WITH_ADDEND)) {
-        [[unroll]] for (uint e = 0; e < 16; e++)
-            extra[e / 4][e % 4] = addend(ELEMENT(e));
-    }
+    mat4 sums = mat4(0);
     for (uint first = 0; first < p.depth; first += TILE_DEPTH) {
         load_tiles(corner, first);
         barrier();
@@ -147,9 +133,8 @@ void tile_product()
         }
         barrier();
     }
-    sums += extra;
     [[dont_unroll]] for (uint e = 0; e < 16; e++)
-        finish(ELEMENT(e), sums[e / 4][e % 4]);
+        finish(corner + uvec4(own + uvec2(e % 4, e / 4) * spread, 0, 0), sums[e / 4][e % 4]);
 }
 
 void main()

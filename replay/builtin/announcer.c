@@ -51,7 +51,8 @@ void uf_announcer_close(uf_announcer *announcer)
     free(announcer);
 }
 
-void uf_announce_alloc(uf_announcer *announcer, const uf_buffer *buffer, uint64_t vulkan)
+void uf_announce_alloc(uf_announcer *announcer, const uf_buffer *buffer, uint64_t vulkan,
+                       bool filled)
 {
     static const unfuse_usage usages[] = {[UF_USAGE_ANY] = UNFUSE_STATE,
                                           [UF_USAGE_WEIGHTS] = UNFUSE_WEIGHTS,
@@ -62,6 +63,9 @@ void uf_announce_alloc(uf_announcer *announcer, const uf_buffer *buffer, uint64_
         announcer->buffer_new(&(unfuse_buffer){buffer->size, announcer->alignment, "Vulkan0",
                                                "Vulkan0", usages[buffer->usage], vulkan, 0});
     hmput(announcer->buffers, buffer->id, id);
+    if (filled)
+        announcer->fill(
+            &(unfuse_transfer){.range = {id, 0, buffer->size}, .backend = announcer->backend}, 0);
 }
 
 void uf_announce_release(uf_announcer *announcer, uint32_t buffer)

@@ -11,7 +11,9 @@ typedef struct uf_announcer uf_announcer;
 uf_announcer *uf_announcer_open(const char *device, uint64_t alignment);
 void uf_announcer_close(uf_announcer *announcer);
 
-void uf_announce_alloc(uf_announcer *announcer, const uf_buffer *buffer, uint64_t vulkan);
+// Before any command uses the VkBuffer. `filled` says that one is about to clear it.
+void uf_announce_alloc(uf_announcer *announcer, const uf_buffer *buffer, uint64_t vulkan,
+                       bool filled);
 void uf_announce_release(uf_announcer *announcer, uint32_t buffer);
 // Begins and ends graphs, and names the transfer that follows.
 void uf_announce_event(uf_announcer *announcer, const uf_step *step, const uf_event *event);

@@ -4,7 +4,11 @@
 
 #include "replay/builtin/planner.h"
 
-// `engine` must come from uf_builtin_engine_open. Plans that it has cached stay as they are.
+// uf_builtin_engine_open; with `staged`, any device moves bytes by commands, as a discrete GPU
+// does.
+uf_engine *uf_builtin_open(const uf_engine_setup *setup, bool staged, uf_error *error);
+
+// `engine` must be a builtin one. Plans that it has cached stay as they are.
 uf_planner *uf_builtin_planner(uf_engine *engine);
 // Runs a script in place of the planner's own for the slice, and takes it over.
 bool uf_builtin_run_script(uf_engine *engine, const uf_slice *slice, uf_script *script,

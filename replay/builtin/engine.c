@@ -116,10 +116,14 @@ static bool alloc_buffer(uf_engine *engine, const uf_buffer *buffer, uf_error *e
     if (buffer->scratch) // which serves only the recorded commands
         return true;
     release_buffer(engine, buffer->id);
-    if (!uf_gpu_alloc(b->planner.gpu, buffer->id, buffer->size, error))
+    uf_gpu *gpu = b->planner.gpu;
+    uf_buffer padded = *buffer;
+    bool mapped;
+    if (!uf_gpu_reserve(gpu, buffer->id, buffer->size, &mapped, error))
         return false;
-    uf_announce_alloc(b->announcer, buffer, uf_gpu_buffer_handle(b->planner.gpu, buffer->id));
-    return true;
+    padded.size = uf_gpu_buffer_size(gpu, buffer->id);
+    uf_announce_alloc(b->announcer, &padded, uf_gpu_buffer_handle(gpu, buffer->id), !mapped);
+    return uf_gpu_clear(gpu, buffer->id, error);
 }
 
 static bool write_bytes(uf_engine *engine, uf_range range, const void *bytes, uf_error *error)
@@ -275,13 +279,14 @@ static const uf_engine_calls calls = {
     .take_times = take_times,
 };
 
-static bool open_device(builtin *b, const uf_engine_setup *setup, uf_error *error)
+static bool open_device(builtin *b, const uf_engine_setup *setup, bool staged, uf_error *error)
 {
     // VK_SUBGROUP_FEATURE_BASIC_BIT, _ARITHMETIC_BIT and _SHUFFLE_BIT.
     enum { SUBGROUP_OPERATIONS = 0x1 | 0x4 | 0x10 };
     uf_planner *planner = &b->planner;
     planner->gpu = uf_gpu_open(&(uf_gpu_setup){.options = setup->options,
                                                .trace = setup->trace,
+                                               .staged = staged,
                                                .kernel_names = uf_builtin_kernel_names(&b->arena)},
                                error);
     if (!planner->gpu)
@@ -307,7 +312,7 @@ static bool read_options(builtin *b, const uf_replay_options *options, uf_error 
                                                   &planner->variant_mask, error));
 }
 
-uf_engine *uf_builtin_engine_open(const uf_engine_setup *setup, uf_error *error)
+uf_engine *uf_builtin_open(const uf_engine_setup *setup, bool staged, uf_error *error)
 {
     builtin *b = uf_alloc(1, sizeof *b);
     b->base = (uf_engine){.calls = &calls, .name = "builtin"};
@@ -316,8 +321,14 @@ uf_engine *uf_builtin_engine_open(const uf_engine_setup *setup, uf_error *error)
     b->planner.fusing = (uf_fusing){&b->planner.device, setup->unfused ? UINT32_MAX : 0, NULL, 0};
     b->planner.log = setup->options && setup->options->verbose && !setup->repeating ? stderr : NULL;
     sh_new_arena(b->kernel_names);
-    if ((!setup->options || read_options(b, setup->options, error)) && open_device(b, setup, error))
+    if ((!setup->options || read_options(b, setup->options, error)) &&
+        open_device(b, setup, staged, error))
         return &b->base;
     close_engine(&b->base);
     return NULL;
+}
+
+uf_engine *uf_builtin_engine_open(const uf_engine_setup *setup, uf_error *error)
+{
+    return uf_builtin_open(setup, false, error);
 }

@@ -16,6 +16,9 @@ uf_lowering uf_lower_mul_mat, uf_lower_out_prod, uf_lower_fwht, uf_lower_attenti
     uf_lower_solve_tri;
 uf_lowering uf_lower_ssm_conv, uf_lower_ssm_scan, uf_lower_delta_net;
 
+// A product of more columns is done in tiles.
+enum { UF_MOST_SINGLE_COLUMNS = 8 };
+
 // Whether a MUL_MAT has the Hadamard hint, and a width and layout that the transform can take.
 bool uf_is_fast_hadamard(const uf_tensor *node, const uf_tensor *rows);
 

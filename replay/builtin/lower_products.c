@@ -10,11 +10,9 @@ static uint64_t parts(int64_t length, uint64_t part)
 
 static void product_grid(const uf_work *work, uf_launch *launch, bool by_id)
 {
-    // Up to here a tile would be mostly empty.
-    enum { MOST_SINGLE_COLUMNS = 8 };
     const int64_t *ne = work->out->ne, depth = work->in[0]->ne[0];
     uint64_t matrices = (uint64_t)ne[2] * (uint64_t)ne[3];
-    if (by_id || ne[1] <= MOST_SINGLE_COLUMNS) {
+    if (by_id || ne[1] <= UF_MOST_SINGLE_COLUMNS) {
         uint32_t threads = depth <= 512 ? 32 : 128;
         uf_launch_groups(launch, UF_COMP_MUL_MAT,
                          parts(ne[0], PRODUCT_ROWS) * (uint64_t)ne[1] * matrices, threads);

@@ -99,10 +99,12 @@ bool uf_match_norm_mul_add(uf_candidate *c)
     return uf_match_norm_mul(c) && join_operand(c, UF_OP_ADD, 2, false);
 }
 
+// Beside a product in tiles an ADD costs so little that fusing it gains nothing.
 bool uf_match_mul_mat_add(uf_candidate *c)
 {
     c->work.flags |= WITH_ADDEND;
-    return !uf_is_fast_hadamard(c->work.node, c->work.in[1]) && join_operand(c, UF_OP_ADD, 2, true);
+    return c->work.out->ne[1] <= UF_MOST_SINGLE_COLUMNS &&
+           !uf_is_fast_hadamard(c->work.node, c->work.in[1]) && join_operand(c, UF_OP_ADD, 2, true);
 }
 
 bool uf_match_add_chain(uf_candidate *c)

@@ -44,6 +44,10 @@ const uf_gpu_info *uf_gpu_describe(const uf_gpu *gpu);
 bool uf_gpu_alloc(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error);
 // The same in host memory that commands can use too. Returns its bytes, or NULL.
 void *uf_gpu_alloc_pinned(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error);
+// The same in two steps, for a caller that must know the VkBuffer before any command uses it. One
+// that is not `mapped` takes a command to clear.
+bool uf_gpu_reserve(uf_gpu *gpu, uint32_t buffer, uint64_t size, bool *mapped, uf_error *error);
+bool uf_gpu_clear(uf_gpu *gpu, uint32_t buffer, uf_error *error);
 void uf_gpu_release(uf_gpu *gpu, uint32_t buffer);
 // With the padding; 0 if there is no such buffer.
 uint64_t uf_gpu_buffer_size(uf_gpu *gpu, uint32_t buffer);

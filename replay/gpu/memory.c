@@ -107,17 +107,33 @@ static bool add(uf_gpu *gpu, uint32_t buffer, uint64_t size, bool pinned, uf_err
         return uf_fail(error, error->status, "%s cannot hold a buffer of %s: %s", gpu->info.name,
                        uf_text_size(&gpu->arena, size), error->message);
     hmput(gpu->buffers, buffer, made);
-    return clear(gpu, &made, error);
+    return true;
+}
+
+bool uf_gpu_reserve(uf_gpu *gpu, uint32_t buffer, uint64_t size, bool *mapped, uf_error *error)
+{
+    if (!add(gpu, buffer, size, false, error))
+        return false;
+    *mapped = hmget(gpu->buffers, buffer).mapped != NULL;
+    return true;
+}
+
+bool uf_gpu_clear(uf_gpu *gpu, uint32_t buffer, uf_error *error)
+{
+    const uf_gpu_buffer *found = uf_gpu_find(gpu, (uf_range){buffer, 0, 0}, error);
+    return found && clear(gpu, found, error);
 }
 
 bool uf_gpu_alloc(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error)
 {
-    return add(gpu, buffer, size, false, error);
+    return add(gpu, buffer, size, false, error) && uf_gpu_clear(gpu, buffer, error);
 }
 
 void *uf_gpu_alloc_pinned(uf_gpu *gpu, uint32_t buffer, uint64_t size, uf_error *error)
 {
-    return add(gpu, buffer, size, true, error) ? hmget(gpu->buffers, buffer).mapped : NULL;
+    return add(gpu, buffer, size, true, error) && uf_gpu_clear(gpu, buffer, error)
+               ? hmget(gpu->buffers, buffer).mapped
+               : NULL;
 }
 
 void uf_gpu_release(uf_gpu *gpu, uint32_t buffer)

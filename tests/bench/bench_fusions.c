@@ -80,11 +80,13 @@ int main(void)
     uf_engine *engine = uf_builtin_engine_open(&(uf_engine_setup){0}, &error);
     require(engine);
     printf("%s\n%-17s tokens  fused us unfused us  speed-up\n", engine->device, "fusion");
-    int64_t most_tokens = uf_builtin_planner(engine)->device.software ? 1 : 64;
     bool faster = true;
-    for (int fusion = 0; fusion < UF_FUSION_COUNT; fusion++)
-        for (int64_t tokens = 1; tokens <= most_tokens; tokens *= 64)
-            faster &= compare(engine, (uf_fusion)fusion, tokens);
+    for (int fusion = 0; fusion < UF_FUSION_COUNT; fusion++) {
+        faster &= compare(engine, (uf_fusion)fusion, 1);
+        if (!uf_builtin_planner(engine)->device.software)
+            faster &= compare(engine, (uf_fusion)fusion,
+                              fusion == UF_FUSE_MUL_MAT_ADD ? UF_MOST_SINGLE_COLUMNS : 64);
+    }
     engine->calls->close(engine);
     return !faster;
 }

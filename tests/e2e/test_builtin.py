@@ -42,6 +42,13 @@ def test_a_healthy_sample_is_explained_and_cleared(sample, name, fusions):
     assert verdict["validation"]["enabled"] and not verdict["validation"]["messages"]
 
 
+def test_the_transfers_of_a_discrete_gpu_are_explained_too(tmp_path):
+    trace = record(tmp_path / "staged.uft", [SAMPLES, "state-copy", "--staged"])
+    info = unfuse_json("info", trace)
+    assert info["unattributed"] == 0 and info["elided_copies"] == 1
+    assert unfuse_json("replay", trace, "--no-validation")["reproduced"] == "exact"
+
+
 @pytest.mark.parametrize("name", ["hadamard-faulty", "hadamard-faulty-twice"])
 def test_a_stray_transform_is_found(sample, name):
     for command in ("check", "replay"):

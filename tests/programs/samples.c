@@ -1,6 +1,7 @@
 // Runs one sample on the builtin engine, for `unfuse record -o NAME.uft -- samples NAME`. Without
-// a name, lists them.
+// a name, lists them. `--staged` after the name moves bytes as on a discrete GPU.
 #include "core/base/containers.h"
+#include "replay/builtin/builtin.h"
 #include "tests/support/fusion_cases.h"
 
 #include <stdio.h>
@@ -53,11 +54,11 @@ static const struct sample {
     {"attention", attention, 256, NULL},
 };
 
-static int run(const struct sample *sample)
+static int run(const struct sample *sample, bool staged)
 {
     static small_graph g;
     uf_error error = {0};
-    uf_engine *engine = uf_builtin_engine_open(&(uf_engine_setup){0}, &error);
+    uf_engine *engine = uf_builtin_open(&(uf_engine_setup){0}, staged, &error);
     sample->build(&g, sample->argument);
     double *values = engine ? small_run(&g, engine, sample->wrong_plan, &error) : NULL;
     if (!values)
@@ -75,7 +76,7 @@ int main(int argc, char **argv)
         if (argc == 1)
             puts(samples[i].name);
         else if (strcmp(argv[1], samples[i].name) == 0)
-            return run(&samples[i]);
+            return run(&samples[i], argc > 2 && strcmp(argv[2], "--staged") == 0);
     }
     if (argc > 1)
         fprintf(stderr, "samples: there is no sample '%s'\n", argv[1]);

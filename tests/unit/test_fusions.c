@@ -216,7 +216,9 @@ static void norms_take_in_their_weights(void **state)
 static void one_guard_serves_every_fusion(void **state)
 {
     (void)state;
-    for (int64_t tokens = 1; tokens <= 9; tokens += 8) {
+    case_residual(G, UF_TYPE_F32, 256, UF_MOST_SINGLE_COLUMNS + 1);
+    assert_runs_as("mul_mat | add");
+    for (int64_t tokens = 1; tokens <= UF_MOST_SINGLE_COLUMNS; tokens *= UF_MOST_SINGLE_COLUMNS) {
         case_residual(G, UF_TYPE_F32, 256, tokens);
         assert_runs_as("mul_mat+add");
         case_residual(G, UF_TYPE_F32, 256, tokens);
