@@ -19,7 +19,7 @@ configure_file(layer/manifest.json ${UNFUSE_PRIVATE_BUILD_DIR}/unfuse-layer.json
 add_library(unfuse_wrap STATIC static/wrap.c)
 target_include_directories(unfuse_wrap PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_options(unfuse_wrap PRIVATE -fno-sanitize=all)
-set_target_properties(unfuse_wrap PROPERTIES OUTPUT_NAME unfuse-wrap
+set_target_properties(unfuse_wrap PROPERTIES OUTPUT_NAME unfuse-wrap C_VISIBILITY_PRESET default
                       ARCHIVE_OUTPUT_DIRECTORY ${UNFUSE_PRIVATE_BUILD_DIR})
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ggml/hooks.h)
 file(READ ggml/hooks.h hooks)

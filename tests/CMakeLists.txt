@@ -19,6 +19,7 @@ foreach(main ${mains})
   endif()
 endforeach()
 
+add_subdirectory(capture)
 add_subdirectory(fuzz)
 if(UNFUSE_VIEWER)
   add_subdirectory(viewer)

@@ -55,7 +55,9 @@ static uint64_t *add_words(layer_commands *list, size_t count)
     if (total > list->capacity)
         return NULL;
     list->word_count = total;
-    __builtin_prefetch(list->words + UF_MIN(total + 32, list->capacity), 1);
+    // The list was last touched a whole graph ago.
+    for (size_t ahead = total + 64 - count; ahead < UF_MIN(total + 64, list->capacity); ahead += 8)
+        __builtin_prefetch(list->words + ahead, 1);
     return list->words + total - count;
 }
 
@@ -65,14 +67,16 @@ static void remark(const char *text)
         rec_remark(text);
 }
 
-static void append(layer_commands *list, packed head, const raw_range *ranges)
+// Inlined, so that the head is built in place.
+__attribute__((always_inline)) static inline void append(layer_commands *list, packed head,
+                                                         const raw_range *ranges)
 {
     size_t size = words_for(sizeof head + head.range_count * sizeof *ranges + head.push_size);
     uint64_t *word = add_words(list, size);
     if (!word)
         return;
     word[size - 1] = 0;
-    memcpy(word, &head, sizeof head);
+    *(packed *)word = head;
     raw_range *next = (raw_range *)(word + words_for(sizeof head));
     for (uint32_t i = 0; i < head.range_count; i++)
         *next++ = ranges[i];

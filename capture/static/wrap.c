@@ -18,8 +18,8 @@ GG_SCHEDULER_FUNCTIONS(X)
 #undef X
 
 // Their presence tells releases apart.
-__attribute__((weak, visibility("default"))) void ggml_backend_tensor_set_2d(void);
-__attribute__((weak, visibility("default"))) void ggml_build_forward_select(void);
+__attribute__((weak)) void ggml_backend_tensor_set_2d(void);
+__attribute__((weak)) void ggml_build_forward_select(void);
 
 static uf_function find_linked(void *context, const char *wanted)
 {

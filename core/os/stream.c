@@ -60,8 +60,9 @@ struct uf_output {
     uf_arena arena;
     int fd;
     const char *shown;    // as the user typed it
-    const char *name;     // what the file is called now; NULL for a device or a pipe
+    const char *name;     // what the file is called now; NULL also for a device or a pipe
     const char *intended; // what it is to be called
+    bool nameless;        // so that a process that is killed leaves nothing behind
     uint64_t room;        // under RLIMIT_FSIZE, whose signal would end the process
 };
 
@@ -80,18 +81,36 @@ static bool cannot_write(const char *path, int cause, uf_error *error)
     return uf_fail(error, UF_BAD_INPUT, "cannot write %s: %s", path, strerror(cause));
 }
 
+// Makes the file under a temporary name, or gives that to the nameless one.
+static bool take_temporary_name(uf_output *output)
+{
+    const char *folder = uf_dir_name(&output->arena, output->intended), *name;
+    const char *self = uf_arena_printf(&output->arena, "/proc/self/fd/%d", output->fd);
+    int attempt = 0, result;
+    do {
+        name =
+            uf_arena_printf(&output->arena, "%s/.unfuse-%d-%d.part", folder, getpid(), attempt++);
+        if (output->nameless)
+            result = linkat(AT_FDCWD, self, AT_FDCWD, name, AT_SYMLINK_FOLLOW);
+        else
+            result = output->fd = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (result < 0 && errno == EEXIST);
+    if (result < 0)
+        return false;
+    output->name = name;
+    output->nameless = false;
+    return true;
+}
+
 static void create_temporary(uf_output *output)
 {
     const char *folder = uf_dir_name(&output->arena, output->intended);
-    int attempt = 0;
-    do {
-        output->name =
-            uf_arena_printf(&output->arena, "%s/.unfuse-%d-%d.part", folder, getpid(), attempt++);
-        output->fd = open(output->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    } while (output->fd < 0 && errno == EEXIST);
-
+    // Network file systems have no nameless files.
+    output->fd =
+        uf_is_dir("/proc/self/fd") ? open(folder, O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666) : -1;
+    output->nameless = output->fd >= 0;
     struct rlimit limit;
-    if (output->fd >= 0 && getrlimit(RLIMIT_FSIZE, &limit) == 0)
+    if ((output->nameless || take_temporary_name(output)) && getrlimit(RLIMIT_FSIZE, &limit) == 0)
         output->room = limit.rlim_cur;
 }
 
@@ -130,6 +149,8 @@ bool uf_output_append(uf_output *output, const void *bytes, size_t size, uf_erro
 
 bool uf_output_publish(uf_output *output, const char *path, uf_error *error)
 {
+    if (output->nameless && !take_temporary_name(output))
+        return cannot_write(output->shown, errno, error);
     if (!output->name || (!path && output->name == output->intended))
         return true;
     const char *target = path ? resolve(&output->arena, path) : output->intended;

@@ -149,7 +149,8 @@ def main() -> None:
         known = make_sides(options, Path(folder))
         sides = [known[name] for name in ["plain", *options.sides.split(",")]]
         # So that the first side does not pay for compiling shaders and reading the model.
-        load(options, sides[0])
+        warm_up = bench_command(options, options.prompt, 1, 1)
+        sides[0].finish(sides[0].start(warm_up, subprocess.DEVNULL, subprocess.DEVNULL))
         for measure in options.measure.split(","):
             results: dict[str, list[dict[str, float]]] = {side.name: [] for side in sides}
             for _ in range(1 if measure == "memory" else options.rounds):

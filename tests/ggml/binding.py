@@ -1,0 +1,53 @@
+"""Uses ggml as a Python binding does: opened locally, with each function taken by dlsym.
+
+usage: binding.py LIBRARY_FOLDER registry|module
+With `module`, the backend is opened by itself and never meets libggml's registry.
+"""
+import ctypes
+import sys
+from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
+
+
+class Parameters(ctypes.Structure):
+    _fields_ = [("size", c_size_t), ("memory", c_void_p), ("no_alloc", c_bool)]
+
+
+def call(library, name, *arguments):
+    function = getattr(library, "ggml_" + name)
+    function.restype = c_void_p
+    return c_void_p(function(*arguments))
+
+
+def compute(base, backends):
+    context = call(base, "init", Parameters(1 << 20, None, True))
+    x = call(base, "new_tensor_1d", context, c_int(0), c_int64(256))
+    call(base, "set_input", x)
+    y = call(base, "sqr", context, x)
+    graph = call(base, "new_graph", context)
+    call(base, "build_forward_expand", graph, y)
+    scheduler = call(base, "backend_sched_new", (c_void_p * len(backends))(*backends), None,
+                     c_int(len(backends)), c_size_t(2048), c_bool(False), c_bool(True))
+    call(base, "backend_sched_set_tensor_backend", scheduler, x, backends[0])
+    call(base, "backend_sched_alloc_graph", scheduler, graph)
+    values = (c_float * 256)(*range(256))
+    call(base, "backend_tensor_set", x, values, c_size_t(0), c_size_t(1024))
+    call(base, "backend_sched_graph_compute", scheduler, graph)
+    call(base, "backend_tensor_get", y, values, c_size_t(0), c_size_t(1024))
+    print(values[3])
+
+
+def main(folder, way):
+    if way == "registry":
+        ggml = ctypes.CDLL(f"{folder}/libggml.so")
+        compute(ggml, [call(ggml, "backend_init_by_name", c_char_p(name), None)
+                       for name in (b"Vulkan0", b"CPU")])
+        return
+    base, backends = ctypes.CDLL(f"{folder}/libggml-base.so.0"), []
+    for name, short in (("vulkan", "vk"), ("cpu", "cpu")):
+        registry = call(ctypes.CDLL(f"{folder}/libggml-{name}.so"), f"backend_{short}_reg")
+        device = call(base, "backend_reg_dev_get", registry, c_size_t(0))
+        backends.append(call(base, "backend_dev_init", device, None))
+    compute(base, backends)
+
+
+main(*sys.argv[1:])
