@@ -24,6 +24,7 @@ typedef struct builtin {
     uf_engine base;
     uf_arena arena;
     uf_report *report;
+    bool unfused;
     bool timestamps;
     uf_planner planner;
     uf_announcer *announcer;
@@ -77,6 +78,11 @@ static void note_counts(builtin *b)
     }
     if (*list && b->report)
         uf_report_note(b->report, "fusions of the builtin engine: %s", list);
+    // Unfused, it may be running beside recorded commands that the swap was meant for.
+    const char *idle = b->planner.gpu && !b->unfused ? uf_gpu_unused_swap(b->planner.gpu) : NULL;
+    if (idle && b->report)
+        uf_report_note(b->report,
+                       "the fused run of builtin never dispatched %s, which --kernel names", idle);
 }
 
 static void close_engine(uf_engine *engine)
@@ -316,6 +322,7 @@ uf_engine *uf_builtin_open(const uf_engine_setup *setup, bool staged, uf_error *
 {
     builtin *b = uf_alloc(1, sizeof *b);
     b->base = (uf_engine){.calls = &calls, .name = "builtin"};
+    b->unfused = setup->unfused;
     b->report = setup->repeating ? NULL : setup->report;
     b->timestamps = setup->timestamps;
     b->planner.fusing = (uf_fusing){&b->planner.device, setup->unfused ? UINT32_MAX : 0, NULL, 0};

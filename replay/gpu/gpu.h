@@ -72,6 +72,8 @@ typedef struct uf_shader {
 // Compiles the shader, or what --kernel puts in its place, and returns an id for
 // uf_command.pipeline; 0 on failure. Every call makes a new pipeline, which lasts as long as `gpu`.
 uint32_t uf_gpu_pipeline(uf_gpu *gpu, const uf_shader *shader, uf_error *error);
+// The NAME of a --kernel that no pipeline has had so far, or NULL.
+const char *uf_gpu_unused_swap(const uf_gpu *gpu);
 
 typedef enum uf_clocking {
     UF_CLOCK_NONE,

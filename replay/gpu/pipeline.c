@@ -105,11 +105,12 @@ static bool announce_name(uf_gpu *gpu, const uf_gpu_kernel *kernel, uf_error *er
 uint32_t uf_gpu_pipeline(uf_gpu *gpu, const uf_shader *shader, uf_error *error)
 {
     uf_shader used = *shader;
-    for (const uf_swap *swap = gpu->swaps; swap && swap->name; swap++)
+    for (uf_swap *swap = gpu->swaps; swap->name; swap++)
         if (strcmp(swap->name, shader->name) == 0) {
             used.code = swap->code;
             used.code_size = swap->code_size;
             used.entry = NULL;
+            swap->used = true;
         }
     uf_gpu_kernel kernel = {.name = uf_arena_text(&gpu->arena, shader->name)};
     if (fits(gpu, &used, &kernel, error) && create_layout(gpu, &kernel, error) &&
@@ -120,6 +121,14 @@ uint32_t uf_gpu_pipeline(uf_gpu *gpu, const uf_shader *shader, uf_error *error)
     destroy(gpu, &kernel);
     uf_error_set(error, error->status, "kernel %s: %s", shader->name, error->message);
     return 0;
+}
+
+const char *uf_gpu_unused_swap(const uf_gpu *gpu)
+{
+    const uf_swap *swap = gpu->swaps;
+    while (swap->name && swap->used)
+        swap++;
+    return swap->name;
 }
 
 void uf_gpu_free_pipelines(uf_gpu *gpu)

@@ -12,6 +12,7 @@ typedef struct uf_swap {
     const char *name; // NULL ends a list
     const uint32_t *code;
     size_t code_size;
+    bool used;
 } uf_swap;
 
 // Compiles every --kernel of the setup's options. Fails with UF_BAD_INPUT.

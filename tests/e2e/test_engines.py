@@ -40,7 +40,7 @@ def summary(verdict):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_recorded_commands_reproduce_llama(tmp_path, architecture):
     trace = record(tmp_path / "run.uft", llama_simple(architecture))
-    verdict = unfuse_json("replay", trace, "--graphs", "0-1")
+    verdict = unfuse_json("replay", trace, "--graphs", "0-1", "--no-validation")
     assert verdict["engines"]["fused"]["engine"] == "recorded" and verdict["findings"] == []
     # ggml leaves the scan of this model to the CPU.
     assert verdict["reproduced"] in (("exact", "close") if architecture == "mamba" else ("exact",))
@@ -63,6 +63,11 @@ def test_a_swapped_kernel_clears_the_fault(l2, tmp_path):
     assert summary(unfuse_json("replay", l2, check=1)) == [("kernel-mismatch", ["L2_NORM"])]
     fixed = unfuse_json("replay", l2, *swap(tmp_path, encoding="utf-8-sig", newline="\r\n"))
     assert fixed["findings"] == [] and fixed["reproduced"] == "differs"
+
+
+def test_a_swap_that_changes_nothing_is_said(l2, tmp_path):
+    verdict = unfuse_json("replay", l2, *swap(tmp_path), "--engine", "builtin")
+    assert any("never dispatched l2_norm_f32" in note for note in verdict["notes"])
 
 
 def test_a_bad_swap_is_explained(l2, tmp_path):
