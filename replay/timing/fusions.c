@@ -1,5 +1,6 @@
 #include "replay/timing/fusions.h"
 
+#include "core/base/text.h"
 #include "replay/verdict.h"
 
 #include <string.h>
@@ -27,14 +28,21 @@ static bool add_slowdown(uf_trace *trace, const uf_measure *fused, const uf_meas
     return ok;
 }
 
-static bool judge(uf_trace *trace, const uf_profile profiles[UF_BOTH_WAYS], uf_report *report,
-                  uf_error *error)
+static bool judge(uf_trace *trace, const uf_replay_options *options,
+                  const uf_profile profiles[UF_BOTH_WAYS], uf_report *report, uf_error *error)
 {
     const uf_measures *fused = &profiles[UF_FUSED].groups, *unfused = &profiles[UF_UNFUSED].groups;
     if (strcmp(profiles[UF_FUSED].engine, profiles[UF_UNFUSED].engine) != 0) {
         uf_report_note(report,
                        "the two sides run different kernels, so a difference is no finding; "
                        "--ggml or --engine builtin compares like with like");
+        return true;
+    }
+    // A kernel that is written for a GPU owes lavapipe no speed. One that is on trial there does.
+    if (uf_starts_with(profiles[UF_FUSED].device, "llvmpipe") && !options->kernels &&
+        !options->variant) {
+        uf_report_note(
+            report, "these are times of a CPU that plays a GPU, so a slower fusion is no finding");
         return true;
     }
     for (size_t i = 0; i < fused->count; i++)
@@ -57,7 +65,7 @@ static bool measure(uf_trace *trace, const uf_replay_options *options,
     sides[UF_FUSED].options.ggml = recorded ? NULL : options->ggml;
     sides[UF_UNFUSED].options.engine = recorded ? "builtin" : engine;
     if (uf_time(&report->arena, path, sides, UF_BOTH_WAYS, profiles, report, error))
-        return judge(trace, profiles, report, error);
+        return judge(trace, options, profiles, report, error);
 
     // Recorded commands may have ops that our own kernels lack.
     uf_error why = *error;

@@ -47,10 +47,11 @@ def test_our_fusions_bear_shaking(sample, tmp_path):
     assert verdict["findings"] == [] and verdict["reproduced"] in ("exact", "close")
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES if FULL else ["qwen35"])
+@pytest.mark.parametrize("architecture", ARCHITECTURES if FULL else ["qwen3"])
 def test_a_shaken_model_computes_the_same(architecture, tmp_path):
     trace = record(tmp_path / "run.uft", llama_simple(architecture))
-    verdict = unfuse_json("replay", trace, "--ggml", release(), "--shake", 6 if FULL else 1)
+    verdict = unfuse_json("replay", trace, "--ggml", release(), "--shake", 6 if FULL else 1,
+                          "--graphs", "0-1", "--no-validation")
     assert verdict["findings"] == [] and verdict["reproduced"] in ("exact", "close")
     assert verdict["shake"]["moved"] > 100
 

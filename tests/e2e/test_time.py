@@ -21,10 +21,7 @@ def residual(tmp_path_factory):
 
 
 def timed(*words):
-    """Whether a fusion is faster depends on the device, so a slowdown is no failure here."""
-    verdict = unfuse_json("replay", *words, "--time", check=None)
-    assert {finding["kind"] for finding in verdict["findings"]} <= {"slowdown"}
-    return verdict
+    return unfuse_json("replay", *words, "--time")
 
 
 def test_a_build_is_timed_fused_beside_unfused(residual):
@@ -54,7 +51,7 @@ def test_a_slow_fused_kernel_is_a_slowdown(residual, tmp_path):
 
 
 def test_equal_sides_are_within_noise(residual):
-    verdict = unfuse_json("replay", residual, "--time", "--no-fuse", "MUL_MAT+ADD")
+    verdict = timed(residual, "--no-fuse", "MUL_MAT+ADD")
     assert [graph["outcome"] for graph in verdict["timing"]["graphs"]] == ["within noise"]
 
 

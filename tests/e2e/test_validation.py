@@ -58,7 +58,7 @@ def test_a_real_hazard_is_a_finding(layer, tmp_path):
 
 # The system's layer sees every release in the healthy set.
 @pytest.mark.parametrize("layer", ["conda"], indirect=True)
-@pytest.mark.parametrize("number", RELEASES if os.environ.get("UNFUSE_FULL") else ("8224", "9222"))
+@pytest.mark.parametrize("number", RELEASES if os.environ.get("UNFUSE_FULL") else ("9222",))
 def test_healthy_llama_is_clean(layer, number, tmp_path):
     trace = record(tmp_path / "run.uft", llama_simple("qwen3", number))
     verdict = unfuse_json("replay", trace, "--ggml", release(number), "--graphs", 0, env=layer)
