@@ -133,8 +133,8 @@ vec4 OWN(large_block)(uint at, uint j)
     return OWN(q45_k)(at, j);
 }
 
-// Elements k to k + 3 of a row of `width` elements that lie `step` bytes apart. k is a multiple of 4
-// and less than `width`; what lies past the end reads as 0.
+// Elements k to k + 3 of a row of `width` elements that lie `step` bytes apart. k is a multiple of
+// 4 and less than `width`; what lies past the end reads as 0.
 vec4 OWN(plain4)(uint row, uint step, uint k, uint width)
 {
     uint at = row + k * step;

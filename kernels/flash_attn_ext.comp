@@ -1,7 +1,7 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// softmax(q k' * scale + slope * mask) v, a workgroup per query and head. Keys are taken a tile at a
-// time, a thread each, and the running sums are rescaled whenever the largest logit grows.
+// softmax(q k' * scale + slope * mask) v, a workgroup per query and head. Keys are taken a tile at
+// a time, a thread each, and the running sums are rescaled whenever the largest logit grows.
 // Flags: WITH_MASK, WITH_SINKS.
 #include "common.glsl"
 #include "blocks.glsl"

@@ -4,7 +4,7 @@
 
 const uint PER_LANE = (SIZE + LANES - 1) / LANES;
 
-// Runs the statement after it with `e` counting this thread's values and `i` their place in the row.
+// Repeats a statement, with `e` counting this thread's values and `i` their place in the row.
 #define EACH_VALUE(e, i) \
     [[unroll]] for (uint e = 0, i = THREAD % LANES; e < PER_LANE; e++, i += LANES) \
         if (SIZE % LANES == 0 || i < SIZE)

@@ -1,6 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// result = OP(a) * factor + addend, a workgroup per row. Factor and addend repeat to fill the shape.
+// result = OP(a) * factor + addend, a workgroup per row. Factor and addend are broadcast.
 // Flags: WITH_FACTOR, WITH_ADDEND.
 #include "common.glsl"
 #include "group.glsl"

@@ -1,6 +1,6 @@
 #version 450
 #extension GL_GOOGLE_include_directive : require
-// Sums, running sums and the place of the largest value: a workgroup per row, or one for all of SUM.
+// Sums, running sums and the place of the largest value: a workgroup per row; SUM has just one.
 #include "common.glsl"
 #include "group.glsl"
 
@@ -50,7 +50,7 @@ float total(uint row)
     uint count = p.a_ne.x * (OP == OP_SUM ? p.a_ne.y * p.a_ne.z * p.a_ne.w : 1);
     float sum = 0;
     for (uint k = THREAD; k < count; k += THREADS)
-        sum += a_load(row + (OP == OP_SUM ? address(coordinates(k, p.a_ne), p.a_nb) : k * p.a_nb.x));
+        sum += a_load(OP == OP_SUM ? a_at(coordinates(k, p.a_ne), p.a_nb) : row + k * p.a_nb.x);
     return group_sum(sum) / (OP == OP_MEAN ? float(count) : 1);
 }
 

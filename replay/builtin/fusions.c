@@ -1,6 +1,7 @@
 #include "replay/builtin/fusions.h"
 
 #include "core/base/containers.h"
+#include "core/check/footprint.h"
 #include "replay/builtin/patterns.h"
 
 #include <ctype.h>
@@ -107,14 +108,6 @@ void uf_fused_kernel_names(const char ***names)
             arrput(*names, kernel_of(own, count));
 }
 
-static bool coincide(const uf_tensor *a, const uf_tensor *b)
-{
-    for (int d = 0; d < UF_MAX_DIMS; d++)
-        if (a->ne[d] > 1 && a->nb[d] != b->nb[d])
-            return false;
-    return a->offset == b->offset && a->type.id == b->type.id && uf_same_shape(a, b);
-}
-
 static bool meet(const uf_tensor *a, const uf_tensor *b)
 {
     return a && b && uf_ranges_meet(uf_tensor_range(a), uf_tensor_range(b));
@@ -127,7 +120,7 @@ static const uf_tensor *overlap_guard(const uf_work *work, uint32_t in_place)
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
         const uf_tensor *in = work->in[slot];
         if (meet(in, work->cache) ||
-            (meet(in, work->out) && !(in_place >> slot & 1 && coincide(in, work->out))))
+            (meet(in, work->out) && !(in_place >> slot & 1 && uf_tensors_coincide(in, work->out))))
             return in;
     }
     return meet(work->out, work->cache) ? work->cache : NULL;
