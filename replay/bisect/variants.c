@@ -91,17 +91,18 @@ static bool in_every_mask(const survey *s, const uf_finding *finding)
 }
 
 // A fault that every mask has counts against them only if it lies in this kernel.
-static const uf_finding *own_fault(survey *s, const uf_trial *trial)
+static bool is_own(const survey *s, const uf_finding *finding)
+{
+    return !in_every_mask(s, finding) || strcmp(finding->kernel, s->kernel->kernel) == 0;
+}
+
+static const uf_finding *first_fault(const survey *s, const uf_trial *trial, bool own)
 {
     for (ptrdiff_t run = 0; run < arrlen(trial->verdicts); run++) {
         const uf_finding *findings = trial->verdicts[run].report.findings;
-        for (ptrdiff_t i = 0; i < arrlen(findings); i++) {
-            if (!in_every_mask(s, &findings[i]) ||
-                strcmp(findings[i].kernel, s->kernel->kernel) == 0)
+        for (ptrdiff_t i = 0; i < arrlen(findings); i++)
+            if (is_own(s, &findings[i]) == own)
                 return &findings[i];
-            uf_report_note(&s->hunt.result->report, "whatever the mask, there is another fault: %s",
-                           uf_hunt_fault(&s->hunt, &findings[i]));
-        }
     }
     return NULL;
 }
@@ -117,7 +118,7 @@ static void check_masks(survey *s)
         uf_hunt_run(&s->hunt, s->masks[mask].trial, 1);
     }
     for (variant *v = s->masks; v < s->masks + s->count; v++)
-        v->fault = own_fault(s, v->trial);
+        v->fault = first_fault(s, v->trial, true);
 }
 
 static bool can_be_timed(const variant *v)
@@ -231,7 +232,7 @@ static const variant *choose_best(survey *s)
         if (!uf_hunt_run(&s->hunt, best->trial, UF_HUNT_REPEATS))
             best->time = NULL;
         for (variant *v = s->masks; v < s->masks + s->count; v++)
-            v->fault = own_fault(s, v->trial);
+            v->fault = first_fault(s, v->trial, true);
         if (is_right(best))
             break;
     }
@@ -243,6 +244,10 @@ static void conclude(survey *s, const variant *best)
     uf_hunt *hunt = &s->hunt;
     json_t *masks = json_array(), *bits = json_array();
     blame_wrong_masks(s);
+    const uf_finding *other = best ? first_fault(s, best->trial, false) : NULL;
+    if (other)
+        uf_finding_evidence(&hunt->result->report, uf_report_adopt(&hunt->result->report, other),
+                            "whatever the mask is");
     for (uint32_t bit = 0; bit < s->kernel->bit_count; bit++)
         json_array_append_new(bits, weigh_bit(s, bit));
     for (uint32_t mask = 0; mask < s->count; mask++)
