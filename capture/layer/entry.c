@@ -50,7 +50,11 @@ static entry *take_entry(_Atomic(entry *) *list)
         if (atomic_compare_exchange_strong(&old->key, &unused, old))
             return old;
     }
-    entry *made = calloc(1, sizeof *made);
+    // The first few are set aside, so that a lack of memory cannot cost the program its device.
+    static entry reserve[8];
+    static atomic_size_t reserve_used;
+    size_t index = reserve_used++;
+    entry *made = index < UF_COUNT(reserve) ? &reserve[index] : calloc(1, sizeof *made);
     if (!made)
         return NULL;
     made->key = made;

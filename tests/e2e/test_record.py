@@ -60,6 +60,11 @@ def test_stores_through_pointers_are_seen_and_unchanged_leaves_not_repeated(tmp_
     assert_replays_exactly(trace)
 
 
+def test_offsets_beyond_four_gibibytes(tmp_path):
+    text = unfuse("dump", record(tmp_path / "t.uft", habit("far", 5)), check=0).stdout
+    assert f"write 'x' 1:{5 << 30}+1024" in text and f"1:{(5 << 30) + 1024}+1024" in text
+
+
 def test_a_graph_that_is_edited_in_place(tmp_path):
     assert_replays_exactly(record(tmp_path / "early.uft", habit("edits", 1)))
     late = record(tmp_path / "late.uft", habit("edits", 20))

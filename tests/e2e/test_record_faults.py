@@ -114,7 +114,7 @@ def workload():
 def stops_once(workload, trace, cause, *options, **more):
     """False if the recording did not stop at all."""
     done = unfuse("record", "-o", trace, *options, "--", *workload[0], **more)
-    assert done.stdout == workload[1] and done.returncode in (0, 2)
+    assert done.stdout == workload[1] and done.returncode in (0, 2), done.stderr
     [message] = re.findall("^unfuse: .*", done.stderr, re.M)
     assert "recorded" in message or "recording stopped" in message and re.search(cause, message)
     return "recording stopped" in message

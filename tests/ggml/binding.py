@@ -12,13 +12,13 @@ class Parameters(ctypes.Structure):
     _fields_ = [("size", c_size_t), ("memory", c_void_p), ("no_alloc", c_bool)]
 
 
-def call(library, name, *arguments):
+def call(library: ctypes.CDLL, name: str, *arguments: object) -> c_void_p:
     function = getattr(library, "ggml_" + name)
     function.restype = c_void_p
     return c_void_p(function(*arguments))
 
 
-def compute(base, backends):
+def compute(base: ctypes.CDLL, backends: list[c_void_p]) -> None:
     context = call(base, "init", Parameters(1 << 20, None, True))
     x = call(base, "new_tensor_1d", context, c_int(0), c_int64(256))
     call(base, "set_input", x)
@@ -36,7 +36,7 @@ def compute(base, backends):
     print(values[3])
 
 
-def main(folder, way):
+def main(folder: str, way: str) -> None:
     if way == "registry":
         ggml = ctypes.CDLL(f"{folder}/libggml.so")
         compute(ggml, [call(ggml, "backend_init_by_name", c_char_p(name), None)

@@ -2,6 +2,7 @@
 #include "cases.h"
 
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -107,6 +108,22 @@ static void forks(rig *r, long rounds)
     pointers(r, 1);
 }
 
+// Tensors `gibibytes` into a buffer whose other pages are never touched.
+static void far(rig *r, long gibibytes)
+{
+    float values[N];
+    size_t offset = (size_t)gibibytes << 30;
+    tensor *x = new_weight(r, "x", N, 1), *y = add_output(r, ggml_sqr(r->work, x));
+    char *memory = mmap(NULL, offset + 2 * sizeof values, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    r->weight_buffer = ggml_backend_cpu_buffer_from_ptr(memory, offset + 2 * sizeof values);
+    ggml_backend_tensor_alloc(r->weight_buffer, x, memory + offset);
+    ggml_backend_tensor_alloc(r->weight_buffer, y, memory + offset + sizeof values);
+    fill(r, x, 1, values);
+    ggml_backend_graph_compute(r->cpu, r->graph);
+    show(y);
+}
+
 // Every kind of transfer, around a graph that has its result depend on all of them.
 static void transfers(rig *r, long rounds)
 {
@@ -138,8 +155,8 @@ static void transfers(rig *r, long rounds)
 static const struct {
     const char *name;
     void (*run)(rig *r, long number);
-} habits[] = {{"state", state},       {"dots", dots},   {"edits", edits},
-              {"pointers", pointers}, {"forks", forks}, {"transfers", transfers}};
+} habits[] = {{"state", state}, {"dots", dots},           {"edits", edits}, {"pointers", pointers},
+              {"forks", forks}, {"transfers", transfers}, {"far", far}};
 
 int main(int argc, char **argv)
 {
