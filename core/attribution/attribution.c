@@ -95,7 +95,14 @@ static void add_output(draft *d, int32_t node)
         arrins(d->outputs, at, node);
 }
 
-// Where a known fusion writes a node only through a view of it, that view is the output.
+static bool lie_alike(const uf_graph *graph, int32_t a, int32_t b)
+{
+    return graph->tensors[a].buffer == graph->tensors[b].buffer &&
+           graph->tensors[a].offset == graph->tensors[b].offset;
+}
+
+// Where a known fusion writes a node only through a view of it, that view is the output. The
+// binding of an earlier output says nothing about a node that starts at the same place.
 static void add_outputs(const builder *b, draft *d, uf_run run, uint32_t written)
 {
     const uf_graph *graph = b->step->graph;
@@ -104,13 +111,17 @@ static void add_outputs(const builder *b, draft *d, uf_run run, uint32_t written
         uf_run_site(graph, run, &site);
     for (int32_t k = 0; k < run.count; k++) {
         int32_t output = run.nodes[k];
-        bool writes = written >> k & 1;
+        bool writes = written >> k & 1, known_output = false, shadowed = false;
         for (int32_t i = 0; i < site.output_count; i++)
             if (uf_behind_views(graph, site.outputs[i]) == run.nodes[k]) {
                 output = site.outputs[i];
                 writes |= uf_unit_writes(d->leader, &graph->tensors[output]);
+                known_output = true;
+            } else {
+                shadowed |= lie_alike(graph, site.outputs[i], run.nodes[k]) &&
+                            site.outputs[i] < run.nodes[k];
             }
-        if (writes)
+        if (writes && (known_output || !shadowed))
             add_output(d, output);
     }
 }

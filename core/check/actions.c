@@ -131,6 +131,16 @@ static void add_node(uf_builder *b, int32_t event, int32_t node, uf_actor actor)
     add_access(b, whole(b, node, node, true));
 }
 
+// The command with which a group first writes its outputs.
+static int32_t writing_command(const uf_builder *b, int32_t index)
+{
+    const uf_group *group = &b->attribution->groups[index];
+    for (int32_t k = 0; k < group->command_count; k++)
+        if (b->attribution->served[group->commands[k]].role == UF_ROLE_COMPUTE)
+            return group->commands[k];
+    return group->main_command;
+}
+
 static int by_command(const void *a, const void *b)
 {
     const entry *x = a, *y = b;
@@ -151,8 +161,8 @@ static entry *order_split(uf_builder *b, const uf_event *split)
             if (node != b->attribution->groups[group].nodes[0] &&
                 is_computed(b, b->attribution->groups[group].nodes[0]))
                 continue;
-            sorted &= b->attribution->groups[group].main_command >= command;
-            command = b->attribution->groups[group].main_command;
+            sorted &= writing_command(b, group) >= command;
+            command = writing_command(b, group);
         }
         arrput(entries, ((entry){command, node}));
     }
@@ -272,11 +282,11 @@ static void excuse_nodes(uf_builder *b)
         for (end = first; end < count && b->actions[end].actor == UF_BY_NOBODY;)
             end++;
         if (b->actions[first].actor == UF_BY_COMMANDS)
-            after = b->attribution->groups[b->actions[first].group].main_command;
+            after = writing_command(b, b->actions[first].group);
         if (end == first)
             continue;
         int32_t before = end < count && b->actions[end].actor == UF_BY_COMMANDS
-                             ? b->attribution->groups[b->actions[end].group].main_command
+                             ? writing_command(b, b->actions[end].group)
                              : b->step->command_count;
         if (failed || is_excused(b, first, end, after, before))
             for (int32_t i = first; i < end; i++)

@@ -27,7 +27,7 @@ typedef struct uf_builder {
     uf_touch *touches;
     uf_breach *breaches;
     uf_overlap *overlaps;
-    uf_overlap *in_place; // found on the way, and classed later
+    uf_overlap *within; // of an action's outputs with its own inputs
     uf_reading *readings;
     int32_t (*ends)[2]; // per transfer: the tensors that it reads and writes, or UF_NO_TENSOR
 } uf_builder;

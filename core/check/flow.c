@@ -151,6 +151,13 @@ static void check_order(flow *f, int32_t index)
     }
 }
 
+// A group whose last node is done over was taken apart by the backend, if only halfway.
+static bool runs_again(const uf_builder *b, const uf_action *action)
+{
+    const uf_group *group = &b->attribution->groups[action->group];
+    return b->attribution->served[group->commands[group->command_count - 1]].role == UF_ROLE_REPEAT;
+}
+
 static void check_self(uf_builder *b, const uf_action *action, int32_t write_index)
 {
     const uf_access *write = &b->accesses[write_index];
@@ -172,8 +179,10 @@ static void check_self(uf_builder *b, const uf_action *action, int32_t write_ind
         if (verdict != UF_ALIAS_LEGAL)
             uf_add_breach(b, (uf_breach){UF_BREACH_SELF, write_index, i, shared,
                                          .unknown_op = verdict == UF_ALIAS_UNKNOWN});
-        arrput(b->in_place, ((uf_overlap){UF_OVERLAP_IN_PLACE, read->value, write->value, shared,
-                                          action->first, action->last, ""}));
+        uf_overlap_class class =
+            staged && runs_again(b, action) ? UF_OVERLAP_BLOCKED : UF_OVERLAP_IN_PLACE;
+        arrput(b->within, ((uf_overlap){class, read->value, write->value, shared, action->first,
+                                        action->last, ""}));
     }
 }
 

@@ -34,7 +34,7 @@ bool uf_certain(const uf_access *a, const uf_access *b, uf_shared shared)
     return !partial || shared.bytes >= uf_footprint_bytes(&partial->bytes);
 }
 
-// Tensor-core shaders declare addresses only to decode what they have bound.
+// Of the known kernels, only IM2COL has a use for addresses other than to decode what it has bound.
 bool uf_goes_by_address(const uf_memory *memory, int32_t command)
 {
     const uf_kernel *kernel = memory->kernels[command];
@@ -253,7 +253,7 @@ const uf_memory *uf_memory_build(uf_arena *arena, const uf_catalog *catalog, con
     set_lifetimes(&b);
     uf_class_overlaps(&b);
     publish(&b);
-    arrfree(b.in_place);
+    arrfree(b.within);
     arrfree(b.readings);
     uf_arena_free(&b.temporary);
     return memory;

@@ -156,8 +156,8 @@ void uf_class_overlaps(uf_builder *b)
         add_harmful(&c, &b->breaches[i]);
     for (int32_t i = 0; i < b->attribution->blocked_count; i++)
         add_blocked(&c, &b->attribution->blocked[i]);
-    for (ptrdiff_t i = 0; i < arrlen(b->in_place); i++)
-        add(&c, b->in_place[i]);
+    for (ptrdiff_t i = 0; i < arrlen(b->within); i++)
+        add(&c, b->within[i]);
     add_reuse(&c);
     sort_overlaps(b);
     hmfree(c.pairs);

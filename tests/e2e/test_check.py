@@ -114,11 +114,15 @@ def test_mutants(tmp_path):
     traces = [record(tmp_path / f"{name}.uft", llama_simple(name),
                      env=NO_OPTIMISER if name == "qwen35" else None) for name in ARCHITECTURES]
     done = run(BUILD / "tests" / "mutate_traces", 1, 500 if FULL else 75, *traces, check=0)
-    counts = json.loads(done.stdout).values()
+    by_mutation = json.loads(done.stdout)
+    counts = by_mutation.values()
     assert sum(count["harmful"] + count["harmless"] for count in counts) >= 1000
     assert all(count["harmful"] > 100 and not count["missed"] for count in counts)
     assert sum(count["harmless"] for count in counts) > 50
     assert not any(count["false_alarms"] for count in counts)
+    for mutation, kind in (("drop_barrier", "missing-barrier"), ("drop_dispatch", "stale-read"),
+                           ("double_dispatch", "double-run")):
+        assert by_mutation[mutation][kind] == by_mutation[mutation]["harmful"]
 
 
 def content(trace):
