@@ -13,19 +13,32 @@ static uint64_t slot_key(const uf_touch *touch)
     return uf_hash_more(touch->span.buffer, &touch->span.offset, sizeof touch->span.offset);
 }
 
-static bool is_conversion_of(uf_builder *b, int32_t writer, const uf_access *source)
+// Whether the action has the bytes of `read` as a source, unchanged since they were read.
+static bool has_source(uf_builder *b, const uf_action *action, const uf_access *read)
 {
-    if (b->changed_by[source - b->accesses] >= b->touches[writer].action)
-        return false;
-    for (int32_t t = writer - 1; t >= 0 && b->touches[t].command == b->touches[writer].command;
-         t--) {
-        const uf_access *read = b->touches[t].scratch ? NULL : &b->accesses[b->touches[t].access];
-        b->budget--;
-        if (read && !read->write && read->value == source->value &&
+    b->budget -= action->access_count;
+    for (int32_t i = action->first_access; i < action->first_access + action->access_count; i++) {
+        const uf_access *source = &b->accesses[i];
+        if (!source->write && source->value == read->value && b->changed_by[i] < read->action &&
             uf_footprint_equal(&read->bytes, &source->bytes))
             return true;
     }
     return false;
+}
+
+// Whether the command that made touch `writer` read sources of the action, and nothing else.
+static bool is_conversion_for(uf_builder *b, int32_t writer, const uf_action *action)
+{
+    bool converts = false;
+    for (int32_t t = writer - 1; t >= 0 && b->touches[t].command == b->touches[writer].command;
+         t--) {
+        if (b->touches[t].scratch || b->touches[t].write)
+            continue;
+        if (!has_source(b, action, &b->accesses[b->touches[t].access]))
+            return false;
+        converts = true;
+    }
+    return converts;
 }
 
 static bool is_sound(uf_builder *b, const uf_touch *read, const slot *found)
@@ -34,19 +47,13 @@ static bool is_sound(uf_builder *b, const uf_touch *read, const slot *found)
     int32_t writer = found ? found->value : UF_ABSENT;
     if (writer != UF_ABSENT) {
         int32_t group = b->actions[b->touches[writer].action].group;
-        if (group == action->group ||
-            (group + 1 == action->group && b->attribution->groups[group].feeds_next))
-            return true;
+        return group == action->group ||
+               (group + 1 == action->group && b->attribution->groups[group].feeds_next) ||
+               is_conversion_for(b, writer, action);
     }
     bool lacks_source = false;
-    for (int32_t i = 0; i < action->access_count; i++) {
-        const uf_access *source = &b->accesses[action->first_access + i];
-        if (source->write)
-            continue;
-        if (writer != UF_ABSENT && is_conversion_of(b, writer, source))
-            return true;
-        lacks_source |= source->unbound;
-    }
+    for (int32_t i = 0; i < action->access_count; i++)
+        lacks_source |= b->accesses[action->first_access + i].unbound;
     // Scratch that no kernel of the graph writes may hold a table from an earlier time.
     return !found && !lacks_source;
 }
