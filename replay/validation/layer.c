@@ -97,7 +97,7 @@ static const char *find_library(uf_arena *arena, const char *manifest, const cha
     const char *step = strchr(name, '/') ? "" : "../../../lib/";
     const char *near = uf_arena_printf(arena, "%s/%s%s", uf_dir_name(arena, manifest), step, name);
     const char *real = name[0] == '/' ? NULL : uf_real_path(arena, near);
-    return real ? real : name;
+    return real ? real : uf_arena_text(arena, name);
 }
 
 static const char *prepend(uf_arena *arena, const char *name, const char *item)
