@@ -7,10 +7,10 @@ unfuse_sources(sources api.c recorder/*.c ggml/*.c layer/*.c)
 add_library(unfuse_capture SHARED ${sources})
 target_link_libraries(unfuse_capture PRIVATE uf_core)
 target_link_options(unfuse_capture PRIVATE -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
-# After REC_LOCKED is left by a jump, no local that changed inside it is relied on.
-target_compile_options(unfuse_capture PRIVATE $<$<C_COMPILER_ID:GNU>:-Wno-clobbered>)
 # Its few thread-local bytes fit in the reserve that the dynamic linker keeps for dlopen.
-target_compile_options(unfuse_capture PRIVATE -ftls-model=initial-exec -fno-strict-aliasing)
+target_compile_options(unfuse_capture PRIVATE -ftls-model=initial-exec)
+# The layer packs structures into arrays of words.
+target_compile_options(unfuse_capture PRIVATE -fno-strict-aliasing)
 set_target_properties(unfuse_capture PROPERTIES OUTPUT_NAME unfuse
                       LIBRARY_OUTPUT_DIRECTORY ${UNFUSE_PRIVATE_BUILD_DIR})
 configure_file(layer/manifest.json ${UNFUSE_PRIVATE_BUILD_DIR}/unfuse-layer.json COPYONLY)

@@ -180,13 +180,63 @@ static int hook_backend_sched_graph_compute_async(gg_scheduler *scheduler, gg_gr
     return run_scheduled(real.backend_sched_graph_compute_async, scheduler, graph);
 }
 
+// Libraries that are opened locally may each bring a ggml of their own, and all of them now call
+// us. Only the first is recorded; a call from another gets its own function.
+typedef struct route {
+    _Atomic(const void *) caller;
+    const char *name;
+    uf_function function;
+} route;
+
+enum { MAX_ROUTES = 512 };
+
+static uf_function route_of(void *caller, const char *name)
+{
+    static route routes[MAX_ROUTES];
+    static atomic_size_t route_count;
+    for (size_t i = 0; i < UF_MIN(route_count, MAX_ROUTES); i++)
+        if (routes[i].caller == caller && routes[i].name == name)
+            return routes[i].function;
+    uf_function function = find_loaded(caller, name);
+    size_t index = route_count++;
+    if (index < MAX_ROUTES) {
+        routes[index].name = name;
+        routes[index].function = function;
+        routes[index].caller = caller;
+    }
+    return function;
+}
+
+// Within a call to another ggml, its own tail calls seem to come from us.
+static _Thread_local void *other_caller;
+
+// NULL if the call is for the ggml that is recorded.
+static uf_function other_function(void *caller, const char *name, uf_function recorded)
+{
+    if (!ready)
+        take_functions(find_loaded, caller);
+    uf_function function = route_of(caller, name);
+    if (function == recorded || !function)
+        return NULL;
+    REC_LOCKED
+        rec_remark("the program uses a second copy of ggml, which is not recorded");
+    return function;
+}
+
+static void restore_caller(void *const *outer)
+{
+    other_caller = *outer;
+}
+
 #define X(result, name, parameters, arguments, verb)                                               \
     REC_EXPORT result ggml_##name parameters;                                                      \
     result ggml_##name parameters                                                                  \
     {                                                                                              \
-        if (!ready)                                                                                \
-            take_functions(find_loaded, __builtin_return_address(0));                              \
-        verb hook_##name arguments;                                                                \
+        __attribute__((cleanup(restore_caller))) void *outer = other_caller;                       \
+        void *caller = outer ? outer : __builtin_return_address(0);                                \
+        uf_function other = other_function(caller, "ggml_" #name, (uf_function)real.name);         \
+        other_caller = other ? caller : NULL;                                                      \
+        verb(other ? (result(*) parameters)other : hook_##name) arguments;                         \
     }
 GG_HOOKS(X)
 #undef X

@@ -1,5 +1,6 @@
 // Graphs, and the bytes that a trace must have before one can be replayed.
 #include "capture/recorder/internal.h"
+#include "core/base/text.h"
 
 enum { FETCHED_AT_ONCE = 4 << 20 };
 
@@ -70,7 +71,7 @@ static bool may_be_copied(const uf_graph *graph, const uf_tensor *tensor)
     for (int32_t i = graph->node_count; i < graph->tensor_count; i++) {
         const char *mark = strchr(graph->tensors[i].name, '#');
         if (mark &&
-            strncmp(mark + 1, tensor->name, UF_MIN(strlen(mark + 1), strlen(tensor->name))) == 0)
+            (uf_starts_with(mark + 1, tensor->name) || uf_starts_with(tensor->name, mark + 1)))
             return true;
     }
     return false;
@@ -183,7 +184,7 @@ static void write_part(const gap *missing, uf_event *part, const void *bytes)
             if (sink->serial == missing->sink)
                 rec_write_to(sink, part, part->range.offset - missing->event.range.offset, bytes);
         if (!bytes)
-            rec_remark("some state from before the trace began could not be read back");
+            rec_remark("some state from before the start of a trace could not be read back");
     }
 }
 

@@ -88,7 +88,6 @@ typedef struct rec_sink {
         uint32_t key;
         rec_contents *value; // for buffers
     } * declared[REC_KINDS];
-    uint64_t *remarks;
     struct {
         uint64_t hash;
         uf_blob blob;

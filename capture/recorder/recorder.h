@@ -18,6 +18,11 @@
     for (bool rec_held = rec_enter(); rec_held; rec_held = rec_leave())                            \
         if (_setjmp(rec_escape) == 0)
 
+// After the jump, no local that changed inside the statement is relied on.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wclobbered"
+#endif
+
 extern jmp_buf rec_escape;
 bool rec_enter(void);
 bool rec_leave(void);

@@ -1,7 +1,6 @@
 // The traces being written: when each starts and ends, and what it has been told.
 #include "capture/recorder/internal.h"
 #include "capture/session.h"
-#include "core/base/hash.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/self.h"
@@ -14,6 +13,8 @@ static uint64_t sinks_opened;
 static bool has_begun;  // so a sink that opens now has missed something
 static int name_number; // 0 until this process has claimed a name
 static _Thread_local bool past_window;
+static const char **remarks; // for sinks that open later too
+static uf_arena remark_texts;
 
 static uf_header make_header(uf_arena *arena)
 {
@@ -55,6 +56,8 @@ static void open_sink(int place)
     if (!sink->writer)
         rec_stop(error.message);
     uf_write_build(sink->writer, rec_build());
+    for (size_t i = 0; i < arrlenu(remarks); i++)
+        uf_write_remark(sink->writer, remarks[i]);
     has_begun = true;
 }
 
@@ -75,7 +78,6 @@ static void close_sink(int place, rec_parting parting)
         rec_undeclare(sink, REC_BUFFER, sink->declared[REC_BUFFER][0].key);
     for (int kind = 0; kind < REC_KINDS; kind++)
         hmfree(sink->declared[kind]);
-    arrfree(sink->remarks);
     free(sink);
 }
 
@@ -182,16 +184,13 @@ void rec_flush(void)
 
 void rec_remark(const char *remark)
 {
-    uint64_t hash = uf_hash(remark, strlen(remark));
-    REC_EACH_SINK(sink) {
-        size_t i = 0;
-        while (i < arrlenu(sink->remarks) && sink->remarks[i] != hash)
-            i++;
-        if (i == arrlenu(sink->remarks)) {
-            arrput(sink->remarks, hash);
-            uf_write_remark(sink->writer, remark);
-        }
-    }
+    for (size_t i = 0; i < arrlenu(remarks); i++)
+        if (strcmp(remarks[i], remark) == 0)
+            return;
+    const char *kept = uf_arena_text(&remark_texts, remark);
+    arrput(remarks, kept);
+    for (int i = 0; i < REC_SINKS && rec_sinks[i]; i++)
+        uf_write_remark(rec_sinks[i]->writer, remark);
 }
 
 static void declare_buffer(rec_sink *sink, const uf_buffer *buffer)

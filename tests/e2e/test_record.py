@@ -151,6 +151,16 @@ def test_a_ggml_that_is_opened_with_dlopen(tmp_path, way, number):
     assert_observed(tmp_path / "t.uft", 1)
 
 
+def test_a_second_ggml_runs_undisturbed(tmp_path):
+    command = [sys.executable, ROOT / "tests" / "ggml" / "binding.py", release() / "lib",
+               release("8224") / "lib"]
+    done = unfuse("record", "-o", tmp_path / "t.uft", "--", *command, check=0)
+    assert done.stdout == "0.0\n9.0\n"
+    assert_observed(tmp_path / "t.uft", 1)
+    assert "second copy of ggml" in unfuse("info", tmp_path / "t.uft").stdout
+    assert len([b for b in info(tmp_path / "t.uft")["buffers"] if b["type"] == "CPU"]) == 0
+
+
 def link_with_wrap(folder):
     lib, program = release() / "lib", folder / "wrapped"
     run("cc", "-pthread", f"-I{release()}/include", ROOT / "tests" / "ggml" / "cases.c",

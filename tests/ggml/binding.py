@@ -1,7 +1,8 @@
 """Uses ggml as a Python binding does: opened locally, with each function taken by dlsym.
 
-usage: binding.py LIBRARY_FOLDER registry|module
+usage: binding.py LIBRARY_FOLDER registry|module|OTHER_LIBRARY_FOLDER
 With `module`, the backend is opened by itself and never meets libggml's registry.
+With another folder, the ggml there is used as well.
 """
 import ctypes
 import sys
@@ -36,6 +37,18 @@ def compute(base: ctypes.CDLL, backends: list[c_void_p]) -> None:
     print(values[3])
 
 
+def allocate(base: ctypes.CDLL) -> None:
+    context = call(base, "init", Parameters(1 << 20, None, True))
+    x = call(base, "new_tensor_1d", context, c_int(0), c_int64(1))
+    buffer = call(base, "backend_alloc_ctx_tensors_from_buft", context,
+                  call(base, "backend_cpu_buffer_type"))
+    value = (c_float * 1)(1)
+    call(base, "backend_buffer_clear", buffer, c_int(0))
+    call(base, "backend_tensor_get", x, value, c_size_t(0), c_size_t(4))
+    call(base, "backend_buffer_free", buffer)
+    print(value[0])
+
+
 def main(folder: str, way: str) -> None:
     if way == "registry":
         ggml = ctypes.CDLL(f"{folder}/libggml.so")
@@ -47,6 +60,8 @@ def main(folder: str, way: str) -> None:
         registry = call(ctypes.CDLL(f"{folder}/libggml-{name}.so"), f"backend_{short}_reg")
         device = call(base, "backend_reg_dev_get", registry, c_size_t(0))
         backends.append(call(base, "backend_dev_init", device, None))
+    if way != "module":
+        allocate(ctypes.CDLL(f"{way}/libggml-base.so"))
     compute(base, backends)
 
 
