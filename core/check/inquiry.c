@@ -148,6 +148,16 @@ static bool discards_cache(const uf_inquiry *inquiry, const uf_touch *touch)
            buffer->usage == UF_USAGE_ANY && event->range.size == buffer->size;
 }
 
+// Whatever precedes a graph is in that graph's step, so this is a program on its way out.
+static bool frees_at_exit(uf_inquiry *inquiry, const uf_touch *touch)
+{
+    const uf_event *events = inquiry->step->events;
+    int32_t e = events[touch->event].kind == UF_EVENT_FREE ? touch->event : 0;
+    while (e > 0 && events[e].kind != UF_EVENT_END && --inquiry->budget >= 0)
+        e--;
+    return events[e].kind == UF_EVENT_END;
+}
+
 uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *race,
                            const char *lacking)
 {
@@ -161,6 +171,12 @@ uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *rac
                   "harm only if the program relies on the zeros",
                   uf_kind_name(kind), inquiry->step->number,
                   uf_say_buffer(inquiry, race->bytes.span.buffer), earlier);
+        return NULL;
+    }
+    if (frees_at_exit(inquiry, race->later.touch)) {
+        uf_remark(inquiry, "exit", "",
+                  "after graph %" PRIu64 ", %s is freed while %s it; no result depends on that",
+                  inquiry->step->number, uf_say_buffer(inquiry, race->bytes.span.buffer), earlier);
         return NULL;
     }
     if (race->certainty != UF_CERTAIN) {

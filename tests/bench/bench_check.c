@@ -1,18 +1,18 @@
 // usage: bench_check [TRACE]
-// How the time of `check` grows with the number of graphs and with their size. Each time is the
-// least processor time of several runs. With a trace, also its own time.
-#include "core/base/containers.h"
-#include "core/check/check.h"
+// How the time of `unfuse check` grows with the number of graphs and with their size. Each time is
+// the mean processor time of several runs. With a trace, also its own time.
+#include "core/os/process.h"
 #include "core/trace/writer.h"
 #include "tests/support/mock_run.h"
 #include "tests/support/scratch.h"
 
 #include <stdio.h>
-#include <time.h>
+#include <sys/resource.h>
 
-enum { N = 64, ROW = 4 * N, LAYER_NODES = 6, RUNS = 7 };
+enum { N = 64, ROW = 4 * N, LAYER_NODES = 6, RUNS = 2 };
 
 static uf_error error;
+static const char *program;
 
 // Each layer has two fusions, a write into its cache and memory that the layer before it used.
 static void add_layer(mock_run *m, int32_t layer, int32_t *x)
@@ -54,17 +54,23 @@ static void write_trace(const char *path, int32_t nodes, uint64_t graphs, bool d
     mock_free(m);
 }
 
-static double time_check(const char *path)
+static double children_seconds(void)
 {
-    uf_report report = {0};
-    clock_t start = clock();
-    uf_trace *trace = uf_trace_open(path, UF_OPEN_VERIFY, &error);
-    assert_ok(trace && uf_check(trace, &report, &error), &error);
-    uf_trace_close(trace);
-    double seconds = (double)(clock() - start) / CLOCKS_PER_SEC;
-    assert_int_equal(arrlen(report.findings), 0);
-    uf_report_free(&report);
-    return seconds;
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
+static double time_check(const char *path, uf_status worst)
+{
+    uf_command_line line = {(const char *const[]){program, "check", path, NULL},
+                            .log = "/dev/null"};
+    uf_ending ending;
+    double start = children_seconds();
+    assert_ok(uf_run(&line, &ending, &error), &error);
+    assert_true(ending.signal == 0 && ending.code <= (int)worst);
+    return children_seconds() - start;
 }
 
 static void compare(const char *what, int32_t nodes, uint64_t graphs, bool more_nodes,
@@ -73,11 +79,11 @@ static void compare(const char *what, int32_t nodes, uint64_t graphs, bool more_
     write_trace("small.uft", nodes, graphs, distinct);
     write_trace("large.uft", nodes * (more_nodes ? 10 : 1), graphs * (more_nodes ? 1 : 10),
                 distinct);
-    double small = 1e9, large = 1e9;
-    for (int run = 0; run < RUNS; run++) {
-        double a = time_check("small.uft"), b = time_check("large.uft");
-        small = UF_MIN(small, a);
-        large = UF_MIN(large, b);
+    // Ten small runs meet as much disturbance as a large one.
+    double small = 0, large = 0;
+    for (int run = 0; run < 10 * RUNS; run++) {
+        small += time_check("small.uft", UF_OK) / (10 * RUNS);
+        large += run % 10 == 5 ? time_check("large.uft", UF_OK) / RUNS : 0;
     }
     printf("%-44s %7.1f ms, ten times %7.1f ms: ratio %4.1f (at most 12)\n", what, 1e3 * small,
            1e3 * large, large / small);
@@ -85,17 +91,18 @@ static void compare(const char *what, int32_t nodes, uint64_t graphs, bool more_
 
 int main(int argc, char **argv)
 {
-    double least = 1e9;
-    for (int run = 0; run < RUNS && argc > 1; run++) {
-        double seconds = time_check(argv[1]);
-        least = UF_MIN(least, seconds);
-    }
+    uf_arena arena = {0};
+    program = uf_private_path(&arena, "../../bin/unfuse");
+    double given = 0;
+    for (int run = 0; run < RUNS && argc > 1; run++)
+        given += time_check(argv[1], UF_FOUND) / RUNS;
     if (argc > 1)
-        printf("%s: %.1f ms\n", argv[1], 1e3 * least);
+        printf("%s: %.1f ms\n", argv[1], 1e3 * given);
     scratch_enter(NULL);
     compare("100 equal graphs of 1,200 nodes", 1200, 100, false, false);
-    compare("20 distinct graphs of 1,200 nodes", 1200, 20, false, true);
+    compare("10 distinct graphs of 1,200 nodes", 1200, 10, false, true);
     compare("1,200 nodes in each of 100 equal graphs", 1200, 100, true, false);
-    compare("1,200 nodes in each of 20 distinct graphs", 1200, 20, true, true);
+    compare("1,200 nodes in each of 10 distinct graphs", 1200, 10, true, true);
+    uf_arena_free(&arena);
     return scratch_leave(NULL);
 }

@@ -392,6 +392,7 @@ static void a_cache_in_use_may_be_discarded_but_not_written_or_freed(void **stat
     (void)state;
     static const uf_event events[] = {{UF_EVENT_WRITE, .range = {MOCK_CACHE, 0, MOCK_ROOM}},
                                       {UF_EVENT_WRITE, .range = {MOCK_CACHE, 0, ROW}},
+                                      {UF_EVENT_FREE, .range = {MOCK_CACHE, 0, 0}},
                                       {UF_EVENT_FREE, .range = {MOCK_CACHE, 0, 0}}};
     for (size_t i = 0; i < UF_COUNT(events); i++) {
         mock_run *m = mock_start(8);
@@ -399,9 +400,12 @@ static void a_cache_in_use_may_be_discarded_but_not_written_or_freed(void **stat
         RUN("sqr_f32", "rw", cache, mock_node(m, "y", UF_OP_SQR, 0, cache, NONE));
         mock_split(m, MOCK_GPU);
         mock_submit(m, 1);
-        mock_end(m);
+        bool at_exit = i == 3;
+        if (at_exit)
+            mock_end(m);
         mock_event(m, events[i]);
-        expect(m, i ? UF_HOST_RACE : NOTHING);
+        expect(m, i && !at_exit ? UF_HOST_RACE : NOTHING);
+        assert_int_equal(noted("is freed while"), at_exit);
         assert_int_equal(noted("possible host-race"), !i);
     }
 }
