@@ -65,8 +65,9 @@ def test_a_wrongly_elided_copy_is_found(sample, name, kind):
     assert finding["kind"] == kind and {"GATED_DELTA_NET", "CPY"} <= set(ops(finding))
 
 
-@pytest.mark.parametrize("command", [["test_kernels", "*" if FULL else "each_shader_runs"],
-                                     ["test_fusions"]])
+# The samples above bring the fused kernels under the layer.
+@pytest.mark.parametrize("command", [["test_kernels"], ["test_fusions"]] if FULL else
+                         [["test_kernels", "each_shader_runs"]])
 def test_our_kernels_give_no_validation_message(command):
     done = run(BUILD / "tests" / command[0], *command[1:], check=0, env={
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer",
