@@ -2,9 +2,9 @@
 
 #include "core/base/containers.h"
 #include "core/base/text.h"
-#include "core/check/check.h"
 #include "core/os/file.h"
 #include "replay/judge/join.h"
+#include "replay/judge/prove.h"
 #include "replay/judge/stages.h"
 #include "replay/switches.h"
 
@@ -60,30 +60,6 @@ bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, c
                    catalog->path, first, last);
 }
 
-// Proves what it can from the commands in `path`, for the graphs that are being judged.
-static bool prove(const char *path, const uf_window *window, uf_report *proven, uf_error *error)
-{
-    uf_trace *trace = uf_trace_open(path, UF_OPEN_QUICK, error);
-    if (!trace)
-        return false;
-    const uf_catalog *catalog = uf_trace_catalog(trace);
-    uf_checker *checker = uf_checker_open(catalog);
-    uf_step step = {0};
-    bool ok = true;
-    for (uint64_t i = 0; ok && i < catalog->step_count; i++) {
-        uint64_t number = uf_trace_number(trace, i);
-        if (window->limited && (number < window->first || number > window->last))
-            continue;
-        ok = uf_trace_step(trace, i, &step, error);
-        if (ok)
-            uf_checker_step(checker, &step);
-    }
-    uf_checker_close(checker, proven);
-    uf_step_free(&step);
-    uf_trace_close(trace);
-    return ok;
-}
-
 static bool is_schedulers(const uf_finding *finding)
 {
     return finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE;
@@ -126,7 +102,7 @@ static bool is_fixed_in_scheduler(uf_stages *s, uf_report *proven, bool *fixed, 
     uf_report again = {0};
     json_t *result;
     bool ok = uf_run_rescheduled(s, path, false, &result, error) &&
-              (!result || prove(path, &s->options->graphs, &again, error));
+              (!result || uf_prove(path, NULL, &s->options->graphs, &again, error));
     *fixed = ok && result && !has_schedulers_fault(&again);
     for (size_t i = 0; result && i < arrlenu(proven->findings); i++)
         if (is_schedulers(&proven->findings[i]))
@@ -193,7 +169,8 @@ static bool judge(uf_stages *s, bool *fixed, uf_error *error)
     // An engine that was picked by hand answers for itself, not for the recorded commands.
     bool as_recorded = strcmp(s->engine, "recorded") == 0 || s->fell_back;
     const char *commands = as_recorded ? s->path : verdict->observed;
-    ok = ok && (!commands || prove(commands, &s->options->graphs, &proven, error)) &&
+    const uf_catalog *original = as_recorded ? NULL : uf_trace_catalog(s->trace);
+    ok = ok && (!commands || uf_prove(commands, original, &s->options->graphs, &proven, error)) &&
          is_fixed_in_scheduler(s, &proven, fixed, error) && (*fixed || locate(s, &proven, error));
     if (ok && !*fixed) {
         uf_report_fold_repeats(&s->measured);

@@ -89,7 +89,7 @@ const char *uf_say_bytes(uf_inquiry *inquiry, uf_shared bytes)
 const char *uf_say_buffer(uf_inquiry *inquiry, uint32_t buffer)
 {
     const uf_buffer *found = uf_find_buffer(inquiry->memory->catalog, buffer);
-    return uf_say(inquiry, "buffer %" PRIu32 " (%s)", buffer,
+    return uf_say(inquiry, "buffer %" PRIu32 " (%s)", found && found->alias ? found->alias : buffer,
                   found && *found->type ? found->type : "scratch");
 }
 

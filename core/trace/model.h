@@ -67,6 +67,7 @@ typedef struct uf_buffer {
     bool host;               // the program can store to it through a pointer
     bool scratch;            // a backend's own, staging included
     uf_usage usage;          // from the reader: the last that any UF_EVENT_USAGE gave it
+    uint32_t alias;          // never stored: another number for messages to call it by, or 0
 } uf_buffer;
 
 // A GGUF file that holds weights.

@@ -100,8 +100,12 @@ def test_reorder_survives_rescheduling_until_the_optimiser_is_off(folder):
 def test_nkvo_is_a_host_race_also_when_rescheduled(folder):
     trace = record(folder / "nkvo.uft", nkvo_command())
     for options in ([], ["--reschedule"]):
-        findings = replay(trace, "--graphs", "0-3", *options, check=1)["findings"]
+        findings = replay(trace, "--graphs", "0-1", "--no-validation", *options, check=1)["findings"]
         assert {finding["kind"] for finding in findings} == {"host-race"}
+        if not options:  # the buffer has the number that `info` and the viewer give it
+            recorded = unfuse_json("check", trace, check=1)["findings"][0]
+            assert (findings[0]["message"], findings[0]["bytes"]) == \
+                (recorded["message"], recorded["bytes"])
 
 
 @pytest.mark.sanitize

@@ -213,9 +213,9 @@ static const uf_backend backends[] = {
     {7, "CPU", "CPU", "", true, false},
 };
 static const uf_buffer buffers[] = {
-    {1, UINT64_C(10) << 30, 256, "Vulkan0", "Vulkan0", 3, false, false, UF_USAGE_WEIGHTS},
-    {2, 65536, 32, "Vulkan_Host", "", 3, true, false, UF_USAGE_COMPUTE},
-    {4000000000, 4096, 0, "", "", 0, false, true, UF_USAGE_ANY},
+    {1, UINT64_C(10) << 30, 256, "Vulkan0", "Vulkan0", 3, false, false, UF_USAGE_WEIGHTS, 0},
+    {2, 65536, 32, "Vulkan_Host", "", 3, true, false, UF_USAGE_COMPUTE, 0},
+    {4000000000, 4096, 0, "", "", 0, false, true, UF_USAGE_ANY, 0},
 };
 
 static uint32_t below(maker *m, uint32_t count)
