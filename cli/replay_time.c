@@ -94,7 +94,7 @@ static void print_row(const row *r, const char *name, bool judged)
             printf("%29s", "");
     }
     printf(" %s", name);
-    if (judged && r->sides[UF_UNFUSED] && r->sides[UF_UNFUSED]->median > 0)
+    if (judged && r->sides[UF_FUSED] && r->sides[UF_UNFUSED] && r->sides[UF_UNFUSED]->median > 0)
         printf(": %.2f of unfused, %s", r->sides[UF_FUSED]->median / r->sides[UF_UNFUSED]->median,
                outcome_of(r));
     putchar('\n');
