@@ -22,7 +22,10 @@ typedef struct rewriter {
         uint64_t key;
         uf_range value;
     } * carried;
-    uf_buffer home; // the new buffer; a larger one takes its place when a graph needs it
+    // The new buffer. It is large enough for every graph and never freed: ggml's recycled
+    // descriptor sets go on naming a buffer that is gone, and lavapipe follows them.
+    uf_buffer home;
+    bool allocated;
     uint32_t *busy; // stb_ds array: the backends of the step before
 } rewriter;
 
@@ -159,7 +162,7 @@ static bool is_movable(rewriter *r, const uf_graph *graph, const traffic *t, int
             return false;
     if (!r->home.type) {
         r->home = *buffer;
-        r->home.id = r->catalog->buffers[r->catalog->buffer_count - 1].id;
+        r->home.id = r->catalog->buffers[r->catalog->buffer_count - 1].id + 1;
         r->home.size = 0;
         r->home.usage = UF_USAGE_COMPUTE;
     }
@@ -179,11 +182,8 @@ static void prepare_home(rewriter *r, const uf_step *step, uint64_t size, uf_eve
         arrlast(*events).backend = r->busy[i];
     }
     arrclear(r->busy);
-    if (size > r->home.size) {
-        if (r->home.size)
-            arrput(*events, event_on(step, UF_EVENT_FREE, r->home.id));
-        r->home.id++;
-        r->home.size = size;
+    if (size && !r->allocated) {
+        r->allocated = true;
         uf_write_buffer(r->writer, &r->home);
         arrput(*events, event_on(step, UF_EVENT_ALLOC, r->home.id));
         arrput(*events, event_on(step, UF_EVENT_USAGE, r->home.id));
@@ -224,34 +224,55 @@ static void add_events(rewriter *r, const uf_step *step, const traffic *t, const
     }
 }
 
+typedef struct drawn {
+    traffic traffic;
+    bool *movable;
+    uint64_t *offsets, size;
+} drawn;
+
+static drawn draw(rewriter *r, uf_arena *arena, const uf_step *step)
+{
+    const uf_graph *graph = step->graph;
+    drawn d = {trace_traffic(arena, r->catalog, step), UF_NEW(arena, bool, graph->tensor_count),
+               UF_NEW(arena, uint64_t, graph->tensor_count), 0};
+    bool *kept = UF_NEW(arena, bool, graph->tensor_count);
+    for (int32_t i = 0; i < graph->tensor_count; i++)
+        d.movable[i] = is_movable(r, graph, &d.traffic, i);
+    for (int32_t i = 0; i < step->event_count; i++)
+        if (d.traffic.reads[i] != UF_NO_TENSOR)
+            kept[d.traffic.reads[i]] = true;
+    uf_shuffle shuffle = {graph, uf_attribute(arena, r->catalog, step),      d.movable,
+                          kept,  UF_MAX(r->home.alignment, LEAST_ALIGNMENT), r->seed};
+    d.size = uf_draw_layout(&shuffle, d.offsets);
+    return d;
+}
+
+static bool measure_step(rewriter *r, uf_arena *arena, uf_step *step, uf_error *error)
+{
+    uint64_t size = draw(r, arena, step).size;
+    (void)error;
+    r->home.size = UF_MAX(r->home.size, size);
+    return true;
+}
+
 static bool rewrite_step(rewriter *r, uf_arena *arena, uf_step *step, uf_error *error)
 {
     const uf_graph *graph = step->graph;
-    traffic t = trace_traffic(arena, r->catalog, step);
-    bool *movable = UF_NEW(arena, bool, graph->tensor_count);
-    bool *kept = UF_NEW(arena, bool, graph->tensor_count);
-    for (int32_t i = 0; i < graph->tensor_count; i++)
-        movable[i] = is_movable(r, graph, &t, i);
-    for (int32_t i = 0; i < step->event_count; i++)
-        if (t.reads[i] != UF_NO_TENSOR)
-            kept[t.reads[i]] = true;
-    uf_shuffle shuffle = {graph, uf_attribute(arena, r->catalog, step),      movable,
-                          kept,  UF_MAX(r->home.alignment, LEAST_ALIGNMENT), r->seed};
-    uint64_t *offsets = UF_NEW(arena, uint64_t, graph->tensor_count);
+    drawn d = draw(r, arena, step);
     uf_event *events = NULL;
-    prepare_home(r, step, uf_draw_layout(&shuffle, offsets), &events);
+    prepare_home(r, step, d.size, &events);
 
     uf_graph *shaken = uf_graph_copy(arena, graph);
     shaken->hash = 0;
     for (int32_t i = 0; i < graph->tensor_count; i++) {
         int32_t owner = uf_owner(graph, i);
-        r->moved += movable[i];
-        if (movable[owner]) {
+        r->moved += d.movable[i];
+        if (d.movable[owner]) {
             shaken->tensors[i].buffer = r->home.id;
-            shaken->tensors[i].offset += offsets[owner] - graph->tensors[owner].offset;
+            shaken->tensors[i].offset += d.offsets[owner] - graph->tensors[owner].offset;
         }
     }
-    add_events(r, step, &t, shaken, &events);
+    add_events(r, step, &d.traffic, shaken, &events);
     uf_step result = {.number = step->number,
                       .graph = shaken,
                       .events = events,
@@ -299,8 +320,8 @@ bool uf_shake_trace(uf_trace *source, uint64_t last, uint64_t seed, const char *
     catalog.header.parent = uf_shaken_parent(&arena, source, seed);
     r.writer = uf_writer_open(path, &catalog.header, error);
     bool ok = r.writer && uf_write_catalog(r.writer, &catalog, source, error) &&
-              each_step(&r, last, survey_step, error) && each_step(&r, last, rewrite_step, error) &&
-              uf_writer_finish(r.writer, error);
+              each_step(&r, last, survey_step, error) && each_step(&r, last, measure_step, error) &&
+              each_step(&r, last, rewrite_step, error) && uf_writer_finish(r.writer, error);
     *moved = r.moved;
     uf_writer_close(r.writer);
     hmfree(r.carried);
