@@ -258,7 +258,7 @@ static void slowdowns_are_bisected_too(void **state)
 
 static int make_files(void **state)
 {
-    static char names[BUILD_COUNT][4];
+    static char names[BUILD_COUNT][12];
     int status = scratch_enter(state);
     free(write_sample_trace("trace.uft", 1, 3));
     for (int i = 0; i < BUILD_COUNT; i++) {
