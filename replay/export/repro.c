@@ -7,6 +7,7 @@
 #include "replay/export/c_text.h"
 #include "replay/export/export.h"
 #include "replay/reduce/feeds.h"
+#include "replay/reduce/reduce.h"
 #include "replay/switches.h"
 
 #include <inttypes.h>
@@ -43,7 +44,7 @@ typedef struct exporter {
 
 bool uf_is_reduced(const uf_catalog *catalog)
 {
-    return catalog->step_count == 1 && uf_starts_with(catalog->header.parent, "reduced from ");
+    return catalog->step_count == 1 && uf_starts_with(catalog->header.parent, UF_REDUCED_FROM);
 }
 
 static bool runs_on_host(const exporter *e, uint32_t id)
@@ -60,16 +61,11 @@ static bool is_proven(const exporter *e, uf_kind kind)
     return false;
 }
 
-// A fault of the scheduler can only be seen to be fixed if the scheduler has its turn. It makes no
-// copy that nothing reads, though.
 static bool wants_scheduler(const exporter *e)
 {
-    bool scheduled = false;
-    for (int32_t i = 0; i < e->step.event_count; i++)
-        scheduled |= e->step.events[i].kind == UF_EVENT_BEGIN && e->step.events[i].scheduled;
-    for (int32_t i = 0; i < e->graph->tensor_count; i++)
-        scheduled &= e->copy_of[i] == UF_NO_TENSOR || e->is_read[i];
-    return scheduled && (is_proven(e, UF_REORDER) || is_proven(e, UF_HOST_RACE));
+    const char *parent = e->catalog->header.parent;
+    size_t length = strlen(parent), ending = strlen(UF_VIA_SCHEDULER);
+    return length >= ending && strcmp(parent + length - ending, UF_VIA_SCHEDULER) == 0;
 }
 
 static void study(exporter *e)
@@ -243,7 +239,7 @@ static void write_tensor(exporter *e, int32_t index)
                 !(t->flags & UF_FLAG_OUTPUT) ? "INPUT"
                 : t->flags & UF_FLAG_INPUT   ? "INPUT | GGML_TENSOR_FLAG_OUTPUT"
                                              : "OUTPUT");
-    if (node ? t->flags & UF_FLAG_OUTPUT : copy && !e->is_read[index])
+    if (node ? t->flags & UF_FLAG_OUTPUT : copy && !e->is_read[index] && !e->scheduled)
         fputs(", .compare = true", e->out);
     fputs("},\n", e->out);
 }

@@ -13,12 +13,15 @@
 
 // The search settles for what it has after this many attempts: with a replay each, or without.
 enum { MOST_REPLAYED = 300, MOST_CHECKED = 3000 };
+// How far the optimiser of ggml's Vulkan backend looks ahead.
+enum { LOOK_AHEAD = 20 };
 
 // The least that can be left out: a group of nodes, a transfer, or a stray command.
 typedef struct piece {
     bool *flag;   // in the selection
     bool suspect; // the finding points to it
-    bool named;   // it is among the finding's nodes, and so has to stay
+    bool named;   // it has to stay, as the finding's nodes do
+    int32_t node; // its first, or UF_NO_TENSOR
 } piece;
 
 typedef struct reducer {
@@ -34,8 +37,9 @@ typedef struct reducer {
     bool real;      // feeds take the recorded run's values, unless `invented`
     bool *invented; // per feed of the final selection, or NULL
     size_t feed_count;
-    const char *path; // of the latest attempt
-    uf_error failure; // that ends the search
+    bool keeps_context; // see keep_context
+    const char *path;   // of the latest attempt
+    uf_error failure;   // that ends the search
 } reducer;
 
 static bool is_zero(const uint8_t *bytes, uint64_t size)
@@ -73,13 +77,16 @@ static uf_header make_header(reducer *r, uf_arena *arena)
     *program = header.argc ? uf_base_name(header.argv[0]) : "";
     header.argv = program;
     header.data = UF_DATA_ALL;
-    header.parent = uf_arena_printf(arena, "reduced from graph %" PRIu64 " of %s", r->step.number,
-                                    uf_text_clean(arena, uf_base_name(r->setup->trace)));
+    header.parent =
+        uf_arena_printf(arena, UF_REDUCED_FROM "graph %" PRIu64 " of %s", r->step.number,
+                        uf_text_clean(arena, uf_base_name(r->setup->trace)));
     const uf_finding *held = uf_oracle_finding(&r->oracle);
     if (held)
         header.parent =
             uf_arena_printf(arena, "%s, for its %s%s%s", header.parent, uf_kind_name(held->kind),
                             held->nodes ? " at " : "", uf_finding_ops(arena, held));
+    if (r->oracle.rescheduled || r->keeps_context)
+        header.parent = uf_arena_printf(arena, "%s" UF_VIA_SCHEDULER, header.parent);
     return header;
 }
 
@@ -141,7 +148,7 @@ static void list_nodes(reducer *r, const uf_event *split, int32_t *copied)
         const uf_group *group = index == UF_NO_GROUP ? NULL : &attribution->groups[index];
         if (group ? group->nodes[0] != i : !uf_does_work(&r->step.graph->tensors[i]))
             continue;
-        piece p = {.flag = &r->selection.nodes[i]};
+        piece p = {.flag = &r->selection.nodes[i], .node = i};
         for (int32_t k = 0; k < (group ? group->node_count : 1); k++) {
             int32_t node = group ? group->nodes[k] : i;
             p.named |= is_suspect(r, node);
@@ -170,11 +177,37 @@ static void list_pieces(reducer *r)
                                  uf_ranges_meet(finding->bytes, event->other));
         if (suspect && event->kind == UF_EVENT_COPY)
             uf_copy_tensors(&r->step, i, &source, &copied);
-        arrput(r->pieces, ((piece){&r->selection.events[i], suspect, false}));
+        arrput(r->pieces, ((piece){&r->selection.events[i], suspect, .node = UF_NO_TENSOR}));
     }
     for (int32_t i = 0; i < r->step.command_count; i++)
         if (r->selection.attribution->served[i].role == UF_ROLE_UNATTRIBUTED)
-            arrput(r->pieces, ((piece){&r->selection.commands[i], false, false}));
+            arrput(r->pieces, ((piece){&r->selection.commands[i], .node = UF_NO_TENSOR}));
+}
+
+// Whether an optimiser moves a node depends on its neighbours. With no build to ask, those stay
+// that it could have had in view.
+static void keep_context(reducer *r)
+{
+    const uf_graph *graph = r->step.graph;
+    int32_t *place = UF_NEW(&r->arena, int32_t, graph->node_count), first = INT32_MAX, last = 0;
+    for (int32_t i = 0; i < graph->node_count; i++) {
+        place[graph->program_order[i]] = i;
+        if (is_suspect(r, graph->program_order[i])) {
+            first = UF_MIN(first, i);
+            last = i;
+        }
+    }
+    for (piece *p = r->pieces; p < r->pieces + arrlen(r->pieces); p++)
+        if (p->node != UF_NO_TENSOR && place[p->node] >= first - LOOK_AHEAD &&
+            place[p->node] <= last)
+            p->suspect = p->named = true;
+    // Views count towards the distance too.
+    for (int32_t i = UF_MAX(first - LOOK_AHEAD, 0); i <= last; i++)
+        r->selection.nodes[graph->program_order[i]] = true;
+    r->keeps_context = true;
+    uf_report_note(&r->result->report,
+                   "the nodes that may have led the optimiser astray were kept; with --ggml DIR "
+                   "they are reduced too, and the result is tried on that optimiser");
 }
 
 static bool select_pieces(reducer *r, bool all)
@@ -303,6 +336,8 @@ static bool load_step(reducer *r, uf_error *error)
     r->result->graph = r->step.number;
     r->result->nodes_before = r->step.graph->node_count;
     list_pieces(r);
+    if (finding && finding->kind == UF_REORDER && !r->oracle.rescheduled)
+        keep_context(r);
     return true;
 }
 

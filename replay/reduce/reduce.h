@@ -13,6 +13,11 @@ typedef struct uf_reduce_setup {
     bool keep_healthy;         // with no finding, write the first graph whole and do not fail
 } uf_reduce_setup;
 
+// The start of a reduced trace's `parent`, and its end if the fault is to be shown by handing the
+// graph to ggml's scheduler.
+#define UF_REDUCED_FROM "reduced from "
+#define UF_VIA_SCHEDULER ", by way of the scheduler"
+
 // The zero value is empty.
 typedef struct uf_reduction {
     uf_report report; // the finding as the written trace gives it, and notes

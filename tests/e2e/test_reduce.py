@@ -8,6 +8,7 @@ import pytest
 import harness
 from harness import record, record_case, release, run, unfuse, unfuse_json
 
+SAMPLES = harness.ROOT / "traces"
 NO_GPU = {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
 
 
@@ -41,9 +42,10 @@ def test_a_fault_in_a_long_graph_becomes_a_small_program(tmp_path):
     run(program, env={"GGML_VK_DISABLE_FUSION": 1}, check=0)
 
 
-def test_reorder_goes_through_the_optimiser(tmp_path):
+@pytest.mark.parametrize("with_build", [True, False])
+def test_reorder_goes_through_the_optimiser(tmp_path, with_build):
     trace, small = record_case(tmp_path, "reorder"), tmp_path / "small.uft"
-    unfuse("reduce", trace, "-o", small, "--ggml", release(), check=0)
+    unfuse("reduce", trace, "-o", small, *(["--ggml", release()] if with_build else []), check=0)
     assert first_finding("check", small) == first_finding("check", trace)
     program = reproducer(small)
     run(program, check=1)
@@ -77,9 +79,9 @@ def test_a_race_reduces_without_gpu_or_data(tmp_path):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("sample", sorted(p.name for p in (harness.ROOT / "traces").glob("*faulty*.uft")))
+@pytest.mark.parametrize("sample", sorted(p.name for p in SAMPLES.glob("*faulty*.uft")))
 def test_faulty_samples_keep_their_finding(tmp_path, sample):
-    trace, small = harness.ROOT / "traces" / sample, tmp_path / "small.uft"
+    trace, small = SAMPLES / sample, tmp_path / "small.uft"
     unfuse("reduce", trace, "-o", small, env=NO_GPU, check=0)
     assert first_finding("check", small) == first_finding("check", trace)
 
