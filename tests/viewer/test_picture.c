@@ -142,7 +142,7 @@ static void odd_names_stay_text(void **state)
     (void)state;
     char huge[240] = "";
     for (size_t i = 0; i + 3 < sizeof huge; i += 3)
-        memcpy(huge + i, "\xe2\x82\xac", 3);
+        memcpy(huge + i, "€", sizeof "€");
     mock_run *m = case_residual(CASE_ROW, 0);
     m->graph.tensors[0].name = huge;
     m->graph.tensors[1].name = "\x1b[2J%s\xff\n";
@@ -157,7 +157,8 @@ static void odd_names_stay_text(void **state)
 static void drop(const char *path)
 {
     vw_controls controls = {&view, &painter, .points_per_unit = 1};
-    SDL_Event event = {.drop = {SDL_DROPFILE, .file = SDL_strdup(path)}};
+    SDL_Event event = {.drop = {SDL_DROPFILE, .file = memcpy(SDL_malloc(strlen(path) + 1), path,
+                                                             strlen(path) + 1)}};
     assert_true(vw_handle_event(&controls, &event));
     vw_paint(&painter, &view);
 }

@@ -17,7 +17,7 @@ static const char *contents(vw_painter *p, const vw_lane *lane)
 }
 
 // A title stays in view while its lane is, and steps aside for what is already there.
-static void put_title(vw_painter *p, const vw_lane *lane, vw_font font, const char *text,
+static bool put_title(vw_painter *p, const vw_lane *lane, vw_font font, const char *text,
                       vw_color color)
 {
     const vw_camera *camera = &p->view->camera;
@@ -26,13 +26,14 @@ static void put_title(vw_painter *p, const vw_lane *lane, vw_font font, const ch
     double y = round(fmax(top, map.y0)) + 2;
     vw_rect room = {map.x0 + 4, y, map.x0 + vw_width(map) * 0.6, y + vw_line_height(font)};
     if (room.y1 > fmin(foot, map.y1))
-        return;
+        return false;
     text = vw_text_fit(p->fonts, &p->arena, font, text, vw_width(map) * 0.42);
     vw_point size = {vw_text_width(p->fonts, font, text) + 4, vw_line_height(font)};
     if (!vw_labels_inside(&p->labels, room, size, &place))
-        return;
+        return false;
     vw_fill(&p->canvas, place, top < map.y0 - 1 ? vw_alpha(VW_PAPER, 0.85) : 0);
     vw_put(p, font, (vw_point){place.x0, place.y0}, text, color);
+    return true;
 }
 
 static void name_lane(vw_painter *p, const vw_lane *lane)
@@ -46,11 +47,12 @@ static void name_lane(vw_painter *p, const vw_lane *lane)
 
 static void describe_lane(vw_painter *p, const vw_lane *lane)
 {
-    put_title(p, lane, VW_SMALL,
-              uf_arena_printf(&p->arena, "buffer %u, %s%s%s", lane->buffer->id,
-                              uf_text_size(&p->arena, lane->buffer->size), contents(p, lane),
-                              lane->folded ? " (folded)" : ""),
-              VW_FAINT);
+    const char *brief = uf_arena_printf(&p->arena, "buffer %u", lane->buffer->id);
+    const char *full =
+        uf_arena_printf(&p->arena, "%s, %s%s%s", brief, uf_text_size(&p->arena, lane->buffer->size),
+                        contents(p, lane), lane->folded ? " (folded)" : "");
+    if (!put_title(p, lane, VW_SMALL, full, VW_FAINT))
+        put_title(p, lane, VW_SMALL, brief, VW_FAINT);
 }
 
 static vw_rect on_screen(const vw_painter *p, const vw_shape *shape)
@@ -120,7 +122,7 @@ static void name_box(vw_painter *p, const vw_shape *shape, bool hollow)
     // Patterns and rows give way to the text.
     if (!inside || shape->rows[0])
         vw_rounded(&p->canvas, vw_inset(place, -3, 0), 3, vw_alpha(VW_PAPER, 0.9));
-    else if (!hollow && part != VW_CULPRIT)
+    else if (!hollow)
         vw_fill(&p->canvas, vw_inset(place, -1, 1), vw_box_color(p, part, shape->lasting));
     if (noted)
         vw_put(p, VW_SMALL, (vw_point){place.x0, place.y0 + size.y}, note, VW_SOFT);
@@ -184,6 +186,19 @@ static void protect_story(vw_painter *p)
             vw_part part = vw_part_of(p, shape->tensor);
             if (part && layer != VW_HOLE)
                 vw_labels_avoid(&p->labels, on_screen(p, shape));
+        }
+    }
+}
+
+static void protect_marks(vw_painter *p)
+{
+    for (vw_layer layer = VW_READ; layer <= VW_WRITE; layer++) {
+        for (ptrdiff_t i = 0; i < arrlen(p->shapes[layer]); i++) {
+            vw_rect r = on_screen(p, p->shapes[layer][i]);
+            if (layer == VW_READ)
+                r = vw_inset(r, 0, vw_height(r) / 2 - 4);
+            if (vw_part_of(p, p->shapes[layer][i]->tensor))
+                vw_labels_block(&p->labels, vw_inset(r, -4, 0));
         }
     }
 }
@@ -254,9 +269,7 @@ void vw_paint_annotations(vw_painter *p)
         describe_lane(p, &p->view->layout.lanes[i]);
     if (vw_view_topic(p->view)) {
         remark_on_leads(p);
-        for (ptrdiff_t i = 0; i < arrlen(p->shapes[VW_WRITE]); i++)
-            if (vw_part_of(p, p->shapes[VW_WRITE][i]->tensor))
-                vw_labels_block(&p->labels, vw_inset(on_screen(p, p->shapes[VW_WRITE][i]), -4, 0));
+        protect_marks(p);
         name_boxes(p, VW_VICTIM, VW_CULPRIT);
         name_boxes(p, VW_INVOLVED, VW_INVOLVED);
         for (ptrdiff_t i = 0; i < arrlen(p->labels.shy); i++)

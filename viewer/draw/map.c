@@ -111,8 +111,9 @@ static bool draw_rows(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_r
 {
     const vw_camera *camera = &p->view->camera;
     const vw_lane *lane = vw_find_lane(&p->view->layout, shape->span.buffer);
-    uf_range rows[512];
-    int limit = (int)fmin(vw_height(vw_clip(r, camera->screen)) / 3, UF_COUNT(rows));
+    enum { MOST_ROWS = 512 };
+    uf_range rows[MOST_ROWS];
+    int limit = (int)fmin(vw_height(vw_clip(r, camera->screen)) / 3, MOST_ROWS);
     if (!lane || limit < 2)
         return false;
     uint64_t low = vw_address_at(lane, camera->y.from), high = vw_address_at(lane, camera->y.to);

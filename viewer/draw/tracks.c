@@ -65,10 +65,9 @@ static void draw_node(vw_painter *p, vw_rect cell, int32_t node)
                     : group != UF_NO_GROUP && attribution->groups[group].fused ? VW_LILAC
                     : on_host(p, node)                                         ? VW_SAND
                                                                                : VW_CELL;
-    vw_color edge = vw_is_chosen(p, VW_TENSOR, node)   ? VW_INK
-                    : !accused || !works               ? 0
-                    : !vw_view_topic(p->view)->finding ? VW_VIOLET
-                                                       : VW_RED;
+    vw_color edge = vw_is_chosen(p, VW_TENSOR, node) ? VW_INK
+                    : !accused || !works             ? 0
+                                                     : vw_tone_color(vw_view_topic(p->view)->tone);
     draw_cell(p, cell, fill, edge);
     label_cell(p, cell, accused && works ? VW_SMALL_BOLD : VW_SMALL, tensor->op_name,
                !works                               ? VW_FAINT

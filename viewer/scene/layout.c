@@ -29,7 +29,8 @@ static void build_edges(vw_layout *layout, const vw_scene *scene, const vw_empha
     }
     // However far apart they are, the favoured columns get half of the window.
     for (size_t i = 0; i < favoured; i++)
-        widths[emphasis->columns[i]] *= fmax(1.5, window / fmax(4, (double)favoured) - 1);
+        widths[emphasis->columns[i]] = fmax(widths[emphasis->columns[i]], 0.7) *
+                                       fmax(1.5, window / fmax(4, (double)favoured) - 1);
     double total = 0, sum = 0;
     for (size_t i = 0; i < count; i++)
         total += widths[i];

@@ -14,10 +14,10 @@ const vw_shape *vw_next_reader(const vw_scene *scene, vw_place place);
 
 // Whether the name, op or kernel of a tensor contains the text, in any letter case, or the text is
 // its index.
-bool vw_tensor_matches(const vw_scene *scene, int32_t tensor, const char *text);
+bool vw_tensor_matches(const vw_scene *scene, int32_t index, const char *text);
 
 // The name of a dispatch's pipeline, or the kind of any other command.
-const char *vw_command_name(const uf_memory *memory, int32_t command);
+const char *vw_command_name(const uf_memory *memory, int32_t index);
 // The command that does a node's work, or VW_NONE.
 int32_t vw_command_of(const uf_memory *memory, int32_t tensor);
 

@@ -90,7 +90,7 @@ void vw_scene_free(vw_scene *scene);
 const vw_shape *vw_value_box(const vw_scene *scene, int32_t value);
 const vw_shape *vw_tensor_box(const vw_scene *scene, int32_t tensor);
 // The nodes of a group that run side by side, which leaves out a distant elided copy.
-vw_span vw_group_time(const vw_scene *scene, int32_t group);
+vw_span vw_group_time(const vw_scene *scene, int32_t index);
 double vw_access_time(const vw_scene *scene, const uf_access *access);
 // The middle of a node's column, and of the host's column before a node.
 double vw_node_time(const vw_scene *scene, int32_t node);

@@ -52,7 +52,7 @@ void vw_story_build(vw_story *story, const vw_scene *scene, const vw_topic *topi
 void vw_story_free(vw_story *story);
 
 // "'x'", or "ADD 12" for a node whose name says nothing.
-const char *vw_short_name(uf_arena *arena, const uf_graph *graph, int32_t tensor);
+const char *vw_short_name(uf_arena *arena, const uf_graph *graph, int32_t index);
 bool vw_has_name(const uf_tensor *tensor);
 
 #endif
