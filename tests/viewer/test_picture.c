@@ -157,8 +157,8 @@ static void odd_names_stay_text(void **state)
 static void drop(const char *path)
 {
     vw_controls controls = {&view, &painter, .points_per_unit = 1};
-    SDL_Event event = {.drop = {SDL_DROPFILE, .file = memcpy(SDL_malloc(strlen(path) + 1), path,
-                                                             strlen(path) + 1)}};
+    static SDL_Event event = {.type = SDL_DROPFILE};
+    event.drop.file = SDL_strdup(path); // which the handler frees
     assert_true(vw_handle_event(&controls, &event));
     vw_paint(&painter, &view);
 }

@@ -18,7 +18,7 @@ static look look_of(const vw_painter *p, vw_part part, bool lasting)
 {
     static const look parts[] = {[VW_INVOLVED] = {0xffd3dce8, 0xff7b8da5},
                                  [VW_VICTIM] = {0xffbcd8fa, VW_BLUE},
-                                 [VW_CULPRIT] = {0xe0ffd9b3, VW_ORANGE}};
+                                 [VW_CULPRIT] = {0xffffdcba, VW_ORANGE}};
     static const look quiet[2][2] = {{{0xffd3dce8, 0xff9fafc4}, {0xffeef1f4, 0xffd3d9e1}},
                                      {{0xffedf0f5, 0xffd0d7e1}, {0xfff6f7f9, 0xffe2e6eb}}};
     return part == VW_BYSTANDER ? quiet[vw_view_topic(p->view) != NULL][lasting] : parts[part];

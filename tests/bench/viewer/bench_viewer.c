@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <time.h>
 
-enum { TRIES = 7, FRAMES = 20 };
+enum { TRIES = 5, FRAMES = 8 };
 
 static vw_view view;
 static vw_painter painter;
