@@ -101,7 +101,7 @@ static uf_shared rows_share(const uf_indices *indices, const uf_spans *rows, uf_
                             uf_spans *other_rows)
 {
     uf_shared total = {0};
-    for (int32_t r = 0; r < uf_spans_count(rows) && *indices->budget >= 0; r++) {
+    for (int32_t r = 0; r < arrlen(rows->ranges) && *indices->budget >= 0; r++) {
         uf_footprint row = uf_footprint_of_range(rows->ranges[r]), part = *other.bytes;
         if (other_rows) {
             uf_span_search search =

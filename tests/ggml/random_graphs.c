@@ -128,7 +128,7 @@ static size_t run(rig *r, uint64_t seed, bool scheduled, float *results)
     r->work = new_context();
     r->graph = ggml_new_graph_custom(r->work, MAX_NODES, false);
     r->seed = seed;
-    program p = {r, seed};
+    program p = {.r = r, .choices = seed};
     build(&p);
     tensor *nodes[MAX_TENSORS];
     int node_count = ggml_graph_n_nodes(r->graph);

@@ -26,7 +26,7 @@ typedef struct mutant {
 
 static int32_t pick(mutant *m, int64_t count)
 {
-    return (int32_t)(uf_random(m->seed) % (uint64_t)count);
+    return (int32_t)(uf_random(m->seed) % (uint64_t)UF_MAX(count, 1));
 }
 
 static sim_command barrier_in(int32_t submit)

@@ -403,7 +403,7 @@ static void learn_dispatch(simulation *sim, const uf_attribution *attribution, i
         bool fills =
             writes >> slot & 1 && (prepares || d->group->feeds_next || !(reads >> slot & 1));
         *(fills ? &d->scratch_writes : &d->scratch_reads) |= 1U << slot;
-        store *s = store_of(sim, buffer->id);
+        store *s = &sim->stores[buffer - sim->catalog->buffers];
         s->used = UF_MAX(s->used, command->ranges[slot].offset + SCRATCH_BYTES);
     }
 }
