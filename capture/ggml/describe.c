@@ -246,8 +246,8 @@ static void describe(kept *made, const gg_graph *graph, const int32_t *program_o
                              .node_count = graph->node_count,
                              .program_order = UF_NEW(arena, int32_t, nodes)};
     made->hashes = UF_NEW(arena, uint64_t, count);
-    for (int32_t i = 0; i < made->graph.tensor_count; i++)
-        describe_tensor(made, graph, &known, i);
+    for (size_t i = 0; i < count; i++)
+        describe_tensor(made, graph, &known, (int32_t)i);
     // Adopting memory may have ended a buffer that an earlier tensor was placed in.
     for (int32_t i = 0; made->buffers_freed != rec_buffers_freed() && i < (int32_t)count; i++)
         if (!rec_buffer_exists(made->graph.tensors[i].buffer))

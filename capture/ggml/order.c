@@ -13,7 +13,6 @@ typedef struct reordering {
 } reordering;
 
 static reordering *reorderings; // oldest first
-static size_t remembered_nodes;
 static uint64_t splits_prepared;
 
 uint64_t shim_splits_prepared(void)
@@ -28,7 +27,6 @@ static uintptr_t end_of(const reordering *split)
 
 static void forget(size_t index)
 {
-    remembered_nodes -= reorderings[index].count;
     free(reorderings[index].after);
     free(reorderings[index].order);
     arrdel(reorderings, index);
@@ -68,10 +66,14 @@ void shim_note_order(const gg_graph *graph, gg_tensor *const *before)
     for (size_t i = 0; i < count; i++)
         made.order[i] = permuted ? places[i] : (int32_t)i;
 
+    size_t newer_nodes = 0;
     for (size_t i = arrlenu(reorderings); i-- > 0;) {
         const reordering *old = &reorderings[i];
-        if (old->at >= end_of(&made) || made.at >= end_of(old))
+        bool apart = old->at >= end_of(&made) || made.at >= end_of(old);
+        if (apart && newer_nodes <= MAX_REMEMBERED_NODES) {
+            newer_nodes += old->count;
             continue;
+        }
         // The same nodes again: what the optimiser was given is its own earlier result.
         if (permuted && old->at == made.at && old->count == count &&
             memcmp(old->after, before, bytes) == 0)
@@ -80,10 +82,7 @@ void shim_note_order(const gg_graph *graph, gg_tensor *const *before)
         forget(i);
     }
     free(places);
-    while (remembered_nodes > MAX_REMEMBERED_NODES)
-        forget(0);
     arrput(reorderings, made);
-    remembered_nodes += count;
     splits_prepared++;
 }
 

@@ -200,7 +200,8 @@ static void commands_and_their_order_are_recorded(void **state)
         skip();
     uf_trace *trace = uf_trace_open("t.uft", UF_OPEN_VERIFY, &error);
     uf_step step = {0};
-    assert_true(trace && uf_trace_step(trace, 0, &step, &error));
+    assert_non_null(trace);
+    assert_true(uf_trace_step(trace, 0, &step, &error));
     const uf_catalog *catalog = uf_trace_catalog(trace);
     assert_int_equal(catalog->devices->feature_count, 2);
     assert_int_equal(catalog->devices->features[1].count, 15);
