@@ -15,7 +15,8 @@ typedef struct uf_bisect_setup {
     // These take the place of uf_replay and uf_time.
     bool (*replay)(const char *trace, const uf_replay_options *options, uf_verdict *verdict,
                    uf_error *error);
-    bool (*measure)(uf_arena *arena, const char *trace, const uf_time_side *sides, size_t side_count, uf_profile *profiles, uf_report *report, uf_error *error);
+    bool (*measure)(uf_arena *arena, const char *trace, const uf_time_side *sides,
+                    size_t side_count, uf_profile *profiles, uf_report *report, uf_error *error);
 } uf_bisect_setup;
 
 typedef struct uf_skipped {

@@ -87,18 +87,24 @@ static void conclude(uf_hunt *hunt, const sites *s, const int32_t *set)
     name_sites(hunt, s, set);
     json_object_set_new(hunt->result->details, "site_count", json_integer((json_int_t)count));
     if (set) {
+        bool many = arrlen(set) > 2;
+        const char *named = many ? uf_arena_printf(hunt->arena, "these %td", arrlen(set))
+                                 : uf_hunt_join(hunt, hunt->result->culprits, " and ");
+        for (ptrdiff_t i = 0; many && i < arrlen(set); i++)
+            uf_hunt_evidence(hunt, "%s", hunt->result->culprits[i]);
         uf_hunt_conclude(hunt,
                          "Of %zu fusion site%s in graph %" PRIu64 ", turning off %s clears the %s.",
-                         count, uf_plural(count), held->graph,
-                         uf_hunt_join(hunt, hunt->result->culprits, " and "), fault);
+                         count, uf_plural(count), held->graph, named, fault);
         return;
     }
     uf_hunt_conclude(hunt,
                      "Graph %" PRIu64 " has %zu fusion site%s, and the %s is there without them.",
                      held->graph, count, uf_plural(count), fault);
-    uf_report_note(&hunt->result->report,
-                   "a fusion that ignores use counts cannot be turned off at one site; --switches "
-                   "tries the backend without any fusion");
+    if (count)
+        uf_report_note(
+            &hunt->result->report,
+            "a fusion that ignores use counts cannot be turned off at one site; --switches "
+            "tries the backend without any fusion");
 }
 
 static bool search(uf_hunt *hunt, sites *s, uf_error *error)
@@ -119,6 +125,10 @@ static bool search(uf_hunt *hunt, sites *s, uf_error *error)
     // Node numbers mean something in this graph only.
     hunt->graphs = (uf_window){true, held->graph, held->graph};
     uf_remedies remedies = {hunt, (int32_t)arrlen(s->groups), trial_without, .context = s};
+    // These kinds are pinned to a site from its own inputs. A wrong fused kernel has one at each of
+    // its sites, which may be hundreds.
+    remedies.sure_guesses = held->kind == UF_FUSION_MISMATCH || held->kind == UF_FUSION_OVERLAP ||
+                            held->kind == UF_DOUBLE_RUN;
     arrput(remedies.guesses, suspects(hunt, s, showing));
     int32_t *set = uf_remedies_find(&remedies);
     conclude(hunt, s, set);
@@ -147,7 +157,7 @@ static bool search_in_time(uf_hunt *hunt, const sites *s, uf_error *error)
     uf_trial *trials[] = {uf_hunt_trial(hunt, "every site fused", &s->base),
                           uf_hunt_trial(hunt, "no site fused", &s->base)};
     trials[1]->unfused = true;
-    uf_profile first[2], second[2];
+    uf_profile first[2], second[2] = {0};
     bool ok = uf_stopwatch(hunt, trials, 2, first), suspect = false;
     for (size_t i = 0; ok && i < first->groups.count; i++)
         suspect |= costs_time(first, i);

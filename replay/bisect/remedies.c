@@ -55,8 +55,11 @@ static int32_t *search(const uf_remedies *r, const int32_t *all)
     int32_t *set = NULL;
     for (ptrdiff_t i = 0; !set && i <= arrlen(r->guesses); i++) {
         const int32_t *guess = i < arrlen(r->guesses) ? r->guesses[i] : all;
-        if (clears(r, guess))
-            set = shrink(r, without(guess, 0, 0));
+        if (!clears(r, guess))
+            continue;
+        set = without(guess, 0, 0);
+        if (guess == all || !r->sure_guesses)
+            set = shrink(r, set);
     }
     bool doubtful = set ? arrlen(set) > 1 : all && r->trial(r, all)->failure.status;
     int32_t *one = r->few && doubtful ? single(r) : NULL;

@@ -13,6 +13,7 @@ typedef struct uf_remedies {
     int32_t **guesses; // sets to try first; an stb_ds array that uf_remedies_find releases
     // Few enough to try one by one if the search ends with several, or if all together cannot run.
     bool few;
+    bool sure_guesses; // every member of a guess is known to be needed, so none is tried without
 } uf_remedies;
 
 int32_t *uf_set_of(int32_t member);

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from harness import (RELEASES, ROOT, UNFUSE, nkvo_command, record, record_case, release, run, unfuse,
-                     unfuse_json)
+from harness import (RELEASES, ROOT, UNFUSE, llama_simple, nkvo_command, record, record_case,
+                     release, run, unfuse, unfuse_json)
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
 
@@ -79,6 +79,16 @@ def test_fusions_finds_one_site_among_fifty(tmp_path):
     (site,), nodes = found["sites"], found["findings"][0]["nodes"]
     assert (site["ops"], site["first"], site["last"]) == ("MUL_MAT+ADD", nodes[0]["index"], nodes[-1]["index"])
     assert len(found["culprits"]) == 1
+
+
+def test_fusions_names_every_site_of_a_wrong_kernel_without_a_search(tmp_path):
+    kernel = tmp_path / "wrong.comp"
+    ours = (ROOT / "kernels" / "norm.comp").read_text()
+    kernel.write_text(ours.replace("result_store(", "y *= 1.5; result_store("))
+    found = bisect(record(tmp_path / "llama.uft", llama_simple("llama")), "--graphs", 1, "--fusions",
+                   "--engine", "builtin", "--kernel", f"rms_norm+mul={kernel}", check=1)
+    assert [site["ops"] for site in found["sites"]] == ["RMS_NORM+MUL"] * 5
+    assert found["replays"] == 6
 
 
 def test_variants_names_the_slow_bit_and_the_wrong_one(l2, tmp_path):
