@@ -213,8 +213,6 @@ static _Thread_local void *other_caller;
 // NULL if the call is for the ggml that is recorded.
 static uf_function other_function(void *caller, const char *name, uf_function recorded)
 {
-    if (!ready)
-        take_functions(find_loaded, caller);
     uf_function function = route_of(caller, name);
     if (function == recorded || !function)
         return NULL;
@@ -234,6 +232,8 @@ static void restore_caller(void *const *outer)
     {                                                                                              \
         __attribute__((cleanup(restore_caller))) void *outer = other_caller;                       \
         void *caller = outer ? outer : __builtin_return_address(0);                                \
+        if (!ready)                                                                                \
+            take_functions(find_loaded, caller);                                                   \
         uf_function other = other_function(caller, "ggml_" #name, (uf_function)real.name);         \
         other_caller = other ? caller : NULL;                                                      \
         verb(other ? (result(*) parameters)other : hook_##name) arguments;                         \
