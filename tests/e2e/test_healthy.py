@@ -70,6 +70,7 @@ def test_healthy_run(tmp_path, architecture, number, scenario):
 
     info = unfuse_json("info", trace)
     assert info["complete"] and info["commands"] > 0 and info["unattributed"] == 0
+    assert info["notes"] == []
     assert unfuse_json("check", trace)["findings"] == []
 
     verdict = unfuse_json("replay", trace, "--ggml", release(number))
