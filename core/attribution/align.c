@@ -109,7 +109,9 @@ static void try_latest_group(search *s, int32_t from)
     for (int32_t first = r->group.first; first < end; first++)
         for (int32_t count = end - first; count > 0; count--) {
             bool more = count == r->group.count && continues(s, &r->group);
-            int64_t cost = r->cost + (more ? 1 : UF_COST_REPEAT);
+            // The very same dispatch again is likelier than one that fits the next node badly.
+            bool twin = s->lane->units.units[s->unit].twin >= r->group.leader;
+            int64_t cost = r->cost + (more ? 1 : twin ? CLEAN + 1 : UF_COST_REPEAT);
             // Only a clean fit is evidence of work done twice.
             int32_t limit = UF_MIN(allowance(s, cost), more ? UF_COST_MISSING_NODE : CLEAN);
             uf_score score = score_at(s->lane, s->unit, first, count, limit);

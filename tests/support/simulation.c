@@ -43,7 +43,7 @@ struct simulation {
 static store *store_of(const simulation *sim, uint32_t buffer)
 {
     const uf_buffer *found = uf_find_buffer(sim->catalog, buffer);
-    return found ? &sim->stores[found - sim->catalog->buffers] : NULL;
+    return &sim->stores[found ? found - sim->catalog->buffers : sim->catalog->buffer_count];
 }
 
 uint64_t sim_used(const simulation *sim, uint32_t buffer)
@@ -69,7 +69,7 @@ static void blame(simulation *sim, const char *harm)
 static cell *cells_at(const simulation *sim, uf_range range)
 {
     store *s = store_of(sim, range.buffer);
-    return s && s->cells && range.offset + range.size <= s->room ? s->cells + range.offset : NULL;
+    return s->cells && range.offset + range.size <= s->room ? s->cells + range.offset : NULL;
 }
 
 // The host makes its accesses in stretch 0, which races with nothing.
@@ -413,8 +413,7 @@ static void make_stores(simulation *sim)
     const uf_graph *graph = sim->step->graph;
     for (const uf_tensor *t = graph->tensors; t < graph->tensors + graph->tensor_count; t++) {
         store *s = store_of(sim, t->buffer);
-        if (s)
-            s->used = UF_MAX(s->used, t->offset + uf_span(t));
+        s->used = UF_MAX(s->used, t->offset + uf_span(t));
     }
     for (uint32_t i = 0; i < sim->catalog->buffer_count; i++) {
         const uf_buffer *buffer = &sim->catalog->buffers[i];
@@ -430,7 +429,7 @@ simulation *sim_open(const uf_catalog *catalog, const uf_step *healthy,
 {
     simulation *sim = uf_alloc(1, sizeof *sim);
     *sim = (simulation){.catalog = catalog, .step = healthy, .learning = true};
-    sim->stores = UF_NEW(&sim->arena, store, catalog->buffer_count);
+    sim->stores = UF_NEW(&sim->arena, store, catalog->buffer_count + 1); // the last is for none
     sim->deeds = UF_NEW(&sim->arena, deed, healthy->command_count);
     sim->seen = UF_NEW(&sim->arena, uint64_t, healthy->command_count + healthy->event_count + 1);
     for (int32_t c = 0; c < healthy->command_count; c++) {
