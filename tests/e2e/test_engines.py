@@ -1,4 +1,6 @@
 """`unfuse replay` with no ggml: the recorded commands, and kernels swapped into them."""
+import os
+
 import pytest
 
 from harness import ARCHITECTURES, llama_simple, record, record_case, unfuse, unfuse_json
@@ -37,10 +39,11 @@ def summary(verdict):
     return [(f["kind"], [node["op"] for node in f["nodes"]]) for f in verdict["findings"]]
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", ARCHITECTURES if os.environ.get("UNFUSE_FULL")
+                         else ("qwen3moe", "qwen35", "mamba"))
 def test_recorded_commands_reproduce_llama(tmp_path, architecture):
-    trace = record(tmp_path / "run.uft", llama_simple(architecture))
-    verdict = unfuse_json("replay", trace, "--graphs", "0-1", "--no-validation")
+    trace = record(tmp_path / "run.uft", llama_simple(architecture, tokens=2))
+    verdict = unfuse_json("replay", trace, "--no-validation")
     assert verdict["engines"]["fused"]["engine"] == "recorded" and verdict["findings"] == []
     # ggml leaves the scan of this model to the CPU.
     assert verdict["reproduced"] in (("exact", "close") if architecture == "mamba" else ("exact",))
