@@ -1,5 +1,7 @@
 #include "core/os/file.h"
 
+#include "core/os/litter.h"
+
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -162,8 +164,11 @@ char *uf_make_temp_dir(uf_arena *arena, uf_error *error)
     const char *parent = getenv("TMPDIR");
     parent = parent && *parent ? parent : "/tmp";
     char *path = uf_arena_printf(arena, "%s/unfuse-XXXXXX", parent);
-    if (mkdtemp(path))
-        return uf_real_path(arena, path);
+    if (mkdtemp(path)) {
+        path = uf_real_path(arena, path);
+        uf_litter_add(path);
+        return path;
+    }
     uf_error_set(error, UF_CANNOT_RUN, "cannot make a folder in %s: %s", parent, strerror(errno));
     return NULL;
 }
@@ -178,6 +183,7 @@ static int remove_entry(const char *path, const struct stat *info, int kind, str
 void uf_remove_tree(const char *path)
 {
     nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    uf_litter_forget(path);
 }
 
 char *uf_private_path(uf_arena *arena, const char *name)

@@ -38,7 +38,7 @@ bool uf_write_file(const char *path, const void *data, size_t size, uf_error *er
 
 // Succeeds if the folder exists already.
 bool uf_make_dir(const char *path, uf_error *error);
-// A new private folder for temporary files, or NULL.
+// A new private folder for temporary files, or NULL. Ctrl-C removes it.
 char *uf_make_temp_dir(uf_arena *arena, uf_error *error);
 void uf_remove_tree(const char *path);
 // Makes `path` a symbolic link to `target`.

@@ -25,7 +25,7 @@ def batches(size):
 
 def two_sequences(architecture, number):
     programs, weights = release(number) / "bin", ["-m", model(architecture), "-ngl", 99]
-    if architecture == "mamba":  # it cannot share a prompt between sequences
+    if architecture in ("mamba", "qwen35"):  # not every release lets them share a prompt
         return [programs / "llama-perplexity", *weights, "--no-warmup", "-c", 8, "-b", 16,
                 "-p", "hello world"]
     return [programs / "llama-batched", *weights, "-np", 2, "-kvu", "-n", 12, "--seed", 1,

@@ -3,8 +3,10 @@ import json
 import os
 import pty
 import shutil
+import signal
 import struct
 import subprocess
+import time
 
 import pytest
 
@@ -183,3 +185,13 @@ def test_a_long_trace_is_validated_on_a_sample_and_judged_whole(folder):
     verdict = json.loads(done.stdout)
     assert "validating took" in done.stderr
     assert verdict["validation"]["enabled"] and verdict["reproduced"] == "exact"
+
+
+def test_an_interrupted_replay_leaves_no_files_behind(qwen3, tmp_path):
+    replaying = subprocess.Popen([UNFUSE, "replay", qwen3, "--ggml", release()],
+                                 env={**os.environ, "TMPDIR": str(tmp_path)})
+    while replaying.poll() is None and not list(tmp_path.glob("*/worker.log")):
+        time.sleep(0.01)
+    replaying.terminate()
+    assert replaying.wait(60) == -signal.SIGTERM
+    assert list(tmp_path.iterdir()) == []

@@ -35,7 +35,25 @@ static void masks_follow_the_decorations(void **state)
     assert_int_equal(access.declared, 0xc000001f);
     assert_int_equal(access.readable, 0xc000001d);
     assert_int_equal(access.writable, 0x0000000e);
-    assert_true(access.uses_addresses && access.other_bindings);
+    assert_true(access.other_bindings);
+    assert_false(access.uses_addresses); // the capability alone is no use of one
+}
+
+static void an_address_made_from_a_number_is_seen(void **state)
+{
+    (void)state;
+    enum { POINTER = 2, TYPE_POINTER = 32, CONVERT_U_TO_PTR = 120, PHYSICAL = 5349 };
+    const uint32_t code[] = {0x07230203,
+                             0x00010300,
+                             0,
+                             64,
+                             0,
+                             OP(17, 5347),
+                             OP(TYPE_POINTER, POINTER, PHYSICAL, PLAIN),
+                             OP(CONVERT_U_TO_PTR, POINTER, 3, 4)};
+    uf_spirv_access access;
+    assert_true(uf_spirv_scan(code, sizeof code, &access));
+    assert_true(access.uses_addresses);
 }
 
 static void other_bytes_are_refused(void **state)
@@ -53,6 +71,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(masks_follow_the_decorations),
+        cmocka_unit_test(an_address_made_from_a_number_is_seen),
         cmocka_unit_test(other_bytes_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
