@@ -69,7 +69,8 @@ static void add_symptom(uf_report *joined, const uf_finding *symptom, const uf_r
             finding->bytes = proof->bytes;
         }
         if (!strstr(finding->message, proof->message))
-            uf_finding_evidence(joined, finding, "%s: %s", uf_kind_name(proof->kind), proof->message);
+            uf_finding_evidence(joined, finding, "%s: %s", uf_kind_name(proof->kind),
+                                proof->message);
         finding->repeats = UF_MAX(finding->repeats, proof->repeats);
     }
 }
