@@ -33,7 +33,7 @@ uf_difference uf_compare_picks(const uf_tensor *indices, const void *got, const 
                                uf_tolerance tolerance);
 
 // What a healthy kernel stays under for this node.
-uf_tolerance uf_node_tolerance(const uf_graph *graph, int32_t node);
+uf_tolerance uf_node_tolerance(const uf_graph *graph, int32_t index);
 uf_tolerance uf_wider(uf_tolerance a, uf_tolerance b);
 
 // Whether a difference is a fault. `noise`, which may be NULL, is the difference that rounding the
