@@ -82,7 +82,7 @@ typedef struct rec_sink {
     uint64_t serial; // tells it from the sinks that had its place before
     uf_writer *writer;
     bool late, published;
-    uint64_t graph_count, first_read;
+    uint64_t graph_count;
     int open_graphs;
     struct {
         uint32_t key;

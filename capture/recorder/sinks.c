@@ -50,7 +50,6 @@ static void open_sink(int place)
     rec_sink *sink = rec_sinks[place] = uf_alloc(1, sizeof *sink);
     sink->serial = ++sinks_opened;
     sink->late = has_begun;
-    sink->first_read = rec_next_read();
     sink->writer = uf_writer_open(rec_options.output, &header, &error);
     uf_arena_free(&arena);
     if (!sink->writer)

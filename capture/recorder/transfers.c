@@ -8,6 +8,7 @@ typedef struct pending_read {
     const rec_thread *thread;
     const uint8_t *bytes;
     uint64_t size;
+    uint64_t sinks[REC_SINKS]; // the serials of those that have the read, each at its remainder
 } pending_read;
 
 static pending_read *pending;
@@ -124,10 +125,18 @@ void rec_read(uf_event *event, const void *bytes)
         return;
     event->kind = UF_EVENT_READ;
     event->serial = ++reads_made;
-    rec_emit(event);
+    pending_read read = {event->serial, event->backend, &rec_self, bytes, event->range.size, {0}};
+    REC_EACH_SINK(sink) {
+        // Another thread may have started the trace after these bytes were computed.
+        const rec_contents *contents = rec_contents_of(sink, event->range.buffer);
+        if (sink->late &&
+            !rec_spans_hold(&contents->covered, event->range.offset, event->range.size))
+            continue;
+        rec_emit_to(sink, event, (uf_blob){0});
+        read.sinks[sink->serial % REC_SINKS] = sink->serial;
+    }
     // What an earlier read put in the same place will never be seen.
     rec_drop_reads(bytes, event->range.size, 0);
-    pending_read read = {event->serial, event->backend, &rec_self, bytes, event->range.size};
     if (bytes && rec_options.data != UF_DATA_NONE && rec_sinks[0] && rec_listens(rec_sinks[0]))
         arrput(pending, read);
 }
@@ -145,7 +154,7 @@ static void emit_result(const pending_read *read)
     for (uint32_t i = 0; i < event.sample_count; i++)
         memcpy(&samples[i], read->bytes + 4 * uf_sample_index(words, event.sample_count, i), 4);
     for (int i = 0; i < REC_SINKS && rec_sinks[i]; i++)
-        if (read->serial >= rec_sinks[i]->first_read)
+        if (read->sinks[rec_sinks[i]->serial % REC_SINKS] == rec_sinks[i]->serial)
             rec_emit_to(rec_sinks[i], &event, (uf_blob){0});
 }
 

@@ -10,7 +10,9 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { N = 64, ROUNDS = 300, CONTEXTS = 2, SIZE = N * sizeof(float), MAX_ID = 8 };
+enum { N = 64, ROUNDS = 300, CONTEXTS = 2, SIZE = N * sizeof(float), MAX_ID = 16 };
+
+enum { GRAPHS = 2 + CONTEXTS * ROUNDS };
 
 // A made-up device, whose one op adds an input in host memory to its state.
 typedef struct context {
@@ -60,13 +62,18 @@ static void compute(context *c)
 
 static pthread_barrier_t in_step;
 
-static void *run_context(void *argument)
+static void open_context(context *c)
 {
-    context *c = argument;
     c->backend = unfuse_backend_new(&(unfuse_backend){.name = "Toy"});
     c->state_buffer = unfuse_buffer_new(&(unfuse_buffer){.size = SIZE});
     c->input_buffer = unfuse_buffer_new(&(unfuse_buffer){.size = SIZE, .host = c->input});
     unfuse_fill(&(unfuse_transfer){.range = {c->state_buffer, 0, SIZE}}, 0);
+}
+
+static void *run_context(void *argument)
+{
+    context *c = argument;
+    open_context(c);
     for (int round = 0; round < ROUNDS; round++) {
         pthread_barrier_wait(&in_step);
         compute(c);
@@ -81,6 +88,15 @@ static int run_engine(void)
     context contexts[CONTEXTS] = {{.seed = 1}, {.seed = 1 << 20}};
     pthread_t other;
     unfuse_engine("toy", "1", NULL);
+    // Before the threads start: graph 0 is read only once graph 1, of another context, has run.
+    context early = {.seed = 2}, late = {.seed = 3};
+    open_context(&early);
+    open_context(&late);
+    compute(&early);
+    compute(&late);
+    unfuse_read(&(unfuse_transfer){{early.state_buffer, 0, SIZE}, .backend = early.backend},
+                early.state);
+    unfuse_sync(early.backend);
     pthread_barrier_init(&in_step, NULL, CONTEXTS);
     pthread_create(&other, NULL, run_context, &contexts[1]);
     run_context(&contexts[0]);
@@ -91,7 +107,7 @@ static int run_engine(void)
 // Replays the made-up device from the trace alone.
 typedef struct replay {
     float memory[MAX_ID][N];
-    uint64_t read_hashes[CONTEXTS * ROUNDS + 1], results;
+    uint64_t read_hashes[GRAPHS + 2], results;
     uf_bytes *bytes;
 } replay;
 
@@ -160,7 +176,7 @@ static void whole_run_replays(void **state)
 {
     (void)state;
     uint64_t first;
-    assert_int_equal(record_and_replay((uf_capture_options){0}, &first), CONTEXTS * ROUNDS);
+    assert_int_equal(record_and_replay((uf_capture_options){0}, &first), GRAPHS);
     assert_int_equal(first, 0);
 }
 
@@ -173,13 +189,21 @@ static void window_replays(void **state)
     assert_int_equal(first, 101);
 }
 
+static void a_read_of_what_came_before_the_window_is_left_out(void **state)
+{
+    (void)state;
+    uint64_t first;
+    uf_capture_options options = {.windowed = true, .first = 1, .final = 1};
+    assert_int_equal(record_and_replay(options, &first), 1);
+}
+
 static void last_graphs_replay(void **state)
 {
     (void)state;
     for (uint64_t last = 1, first; last < 100; last *= 7) {
         uint64_t count = record_and_replay((uf_capture_options){.last = last}, &first);
         assert_in_range(count, last, 2 * last);
-        assert_int_equal(first + count, CONTEXTS * ROUNDS);
+        assert_int_equal(first + count, GRAPHS);
     }
 }
 
@@ -220,6 +244,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(spans_agree_with_a_bitmap),
         cmocka_unit_test(whole_run_replays),
         cmocka_unit_test(window_replays),
+        cmocka_unit_test(a_read_of_what_came_before_the_window_is_left_out),
         cmocka_unit_test(last_graphs_replay),
         cmocka_unit_test(calls_do_nothing_without_a_recording),
     };

@@ -1,4 +1,5 @@
 """`unfuse record`: its options, and the ways in which programs reach ggml."""
+import os
 import shutil
 import sys
 
@@ -61,7 +62,10 @@ def test_stores_through_pointers_are_seen_and_unchanged_leaves_not_repeated(tmp_
 
 
 def test_offsets_beyond_four_gibibytes(tmp_path):
-    text = unfuse("dump", record(tmp_path / "t.uft", habit("far", 5)), check=0).stdout
+    trace = record(tmp_path / "t.uft", habit("far", 5))
+    if os.environ.get("UNFUSE_FULL"):  # every worker clears 5 GiB
+        assert_replays_exactly(trace)
+    text = unfuse("dump", trace, check=0).stdout
     assert f"write 'x' 1:{5 << 30}+1024" in text and f"1:{(5 << 30) + 1024}+1024" in text
 
 
