@@ -105,6 +105,14 @@ def ggml_program(name, number="9222", libraries=()):
                 source, *source.parent.glob("*.h"))
 
 
+def whole_log():
+    """The environment in which llama.cpp's programs print all of their log before they exit."""
+    source = ROOT / "tests" / "ggml" / "drain_log.c"
+    return {"LD_PRELOAD": made(BUILD / "tests" / "ggml" / "drain_log.so",
+                               lambda out: run("cc", "-shared", "-fPIC", source, "-o", out, check=0),
+                               source)}
+
+
 def llama_simple(architecture, number="9222", weights="Q8_0", tokens=4, gpu_layers=99):
     return [release(number) / "bin" / "llama-simple", "-m", model(architecture, weights),
             "-n", tokens, "-ngl", gpu_layers, "hello"]

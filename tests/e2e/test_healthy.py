@@ -10,7 +10,7 @@ import re
 import pytest
 
 from harness import (ARCHITECTURES, RELEASES, llama_simple, model, release, run, unfuse,
-                     unfuse_json)
+                     unfuse_json, whole_log)
 
 
 def completion(architecture, number, *more):
@@ -64,9 +64,10 @@ def generated(done):
                          EVERYTHING if os.environ.get("UNFUSE_FULL") else SAMPLE)
 def test_healthy_run(tmp_path, architecture, number, scenario):
     command, trace = SCENARIOS[scenario](architecture, number), tmp_path / "run.uft"
-    plain = generated(run(*command, check=0))
+    plain = generated(run(*command, env=whole_log(), check=0))
     assert plain
-    assert generated(unfuse("record", "-o", trace, "--", *command, check=0)) == plain
+    recorded = unfuse("record", "-o", trace, "--", *command, env=whole_log(), check=0)
+    assert generated(recorded) == plain
 
     info = unfuse_json("info", trace)
     assert info["complete"] and info["commands"] > 0 and info["unattributed"] == 0
