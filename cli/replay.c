@@ -5,6 +5,7 @@
 #include "replay/shake/shake.h"
 
 #include <float.h>
+#include <inttypes.h>
 #include <string.h>
 
 typedef struct values {
@@ -24,34 +25,26 @@ static const cli_option options[] = {
     {0},
 };
 
-static const char *text_in(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
-}
-
-static long long count_in(const json_t *object, const char *key)
-{
-    return json_integer_value(json_object_get(object, key));
-}
-
 static void print_engine(const json_t *details, const char *role)
 {
     const json_t *run = json_object_get(json_object_get(details, "engines"), role);
-    const char *version = text_in(run, "version"), *device = text_in(run, "device");
+    const char *version = uf_json_text_in(run, "version"), *device = uf_json_text_in(run, "device");
     if (run)
-        printf("%s:%*s%s%s%s%s%s\n", role, (int)(11 - strlen(role)), "", text_in(run, "engine"),
-               *version ? " " : "", version, *device ? " on " : "", device);
+        printf("%s:%*s%s%s%s%s%s\n", role, (int)(11 - strlen(role)), "",
+               uf_json_text_in(run, "engine"), *version ? " " : "", version, *device ? " on " : "",
+               device);
 }
 
 static void print_shake(const json_t *shake)
 {
     const json_t *failing = json_object_get(shake, "failing_seed");
-    printf("shaken:     %lld layout%s from seed %lld", count_in(shake, "layouts"),
-           uf_plural((uint64_t)count_in(shake, "layouts")), count_in(shake, "seed"));
+    printf("shaken:     %" PRIu64 " layout%s from seed %" PRIu64,
+           uf_json_count_in(shake, "layouts"), uf_plural(uf_json_count_in(shake, "layouts")),
+           uf_json_count_in(shake, "seed"));
     if (json_is_integer(failing))
-        printf("; that of seed %lld fails", json_integer_value(failing));
-    printf("%s%s\n", *text_in(shake, "saved") ? ", and is saved in " : "", text_in(shake, "saved"));
+        printf("; that of seed %" PRIu64 " fails", uf_json_as_count(failing));
+    printf("%s%s\n", *uf_json_text_in(shake, "saved") ? ", and is saved in " : "",
+           uf_json_text_in(shake, "saved"));
 }
 
 static void print_summary(const uf_verdict *verdict)
@@ -63,8 +56,8 @@ static void print_summary(const uf_verdict *verdict)
     print_engine(details, "fused");
     print_engine(details, "unfused");
     if (json_is_true(json_object_get(validation, "enabled")))
-        printf("validation: %s, version %s\n", text_in(validation, "path"),
-               text_in(validation, "version"));
+        printf("validation: %s, version %s\n", uf_json_text_in(validation, "path"),
+               uf_json_text_in(validation, "version"));
     else
         puts("validation: off");
     if (json_number_value(drift) >= DBL_MAX)
@@ -73,14 +66,16 @@ static void print_summary(const uf_verdict *verdict)
         printf("outputs:    fused and unfused are within an NMSE of %.2g\n",
                json_number_value(drift));
     if (examined)
-        printf("examined:   %lld group%s of nodes in %lld graph%s, against the reference too\n",
-               count_in(examined, "units"), uf_plural((uint64_t)count_in(examined, "units")),
-               count_in(examined, "graphs"), uf_plural((uint64_t)count_in(examined, "graphs")));
+        printf("examined:   %" PRIu64 " group%s of nodes in %" PRIu64
+               " graph%s, against the reference too\n",
+               uf_json_count_in(examined, "units"), uf_plural(uf_json_count_in(examined, "units")),
+               uf_json_count_in(examined, "graphs"),
+               uf_plural(uf_json_count_in(examined, "graphs")));
     if (json_object_get(details, "shake"))
         print_shake(json_object_get(details, "shake"));
     printf("reproduced: %s", uf_reproduced_name(verdict->reproduced));
     if (json_object_get(details, "differs_at"))
-        printf(", from graph %lld", count_in(details, "differs_at"));
+        printf(", from graph %" PRIu64, uf_json_count_in(details, "differs_at"));
     puts(json_object_get(details, "rescheduled") ? " (rescheduled)" : "");
 
     size_t count = arrlenu(verdict->report.findings);

@@ -83,10 +83,10 @@ static bool is_recorded_setup(const uf_stages *s)
 {
     const uf_catalog *catalog = uf_trace_catalog(s->trace);
     const json_t *fused = json_object_get(json_object_get(s->verdict->details, "engines"), "fused");
-    const char *version = json_string_value(json_object_get(fused, "version"));
+    const char *version = uf_json_text_in(fused, "version");
     const char *recorded = uf_arena_printf(&s->verdict->report.arena, "%s %s",
                                            catalog->build.version, catalog->build.commit);
-    return version && strcmp(version, recorded) == 0 && !strstr(recorded, "dirty") &&
+    return strcmp(version, recorded) == 0 && !strstr(recorded, "dirty") &&
            !uf_switches_differ(&catalog->header, s->options->switches);
 }
 
@@ -220,7 +220,7 @@ static bool judge_rescheduled(uf_stages *s, uf_error *error)
                        &options,  verdict,
                        s->engine, .suspects = s->suspects};
     bool fixed, ok = inner.trace && judge(&inner, &fixed, error);
-    verdict->reproduced = (uf_reproduced)json_integer_value(json_object_get(result, "reproduced"));
+    verdict->reproduced = (uf_reproduced)uf_json_count_in(result, "reproduced");
     json_object_del(verdict->details, "differs_at");
     json_object_set(verdict->details, "differs_at", json_object_get(result, "differs_at"));
     json_object_set_new(verdict->details, "rescheduled", json_true());

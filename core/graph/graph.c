@@ -52,6 +52,11 @@ float uf_param_float(const uf_tensor *tensor, int index)
     return value;
 }
 
+bool uf_is_view(const uf_tensor *tensor)
+{
+    return tensor->op != UF_OP_NONE && uf_op_describe(tensor->op)->class == UF_CLASS_EMPTY;
+}
+
 bool uf_does_work(const uf_tensor *node)
 {
     return uf_op_describe(node->op)->class != UF_CLASS_EMPTY && (node->flags & UF_FLAG_COMPUTE) &&
@@ -85,7 +90,7 @@ int32_t uf_behind_views(const uf_graph *graph, int32_t index)
     enum { MAX_VIEWS = 64 };
     for (int32_t steps = 0; steps < MAX_VIEWS; steps++) {
         const uf_tensor *tensor = &graph->tensors[index];
-        if (tensor->op == UF_OP_NONE || uf_op_describe(tensor->op)->class != UF_CLASS_EMPTY)
+        if (!uf_is_view(tensor))
             return index;
         if (tensor->src[0] == UF_NO_TENSOR)
             break;

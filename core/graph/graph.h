@@ -57,13 +57,15 @@ uf_range uf_tensor_range(const uf_tensor *tensor);
 bool uf_is_contiguous(const uf_tensor *tensor);
 bool uf_same_shape(const uf_tensor *a, const uf_tensor *b);
 float uf_param_float(const uf_tensor *tensor, int index);
+// Whether it is a VIEW, RESHAPE, PERMUTE or TRANSPOSE.
+bool uf_is_view(const uf_tensor *tensor);
 // Whether a backend has to compute something for this node.
 bool uf_does_work(const uf_tensor *node);
 // False for a source that is only a destination or a shape.
 bool uf_reads_source(const uf_tensor *node, int slot);
 // The tensor that owns the memory of `index`: its root, or itself.
 int32_t uf_owner(const uf_graph *graph, int32_t index);
-// The first tensor behind `index` that is not a VIEW, RESHAPE, PERMUTE or TRANSPOSE.
+// The first tensor behind `index` that is not a view.
 int32_t uf_behind_views(const uf_graph *graph, int32_t index);
 // A source of a node, or NULL.
 const uf_tensor *uf_source(const uf_graph *graph, const uf_tensor *node, int slot);

@@ -40,6 +40,26 @@ json_t *uf_json_number(double value)
     return json_real(isfinite(value) ? value : DBL_MAX);
 }
 
+const char *uf_json_as_text(const json_t *value)
+{
+    return json_is_string(value) ? json_string_value(value) : "";
+}
+
+uint64_t uf_json_as_count(const json_t *value)
+{
+    return (uint64_t)json_integer_value(value);
+}
+
+const char *uf_json_text_in(const json_t *object, const char *key)
+{
+    return uf_json_as_text(json_object_get(object, key));
+}
+
+uint64_t uf_json_count_in(const json_t *object, const char *key)
+{
+    return uf_json_as_count(json_object_get(object, key));
+}
+
 static json_t *lines_to_json(const char **lines)
 {
     json_t *array = json_array();
@@ -78,12 +98,7 @@ void uf_report_to_json(const uf_report *report, json_t *object)
 
 static const char *text_of(uf_report *report, const json_t *value)
 {
-    return uf_text_clean(&report->arena, json_is_string(value) ? json_string_value(value) : "");
-}
-
-static uint64_t count_of(const json_t *object, const char *key)
-{
-    return (uint64_t)json_integer_value(json_object_get(object, key));
+    return uf_text_clean(&report->arena, uf_json_as_text(value));
 }
 
 static bool finding_from_json(uf_report *report, const json_t *object)
@@ -94,21 +109,21 @@ static bool finding_from_json(uf_report *report, const json_t *object)
         kind++;
     if (kind == UF_KIND_COUNT)
         return false;
-    uf_finding *finding = uf_report_add(report, kind, count_of(object, "graph"), "%s",
+    uf_finding *finding = uf_report_add(report, kind, uf_json_count_in(object, "graph"), "%s",
                                         text_of(report, json_object_get(object, "message")));
     finding->cause = text_of(report, json_object_get(object, "cause"));
     finding->next = text_of(report, json_object_get(object, "next"));
     finding->kernel = text_of(report, json_object_get(object, "kernel"));
     const json_t *bytes = json_object_get(object, "bytes");
-    finding->bytes = (uf_range){(uint32_t)count_of(bytes, "buffer"), count_of(bytes, "offset"),
-                                count_of(bytes, "size")};
+    finding->bytes = (uf_range){(uint32_t)uf_json_count_in(bytes, "buffer"),
+                                uf_json_count_in(bytes, "offset"), uf_json_count_in(bytes, "size")};
     finding->error = json_number_value(json_object_get(object, "nmse"));
-    finding->repeats = count_of(object, "repeats");
+    finding->repeats = uf_json_count_in(object, "repeats");
 
     const json_t *nodes = json_object_get(object, "nodes");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *item = json_array_get(nodes, i);
-        uf_named_node node = {(int32_t)count_of(item, "index"),
+        uf_named_node node = {(int32_t)uf_json_count_in(item, "index"),
                               text_of(report, json_object_get(item, "name")),
                               text_of(report, json_object_get(item, "op"))};
         arrput(finding->nodes, node);

@@ -18,5 +18,10 @@ bool uf_report_from_json(uf_report *report, json_t *object, uf_error *error);
 json_t *uf_json_text(const char *text);
 // JSON has no infinity or NaN; both become the largest number.
 json_t *uf_json_number(double value);
+// These give "" and 0 for a value that is missing or of another type.
+const char *uf_json_as_text(const json_t *value);
+uint64_t uf_json_as_count(const json_t *value);
+const char *uf_json_text_in(const json_t *object, const char *key);
+uint64_t uf_json_count_in(const json_t *object, const char *key);
 
 #endif

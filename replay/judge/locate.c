@@ -33,11 +33,11 @@ static bool is_wanted(locator *l, const uf_step *step)
     const json_t *only = json_object_get(job->arguments, "only");
     const json_t *extra = json_object_get(job->arguments, "graphs");
     if (only)
-        return (uint64_t)json_integer_value(only) == step->number;
+        return uf_json_as_count(only) == step->number;
     if (job->options->graphs.limited && step->number < job->options->graphs.first)
         return false;
     for (size_t i = 0; i < json_array_size(extra); i++)
-        if ((uint64_t)json_integer_value(json_array_get(extra, i)) == step->number)
+        if (uf_json_as_count(json_array_get(extra, i)) == step->number)
             return true;
     // The last graph has the fullest caches and the highest positions.
     return hmgeti(l->examined_hashes, step->graph->hash) < 0 ||
@@ -112,7 +112,7 @@ static uint64_t last_step(const uf_task *task)
     uint64_t index = uf_last_step(task->trace, task->job.options);
     const json_t *only = json_object_get(task->job.arguments, "only");
     if (only)
-        uf_trace_find(task->trace, (uint64_t)json_integer_value(only), &index, &ignored);
+        uf_trace_find(task->trace, uf_json_as_count(only), &index, &ignored);
     return index;
 }
 

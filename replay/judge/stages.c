@@ -149,8 +149,7 @@ static bool run_fused(uf_stages *s, uf_error *error)
     if (!run_validated(s, &job, &result, error))
         return false;
     describe_run(s, "fused", s->engine, result);
-    s->verdict->reproduced =
-        (uf_reproduced)json_integer_value(json_object_get(result, "reproduced"));
+    s->verdict->reproduced = (uf_reproduced)uf_json_count_in(result, "reproduced");
     json_t *differs_at = json_object_get(result, "differs_at");
     if (differs_at) {
         json_array_append(s->suspects, differs_at);

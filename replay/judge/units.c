@@ -25,11 +25,6 @@ uf_readers uf_list_readers(uf_arena *arena, const uf_graph *graph)
     return list;
 }
 
-static bool is_view(const uf_tensor *tensor)
-{
-    return uf_op_describe(tensor->op)->class == UF_CLASS_EMPTY;
-}
-
 // The last node of the chain that starts at `node`.
 static int32_t chain_end(const uf_readers *readers, int32_t node, int32_t end)
 {
@@ -113,7 +108,7 @@ static bool is_read_later(const uf_readers *readers, int32_t index, int32_t end,
     for (int32_t at = readers->start[index]; at < readers->start[index + 1]; at++, seen++) {
         int32_t reader = readers->readers[at];
         others += reader != index; // a cast names itself
-        if (is_view(&tensors[reader]) && reader > index && tensors[reader].src[0] == index)
+        if (uf_is_view(&tensors[reader]) && reader > index && tensors[reader].src[0] == index)
             arrput(*pending, reader);
         else
             later = later || reader >= end;

@@ -3,11 +3,6 @@
 // A moved value keeps its offset modulo this, which no device's alignment exceeds.
 enum { KEPT_ALIGNMENT = 256 };
 
-static bool is_view(const uf_tensor *tensor)
-{
-    return tensor->op != UF_OP_NONE && uf_op_describe(tensor->op)->class == UF_CLASS_EMPTY;
-}
-
 static void keep_group(uf_cutter *c, const uf_group *group)
 {
     for (int32_t k = 0; k < group->node_count; k++)
@@ -39,7 +34,7 @@ static void use(uf_cutter *c, int32_t index)
     for (; index != UF_NO_TENSOR && !c->is_used[index]; index = graph->tensors[index].src[0]) {
         c->is_used[index] = true;
         c->is_used[uf_owner(graph, index)] = true;
-        if (index >= graph->node_count || !is_view(&graph->tensors[index]))
+        if (index >= graph->node_count || !uf_is_view(&graph->tensors[index]))
             return;
         c->is_node[index] = true;
     }

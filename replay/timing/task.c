@@ -105,7 +105,7 @@ static bool play(side *s, const json_t *graphs, uf_error *error)
     s->steps = UF_NEW(&s->arena, uf_step, json_array_size(graphs));
     bool ok = true;
     for (uint64_t next = 0, timed; ok && s->step_count < json_array_size(graphs); next++) {
-        uint64_t number = (uint64_t)json_integer_value(json_array_get(graphs, s->step_count));
+        uint64_t number = uf_json_as_count(json_array_get(graphs, s->step_count));
         uf_step *step = &s->steps[s->step_count++];
         ok = uf_trace_find(s->task.trace, number, &timed, error) &&
              uf_trace_step(s->task.trace, timed, step, error);

@@ -97,7 +97,7 @@ static bool choose_graphs(session *s, uf_window window, uf_error *error)
 
 static uint64_t graph_number(const session *s, size_t index)
 {
-    return (uint64_t)json_integer_value(json_array_get(s->graphs, index));
+    return uf_json_as_count(json_array_get(s->graphs, index));
 }
 
 // The job's result, or NULL.
@@ -148,7 +148,7 @@ static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_
 
 static const char *text_in(session *s, const json_t *value)
 {
-    return uf_arena_text(s->arena, json_is_string(value) ? json_string_value(value) : "");
+    return uf_arena_text(s->arena, uf_json_as_text(value));
 }
 
 static bool take_side(session *s, size_t side, int round, const json_t *result, uf_error *error)
@@ -160,7 +160,7 @@ static bool take_side(session *s, size_t side, int round, const json_t *result, 
     profile->device = text_in(s, json_object_get(result, "device"));
     for (size_t i = 0; round == 0 && i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
-        uf_measure dispatch = {.graph = (uint64_t)json_integer_value(json_array_get(row, 0)),
+        uf_measure dispatch = {.graph = uf_json_as_count(json_array_get(row, 0)),
                                .name = text_in(s, json_array_get(row, 1)),
                                .first = (int32_t)json_integer_value(json_array_get(row, 2)),
                                .count = (int32_t)json_integer_value(json_array_get(row, 3)),
