@@ -64,11 +64,9 @@ bool uf_run(const uf_command_line *command, uf_ending *ending, uf_error *error)
 {
     // `failure` closes on exec; before that it carries the reason why exec did not happen.
     int channel[2] = {-1, -1}, failure[2] = {-1, -1}, reason = 0, status = 0;
-    if (command->stands_in)
-        uf_relay_prepare();
-    pid_t child = pipe2(channel, O_CLOEXEC) || pipe2(failure, O_CLOEXEC) ? -1 : fork();
-    if (child <= 0 && command->stands_in)
-        uf_relay_cancel();
+    pid_t child = -1;
+    if (pipe2(channel, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0)
+        child = command->stands_in ? uf_relay_fork() : fork();
     if (child == 0) {
         become(command, channel[1]);
         reason = errno;

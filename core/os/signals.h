@@ -2,10 +2,8 @@
 #ifndef UF_OS_SIGNALS_H
 #define UF_OS_SIGNALS_H
 
-// Call before the fork: holds back the signals that ask a program to stop.
-void uf_relay_prepare(void);
-// Call in the child, and in the parent if there is none: lets them through again.
-void uf_relay_cancel(void);
+// A fork, after which this process holds back the signals that ask a program to stop.
+int uf_relay_fork(void);
 // Passes them on until the child has ended, which it leaves to be waited for. A signal that went
 // to the whole process group has reached the child already, and is not sent twice.
 void uf_relay_until_end(int child);
