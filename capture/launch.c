@@ -5,6 +5,7 @@
 #include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/self.h"
+#include "core/os/stream.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -93,6 +94,15 @@ static void list_traces(const launch *run, const char *output, uf_captured *capt
     captured->traces = traces;
 }
 
+// A process that was killed could not clear up after itself.
+static void sweep(const launch *run, const char *output)
+{
+    for (char **sign = uf_list_dir(run->arena, run->folder); *sign; sign++)
+        if (uf_starts_with(*sign, UF_SIGN_WRITER))
+            uf_output_sweep(output, (int)strtol(*sign + strlen(UF_SIGN_WRITER), NULL, 10),
+                            UF_OPEN_TRACES);
+}
+
 static const char *find_program(const launch *run, const char *name)
 {
     const char *path = value_of(run, "PATH");
@@ -169,14 +179,14 @@ bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
     uf_command_line line = *command;
     line.environment = run.changes;
     bool ok = uf_run(&line, &captured->ending, error);
-    int reason = errno;
+    captured->start_failure = ok ? 0 : errno;
     (void)arrpop(run.changes);
+    sweep(&run, options->output);
     list_traces(&run, options->output, captured);
     captured->failed = has_sign(&run, UF_SIGN_FAILED);
     if (ok && captured->trace_count == 0 && !captured->failed)
         captured->why_not = explain(&run, options, command->argv[0], home);
     uf_remove_tree(run.folder);
     arrfree(run.changes);
-    errno = reason;
     return ok;
 }

@@ -17,6 +17,7 @@ typedef struct uf_capture_options {
 
 typedef struct uf_captured {
     uf_ending ending;
+    int start_failure; // an errno, if it was the command itself that could not be started
     // One for each process that computed a graph: `output`, then NAME.2.uft and so on.
     const char *const *traces;
     size_t trace_count;

@@ -24,6 +24,10 @@
 #define UF_SIGN_GRAPH "graph"    // it computed something
 #define UF_SIGN_VULKAN "vulkan"  // a Vulkan device was made
 #define UF_SIGN_FAILED "failed"
+#define UF_SIGN_WRITER "writer-" // and the id of a process that has opened a trace
+
+// How many traces one process writes at a time.
+enum { UF_OPEN_TRACES = 2 };
 
 // Number 1 is the output itself; run.uft is followed by run.2.uft.
 static inline const char *uf_trace_name(uf_arena *arena, const char *output, int number)

@@ -1,6 +1,5 @@
 #include "capture/launch.h"
 #include "cli/cli.h"
-#include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/signals.h"
 
@@ -72,11 +71,10 @@ static int run(cli_call *call, uf_error *error)
         return UF_BAD_INPUT;
     uf_command_line command = {.argv = call->command, .stands_in = true};
     if (!uf_run_captured(&call->arena, &command, &capture, &captured, &failure)) {
-        int status = !uf_starts_with(failure.message, "cannot run") ? (int)failure.status
-                     : errno == ENOENT                              ? NOT_FOUND
-                                                                    : NOT_EXECUTABLE;
         cli_warn("%s", failure.message);
-        return status;
+        if (captured.start_failure)
+            return captured.start_failure == ENOENT ? NOT_FOUND : NOT_EXECUTABLE;
+        return (int)failure.status;
     }
     if (captured.why_not)
         cli_warn("no graph was recorded: %s", captured.why_not);

@@ -4,6 +4,7 @@
 
 #include "capture/recorder/recorder.h"
 #include "capture/recorder/spans.h"
+#include "capture/session.h"
 #include "core/trace/writer.h"
 
 // state.c
@@ -75,7 +76,7 @@ typedef struct rec_contents {
     rec_seen *seen;
 } rec_contents;
 
-enum { REC_SINKS = 2, REC_RECENT_COMMANDS = 4096 };
+enum { REC_SINKS = UF_OPEN_TRACES, REC_RECENT_COMMANDS = 4096 };
 
 // One trace being written.
 typedef struct rec_sink {

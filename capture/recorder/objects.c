@@ -1,6 +1,5 @@
 // The devices, backends, buffers and pipelines that exist in the process.
 #include "capture/recorder/internal.h"
-#include "capture/session.h"
 #include "core/base/hash.h"
 
 static struct {

@@ -1,6 +1,5 @@
 // The traces being written: when each starts and ends, and what it has been told.
 #include "capture/recorder/internal.h"
-#include "capture/session.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/self.h"
@@ -50,6 +49,7 @@ static void open_sink(int place)
     rec_sink *sink = rec_sinks[place] = uf_alloc(1, sizeof *sink);
     sink->serial = ++sinks_opened;
     sink->late = has_begun;
+    rec_sign(uf_arena_printf(&arena, UF_SIGN_WRITER "%d", uf_self_id()));
     sink->writer = uf_writer_open(rec_options.output, &header, &error);
     uf_arena_free(&arena);
     if (!sink->writer)

@@ -1,6 +1,5 @@
 // Whether the process records, and how that ends: at exit, at a fork, or by a failure.
 #include "capture/recorder/internal.h"
-#include "capture/session.h"
 #include "core/os/self.h"
 
 #include <limits.h>

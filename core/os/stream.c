@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,6 +82,11 @@ static bool cannot_write(const char *path, int cause, uf_error *error)
     return uf_fail(error, UF_BAD_INPUT, "cannot write %s: %s", path, strerror(cause));
 }
 
+static const char *temporary_name(uf_arena *arena, const char *folder, int process, int attempt)
+{
+    return uf_arena_printf(arena, "%s/.unfuse-%d-%d.part", folder, process, attempt);
+}
+
 // Makes the file under a temporary name, or gives that to the nameless one.
 static bool take_temporary_name(uf_output *output)
 {
@@ -88,8 +94,7 @@ static bool take_temporary_name(uf_output *output)
     const char *self = uf_arena_printf(&output->arena, "/proc/self/fd/%d", output->fd);
     int attempt = 0, result;
     do {
-        name =
-            uf_arena_printf(&output->arena, "%s/.unfuse-%d-%d.part", folder, getpid(), attempt++);
+        name = temporary_name(&output->arena, folder, getpid(), attempt++);
         if (output->nameless)
             result = linkat(AT_FDCWD, self, AT_FDCWD, name, AT_SYMLINK_FOLLOW);
         else
@@ -175,4 +180,15 @@ void uf_output_close(uf_output *output, bool keep)
         unlink(output->name);
     uf_arena_free(&output->arena);
     free(output);
+}
+
+void uf_output_sweep(const char *path, int process, int most_open)
+{
+    if (kill(process, 0) == 0 || errno != ESRCH)
+        return;
+    uf_arena arena = {0};
+    const char *folder = uf_dir_name(&arena, resolve(&arena, path));
+    for (int attempt = 0; attempt < most_open; attempt++)
+        unlink(temporary_name(&arena, folder, process, attempt));
+    uf_arena_free(&arena);
 }

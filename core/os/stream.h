@@ -26,5 +26,8 @@ bool uf_output_append(uf_output *output, const void *bytes, size_t size, uf_erro
 bool uf_output_publish(uf_output *output, const char *path, uf_error *error);
 // A file that was never published is removed, unless `keep`. Accepts NULL.
 void uf_output_close(uf_output *output, bool keep);
+// If `process` has ended, removes the temporary files that it left beside `path`. Even a nameless
+// file has such a name for a moment, since only a rename can replace another.
+void uf_output_sweep(const char *path, int process, int most_open);
 
 #endif

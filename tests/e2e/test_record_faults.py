@@ -7,8 +7,8 @@ import random
 import re
 import resource
 import signal
-import socket
 import subprocess
+import sys
 import time
 
 import pytest
@@ -55,47 +55,76 @@ def test_sigkill_loses_no_graph_that_reached_the_driver(tmp_path, last, kills):
     assert report["findings"] == [] and report["reproduced"] in ("exact", "unknown")
 
 
-@pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_signal_reaches_the_command_once(tmp_path, send):
-    script = "trap 'echo caught' INT; echo ready; for i in 1 2 3 4 5; do sleep 0.2; done; exit 5"
-    with recording(tmp_path / "t.uft", [], ["sh", "-c", script], stdout=subprocess.PIPE,
-                   stderr=subprocess.DEVNULL) as process:
+def test_what_a_killed_process_left_beside_the_trace_is_removed(tmp_path):
+    # The name that a trace has between link and rename, and all along on a network file system.
+    script = 'touch .unfuse-$$-0.part .unfuse-$$-1.part .unfuse-1-0.part; exec "$0" state 1'
+    unfuse("record", "--", "sh", "-c", script, ggml_program("habits"), cwd=tmp_path, check=0)
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".unfuse-1-0.part", "run.uft"]
+
+
+LISTENER = """
+import os, signal, sys
+signals = {signal.SIGINT, signal.SIGUSR1}
+signal.pthread_sigmask(signal.SIG_BLOCK, signals)
+if sys.argv[1] == "leaves":
+    os.setpgid(0, 0)
+print("ready", flush=True)
+while (got := signal.sigtimedwait(signals, 300)) and got.si_signo == signal.SIGINT:
+    print("caught", flush=True)
+sys.exit(5)
+"""
+
+
+@pytest.mark.parametrize("send, group", [(os.kill, "stays"), (os.killpg, "stays"),
+                                         (os.killpg, "leaves")])
+def test_a_signal_reaches_the_command_once(tmp_path, send, group):
+    with recording(tmp_path / "t.uft", [], [sys.executable, "-S", "-c", LISTENER, group],
+                   stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         process.stdout.readline()
+        if (send, group) == (os.killpg, "stays"):
+            # A copy from the recorder then comes too late to merge with the original.
+            process.send_signal(signal.SIGSTOP)
         send(process.pid, signal.SIGINT)
-        assert process.stdout.read() == b"caught\n" and process.wait() == 5
+        assert process.stdout.readline() == b"caught\n"
+        process.send_signal(signal.SIGCONT)
+        process.send_signal(signal.SIGUSR1)
+        assert process.stdout.read() == b"" and process.wait() == 5
 
 
 def ask(port, prompt):
     connection = http.client.HTTPConnection("127.0.0.1", port)
     connection.request("POST", "/completion", json.dumps(
-        {"prompt": prompt, "n_predict": 200, "ignore_eos": True, "grammar": "root ::= [a-z]*"}))
+        {"prompt": prompt, "n_predict": 200, "ignore_eos": True, "seed": 1,
+         "grammar": "root ::= [a-z]*"}))
     return connection
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 300
-    while not condition():
+def wait_until(condition, process):
+    """The condition's value once it is true, or once the process has ended."""
+    deadline = time.monotonic() + 600
+    while process.poll() is None and not condition():
         assert time.monotonic() < deadline
         time.sleep(0.1)
+    return condition()
 
 
 def test_ctrl_c_on_a_busy_server_leaves_a_complete_trace(tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     trace, log = tmp_path / "t.uft", tmp_path / "log"
     command = [release() / "bin" / "llama-server", "-m", model("llama"), "-ngl", 99, "-np", 2,
-               "-c", 512, "-t", 1, "--host", "127.0.0.1", "--port", port, "--offline",
+               "-c", 512, "-t", 1, "--host", "127.0.0.1", "--port", 0, "--offline",
                "--no-warmup", "--no-webui"]
+
+    def logged(pattern):
+        return re.findall(pattern, log.read_text(errors="replace"))
+
     with open(log, "w") as out, recording(trace, [], command, stdout=out, stderr=out) as process:
-        wait_until(lambda: "listening" in log.read_text(errors="replace") or process.poll())
-        clients = [ask(port, prompt) for prompt in ("a", "b")]
-        wait_until(lambda: process.poll() or
-                   log.read_text(errors="replace").count("processing task") >= 2 and
-                   trace.exists() and unfuse_json("info", trace)["graphs"] >= 8)
+        [port] = wait_until(lambda: logged(r"listening on \S+:(\d+)\n"), process)
+        clients = [ask(int(port), prompt) for prompt in ("a", "b")]
+        assert wait_until(lambda: len(logged("processing task")) >= 2 and trace.exists() and
+                          unfuse_json("info", trace)["graphs"] >= 8, process)
         os.killpg(process.pid, signal.SIGINT)
         # The server does not leave before its clients have.
-        wait_until(lambda: "cleaning up" in log.read_text(errors="replace"))
+        wait_until(lambda: logged("cleaning up"), process)
         for client in clients:
             client.close()
         assert process.wait(300) == 0, log.read_text(errors="replace")[-2000:]
