@@ -78,11 +78,8 @@ uf_rebuilt *uf_ggml_placed_graph(uf_ggml_engine *engine, const uf_graph *graph, 
     uf_rebuilt *rebuilt = rebuild(engine, graph, error);
     if (!rebuilt)
         return NULL;
-    // Leaves first: a backend may look at a view's root.
-    for (int32_t i = 0; i < graph->tensor_count; i++) {
-        int32_t index = (i + graph->node_count) % graph->tensor_count;
-        uf_ggml_place(engine, &graph->tensors[index], rebuilt->tensors[index]);
-    }
+    for (int32_t i = 0; i < graph->tensor_count; i++)
+        uf_ggml_place(engine, graph, rebuilt->tensors, i);
     retire(engine, graph->hash ? engine->current : rebuilt);
     if (graph->hash)
         engine->current = rebuilt;

@@ -71,8 +71,10 @@ void uf_ggml_release(uf_engine *base, uint32_t buffer);
 // A flat tensor over a range, in one of two slots that the next call reuses.
 gg_tensor *uf_ggml_raw_tensor(uf_ggml_engine *engine, int slot, uf_range range, const char *name,
                               uf_type type);
-// Gives a tensor its recorded place, if that buffer is live.
-void uf_ggml_place(uf_ggml_engine *engine, const uf_tensor *recorded, gg_tensor *tensor);
+// Gives a tensor its recorded place, if that buffer is live; and before that its root, at which a
+// backend may look.
+void uf_ggml_place(uf_ggml_engine *engine, const uf_graph *graph, gg_tensor **tensors,
+                   int32_t index);
 void uf_ggml_forget_repacked(uf_ggml_engine *engine, uint32_t buffer);
 
 // engine.c

@@ -84,18 +84,27 @@ static void repack(uf_ggml_engine *engine, uf_ggml_memory *memory, const uf_tens
     engine->build.backend_tensor_set(tensor, plain + recorded->offset, 0, uf_span(recorded));
 }
 
-void uf_ggml_place(uf_ggml_engine *engine, const uf_tensor *recorded, gg_tensor *tensor)
+static void place(uf_ggml_engine *engine, const uf_tensor *recorded, gg_tensor *tensor)
 {
     uf_ggml_memory *memory = hmgetp_null(engine->memory, recorded->buffer);
-    if (!memory)
+    if (!memory || tensor->buffer)
         return;
     uf_range all = {recorded->buffer, 0, engine->build.abi.backend_buffer_get_size(memory->buffer)};
     if (!uf_range_holds(all, uf_tensor_range(recorded)))
         return;
     put_at(engine, tensor, memory->repacked ? memory->repacked : memory->buffer, recorded->offset);
-    engine->build.backend_buffer_init_tensor(tensor->buffer, tensor);
+    if (!tensor->root || tensor->root->buffer)
+        engine->build.backend_buffer_init_tensor(tensor->buffer, tensor);
     if (memory->repacked && recorded->root == UF_NO_TENSOR)
         repack(engine, memory, recorded, tensor);
+}
+
+void uf_ggml_place(uf_ggml_engine *engine, const uf_graph *graph, gg_tensor **tensors,
+                   int32_t index)
+{
+    int32_t owner = uf_owner(graph, index);
+    place(engine, &graph->tensors[owner], tensors[owner]);
+    place(engine, &graph->tensors[index], tensors[index]);
 }
 
 void uf_ggml_forget_repacked(uf_ggml_engine *engine, uint32_t buffer)

@@ -159,9 +159,9 @@ static bool compute(uf_ggml_engine *engine, uf_ggml_rescheduler *r, const uf_ste
     const uf_graph *graph = step->graph;
     const bool *is_copy = undo_copies(rebuilt, step);
     rebuilt->graph.leaf_count = 0;
-    for (int32_t i = graph->tensor_count - 1; i >= 0; i--)
+    for (int32_t i = 0; i < graph->tensor_count; i++)
         if (!is_allocators(engine, &graph->tensors[i]))
-            uf_ggml_place(engine, &graph->tensors[i], rebuilt->tensors[i]);
+            uf_ggml_place(engine, graph, rebuilt->tensors, i);
     for (int32_t i = 0; i < graph->tensor_count; i++) {
         if (i < graph->node_count)
             rebuilt->graph.nodes[i] = rebuilt->tensors[graph->program_order[i]];

@@ -116,6 +116,13 @@ def test_a_healthy_model_reschedules_to_the_same_result(qwen3):
     assert verdict["findings"] == [] and verdict["reproduced"] in ("exact", "close")
 
 
+def test_graphs_of_one_node_replay_with_the_views_that_they_read(folder):
+    trace = record(folder / "piecewise.uft", [ggml_program("piecewise")])
+    assert unfuse_json("info", trace)["graphs"] == 8
+    verdict = replay(trace)
+    assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
+
+
 def test_a_window_replays_exactly_without_the_earlier_graphs(folder):
     trace = record(folder / "window.uft", llama_simple("qwen35", tokens=8), "--graphs", "5-6")
     assert unfuse_json("info", trace)["graphs"] == 2
