@@ -24,6 +24,13 @@ static bool same_row(const rows *r, uint64_t row, int a, int b)
     return t->nb[0] == t->type.size && memcmp(r->sides[a] + at, r->sides[b] + at, size) == 0;
 }
 
+// A mask must come through, though a device may round it to the lowest finite half. No other value
+// that is not finite is promised.
+static bool is_lost_mask(double got, double expected)
+{
+    return expected == -INFINITY && isfinite(got) && got > -1e4;
+}
+
 // Decodes a row, and marks what does not count by a NaN in `expected`. False if nothing does.
 static bool load_row(const rows *r, uint64_t row)
 {
@@ -35,7 +42,7 @@ static bool load_row(const rows *r, uint64_t row)
     if (r->sides[2])
         uf_decode_row(r->tensor, r->sides[2], row, r->before);
     for (int64_t i = 0; i < r->tensor->ne[0]; i++)
-        if (!isfinite(r->expected[i]) ||
+        if ((!isfinite(r->expected[i]) && !is_lost_mask(r->got[i], r->expected[i])) ||
             (r->sides[2] && r->got[i] == r->before[i] && r->expected[i] == r->before[i]))
             r->expected[i] = NAN;
     return true;
@@ -46,7 +53,7 @@ static double row_energy(const rows *r, uint64_t *count)
     double sum = 0;
     for (int64_t i = 0; i < r->tensor->ne[0]; i++) {
         if (!isnan(r->expected[i])) {
-            sum += r->expected[i] * r->expected[i];
+            sum += isinf(r->expected[i]) ? 0 : r->expected[i] * r->expected[i];
             ++*count;
         }
     }
@@ -65,7 +72,9 @@ static double measure_row(const rows *r, uint64_t row, double mean_square, uf_to
         if (isnan(expected) || got == expected)
             continue;
         double error = isfinite(got) ? fabs(got - expected) : INFINITY;
-        double relative = error * error / fmax(mean_square, row_square + expected * expected);
+        double relative = isinf(error)
+                              ? INFINITY
+                              : error * error / fmax(mean_square, row_square + expected * expected);
         uint64_t element = row * (uint64_t)r->tensor->ne[0] + (uint64_t)i;
         sum += error * error;
         d->largest = fmax(d->largest, error);

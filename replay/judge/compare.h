@@ -10,7 +10,7 @@ typedef struct uf_tolerance {
 } uf_tolerance;
 
 typedef struct uf_difference {
-    double nmse; // infinite if a finite value was expected and another came
+    double nmse; // infinite if a finite value was expected and another came, or a mask is lost
     // The largest squared error of one element, relative to its surroundings. A few wrong elements
     // among millions vanish in the NMSE, but not here.
     double peak;
@@ -22,7 +22,8 @@ typedef struct uf_difference {
 } uf_difference;
 
 // Compares two contents of a tensor. Elements that both sides left as they are in `before`, which
-// may be NULL, were not written and do not count; nor do those where no finite value is expected.
+// may be NULL, were not written and do not count; nor do those where no finite value is expected,
+// unless a mask of minus infinity is lost.
 uf_difference uf_compare(const uf_tensor *tensor, const void *got, const void *expected,
                          const void *before, uf_tolerance tolerance);
 

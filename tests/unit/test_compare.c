@@ -79,6 +79,21 @@ static void only_a_finite_expectation_proves_anything(void **state)
     assert_false(d.informative || uf_exceeds(&d, product, NULL));
 }
 
+static void a_mask_must_come_through(void **state)
+{
+    (void)state;
+    uf_tensor tensor = uf_tensor_make(UF_OP_DIAG_MASK_INF, UF_TYPE_F32, 2, 1, 1, 1);
+    const float masked[] = {1, -INFINITY}, saturated[] = {1, -65504}, lost[] = {1, 2};
+    uf_difference d = uf_compare(&tensor, masked, masked, NULL, product);
+    assert_true(d.informative && !uf_exceeds(&d, product, NULL));
+    d = uf_compare(&tensor, saturated, masked, NULL, product);
+    assert_false(uf_exceeds(&d, product, NULL));
+    d = uf_compare(&tensor, lost, masked, lost, product);
+    assert_true(uf_exceeds(&d, product, NULL));
+    assert_int_equal(d.wrong, 1);
+    assert_int_equal(d.worst, 1);
+}
+
 static bool picks_are_wrong(int32_t first, int32_t second, bool ordered)
 {
     uf_tensor source = uf_tensor_make(UF_OP_NONE, UF_TYPE_F32, 4, 1, 1, 1);
@@ -108,6 +123,7 @@ int main(void)
         cmocka_unit_test(noise_that_the_maths_magnifies_is_no_fault),
         cmocka_unit_test(unwritten_rows_do_not_dilute_a_wrong_one),
         cmocka_unit_test(only_a_finite_expectation_proves_anything),
+        cmocka_unit_test(a_mask_must_come_through),
         cmocka_unit_test(the_other_side_of_a_tie_is_no_fault),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
