@@ -26,8 +26,9 @@ static bool is_cause_of(const uf_finding *proof, const uf_finding *symptom)
 {
     bool in_the_kernel = proof->kind == UF_FUSION_OVERLAP || proof->kind == UF_STALE_READ ||
                          proof->kind == UF_DOUBLE_RUN || proof->kind == UF_OUT_OF_BOUNDS;
-    return in_the_kernel && (is_mismatch(symptom) || symptom->kind == UF_CRASH) &&
-           share_a_node(proof, symptom);
+    bool at_nodes =
+        is_mismatch(symptom) || symptom->kind == UF_CRASH || symptom->kind == UF_OUT_OF_BOUNDS;
+    return in_the_kernel && at_nodes && share_a_node(proof, symptom);
 }
 
 static bool is_damage_of(const uf_finding *proof, const uf_finding *symptom)

@@ -75,18 +75,6 @@ static const char *coordinates(trial *t, const uf_tensor *tensor, uint64_t eleme
     return text;
 }
 
-static const char *name_nodes(trial *t, int32_t first, int32_t count)
-{
-    const uf_graph *graph = t->slice.graph;
-    if (count == 1)
-        return uf_tensor_label(&t->arena, graph, first);
-    const char *ops = "";
-    for (int32_t i = first; i < first + count; i++)
-        ops = uf_arena_printf(&t->arena, "%s%s%s", ops, i > first ? "+" : "",
-                              graph->tensors[i].op_name);
-    return uf_arena_printf(&t->arena, "%s (nodes %d to %d)", ops, first, first + count - 1);
-}
-
 // Blames nodes [first, first + count) for a difference in `output`.
 static void convict(trial *t, int32_t first, int32_t count, int32_t output, const uf_difference *d,
                     uf_tolerance tolerance)
@@ -98,8 +86,8 @@ static void convict(trial *t, int32_t first, int32_t count, int32_t output, cons
     const char *kernel = as_run ? t->unit->kernel : "";
     uf_finding *finding = uf_report_add(
         report, fused ? UF_FUSION_MISMATCH : UF_KERNEL_MISMATCH, t->slice.step->number,
-        "%s%s%s%s differs from %s by %s, in %" PRIu64 " of %" PRIu64 " elements",
-        fused ? "fused " : "", name_nodes(t, first, count), *kernel ? " in kernel " : "", kernel,
+        "%s differs from %s by %s, in %" PRIu64 " of %" PRIu64 " elements",
+        uf_unit_label(&t->arena, graph, &(uf_unit){first, count, .kernel = kernel}),
         fused ? "unfused" : "the reference",
         isfinite(d->nmse) ? uf_arena_printf(&t->arena, "an NMSE of %.3g", d->nmse)
                           : "an NMSE without bound",
@@ -237,12 +225,16 @@ static bool run_unfused(trial *t, uf_store *store, uint64_t *seed, int32_t *fail
     return true;
 }
 
-static uint8_t *read_tensor(trial *t, int32_t index)
+static uint8_t *read_output(trial *t, int32_t index)
 {
     uf_engine *subject = t->judge->subject;
     uf_range range = uf_tensor_range(tensor_at(t, index));
     uint8_t *bytes = uf_arena_alloc(&t->arena, 1, range.size);
-    return subject->calls->read(subject, range, bytes, t->error) ? bytes : NULL;
+    if (!subject->calls->read(subject, range, bytes, t->error))
+        return NULL;
+    if (t->judge->custody)
+        uf_custody_keep(t->judge->custody, index, t->slice.first + t->slice.count, bytes);
+    return bytes;
 }
 
 static bool write_tensor(trial *t, int32_t index, const uint8_t *bytes)
@@ -288,7 +280,7 @@ static bool unit_has_nan_input(trial *t, const uf_store *unfused)
 static bool judge_output(trial *t, int32_t output, const uf_store *unfused, uf_tolerance tolerance,
                          bool *tie)
 {
-    const uint8_t *got = read_tensor(t, output);
+    const uint8_t *got = read_output(t, output);
     if (!got)
         return false;
     uf_difference d = compare_output(t, output, got, unfused, tolerance), noise = {0};
@@ -337,7 +329,7 @@ static bool judge_single(trial *t)
 {
     int32_t node = t->slice.first;
     uf_specimen *s = uf_specimen_of(&t->arena, &t->before, node);
-    const uint8_t *result = read_tensor(t, node);
+    const uint8_t *result = read_output(t, node);
     return result && judge_kernel(t, node, s, &result) &&
            (!t->guilty || write_tensor(t, node, result));
 }
@@ -347,6 +339,10 @@ static bool hold_trial(trial *t, uf_unit_runner *run, void *context)
     uf_judge *judge = t->judge;
     if (!uf_store_read(&t->arena, judge->subject, &t->slice, &t->before, t->error))
         return false;
+    for (size_t i = 0; judge->custody && i < t->before.count; i++) {
+        const uf_held *held = &t->before.held[i];
+        uf_custody_inspect(judge->custody, held->owner, t->slice.first, held->range, held->bytes);
+    }
     // Unfused first: if that crashes, one node is to blame and not the fusion.
     uf_store unfused;
     int32_t failed = t->slice.first;
@@ -358,6 +354,8 @@ static bool hold_trial(trial *t, uf_unit_runner *run, void *context)
     uf_task_announce(judge->task, judge->step_index, t->slice.first, t->slice.count);
     if (!run(context, &t->slice, t->error))
         return false;
+    if (judge->custody)
+        uf_custody_release(judge->custody, &t->slice);
     return several ? !comparable || judge_outputs(t, &unfused) : judge_single(t);
 }
 

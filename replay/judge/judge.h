@@ -3,6 +3,7 @@
 #define UF_JUDGE_H
 
 #include "replay/judge/bench.h"
+#include "replay/judge/custody.h"
 #include "replay/judge/units.h"
 #include "replay/worker/task.h"
 
@@ -17,6 +18,7 @@ typedef struct uf_judge {
     const uf_slice *split;
     bool on_host;
     const uf_readers *readers;
+    uf_custody *custody; // sees what units read and write, or NULL
 
     json_t *node_errors; // NULL to keep none
     uint64_t judged, unproven, findings;

@@ -3,6 +3,7 @@
 #include "core/base/containers.h"
 #include "core/os/system.h"
 #include "replay/judge/compare.h"
+#include "replay/judge/stray.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -26,6 +27,7 @@ typedef struct examination {
     uf_unit *units;
     int32_t *outputs;
     saved *inputs; // those that the split overwrites
+    uf_custody custody;
     uf_error *error;
 } examination;
 
@@ -36,15 +38,19 @@ static bool save(examination *e, uf_range range, saved *copy)
     return subject->calls->read(subject, range, copy->bytes, e->error);
 }
 
-static bool is_overwritten(const uf_slice *split, uf_range range)
+// A kernel's reach ends with the buffers that it writes, which leaves the weights out.
+static bool watch_input(examination *e, int32_t index)
 {
-    for (int32_t i = split->first; i < split->first + split->count; i++) {
-        const uf_tensor *node = &split->graph->tensors[i];
-        if (node->buffer == range.buffer && uf_does_work(node) &&
-            uf_ranges_meet(range, uf_tensor_range(node)))
-            return true;
-    }
-    return false;
+    const uf_slice *split = e->judge->split;
+    uf_range range = uf_tensor_range(&split->graph->tensors[index]);
+    if (!uf_custody_wants(&e->custody, index, split->first) ||
+        !uf_slice_writes(split, (uf_range){range.buffer, 0, UINT64_MAX}))
+        return true;
+    saved copy;
+    if (!save(e, range, &copy))
+        return false;
+    uf_custody_keep(&e->custody, index, split->first, copy.bytes);
+    return true;
 }
 
 static bool save_input(examination *e, int32_t index)
@@ -54,7 +60,11 @@ static bool save_input(examination *e, int32_t index)
     uf_range range = uf_tensor_range(&split->graph->tensors[index]);
     bool made_here = owner >= split->first && owner < split->first + split->count &&
                      uf_does_work(&split->graph->tensors[owner]);
-    if (made_here || !is_overwritten(split, range))
+    if (made_here)
+        return true;
+    if (!watch_input(e, index))
+        return false;
+    if (!uf_slice_writes(split, range))
         return true;
     for (size_t i = 0; i < arrlenu(e->inputs); i++)
         if (uf_range_holds(e->inputs[i].range, range))
@@ -169,10 +179,9 @@ static void report_unsteady(const examination *e, int32_t output, double nmse)
     e->judge->findings++;
 }
 
-static bool judge_in_one_piece(examination *e)
+static bool judge_in_one_piece(examination *e, const saved *stepwise)
 {
-    const saved *stepwise = save_outputs(e);
-    const saved *once = stepwise && run_whole(e) ? save_outputs(e) : NULL;
+    const saved *once = run_whole(e) ? save_outputs(e) : NULL;
     const saved *twice = once && run_whole(e) ? save_outputs(e) : NULL;
     if (!twice)
         return false;
@@ -192,6 +201,21 @@ static bool judge_in_one_piece(examination *e)
     return true;
 }
 
+// Every unit is right by itself. What is left is what they do to each other.
+static bool judge_together(examination *e)
+{
+    const uf_slice *split = e->judge->split;
+    const saved *stepwise = save_outputs(e);
+    if (!stepwise)
+        return false;
+    for (size_t i = 0; i < arrlenu(e->outputs); i++)
+        uf_custody_inspect(&e->custody, uf_owner(split->graph, e->outputs[i]),
+                           split->first + split->count, stepwise[i].range, stepwise[i].bytes);
+    if (!e->custody.harmed.bytes)
+        return judge_in_one_piece(e, stepwise);
+    return restore_inputs(e) && uf_find_stray(e->judge, e->units, &e->custody.harmed, e->error);
+}
+
 bool uf_judge_split(uf_judge *judge, const uf_observation *seen, uf_error *error)
 {
     const uf_slice *split = judge->split;
@@ -202,12 +226,16 @@ bool uf_judge_split(uf_judge *judge, const uf_observation *seen, uf_error *error
         .error = error,
     };
     uint64_t findings = judge->findings;
+    e.custody = uf_custody_make(split, e.outputs);
+    judge->custody = &e.custody;
     // Units first: a whole run would leave right answers in the bytes that a unit fails to write.
     bool ok = save_inputs(&e);
     for (size_t i = 0; ok && i < arrlenu(e.units); i++)
         ok = uf_judge_unit(judge, &e.units[i], run_unit, &e, NULL, error);
+    judge->custody = NULL;
     if (ok && judge->findings == findings && arrlenu(e.units))
-        ok = judge_in_one_piece(&e);
+        ok = judge_together(&e);
+    uf_custody_free(&e.custody);
     arrfree(e.units);
     arrfree(e.outputs);
     arrfree(e.inputs);

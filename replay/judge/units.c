@@ -99,6 +99,19 @@ uf_unit *uf_cut_units(const uf_readers *readers, const uf_slice *split, const uf
     return units;
 }
 
+char *uf_unit_label(uf_arena *arena, const uf_graph *graph, const uf_unit *unit)
+{
+    int32_t last = unit->first + unit->count - 1;
+    const char *ops = "";
+    for (int32_t i = unit->first; i <= last; i++)
+        ops = uf_arena_printf(arena, "%s%s%s", ops, *ops ? "+" : "", graph->tensors[i].op_name);
+    const char *nodes = unit->count == 1 ? uf_tensor_label(arena, graph, last)
+                                         : uf_arena_printf(arena, "fused %s (nodes %d to %d)", ops,
+                                                           unit->first, last);
+    return uf_arena_printf(arena, "%s%s%s", nodes, *unit->kernel ? " in kernel " : "",
+                           unit->kernel);
+}
+
 // Whether something after node `end` needs this tensor itself. Its views go on `pending`.
 static bool is_read_later(const uf_readers *readers, int32_t index, int32_t end, int32_t **pending)
 {

@@ -30,6 +30,9 @@ uf_readers uf_list_readers(uf_arena *arena, const uf_graph *graph);
 // the next, since any backend may fuse that.
 uf_unit *uf_cut_units(const uf_readers *readers, const uf_slice *split, const uf_observation *seen);
 
+// "fused MUL_MAT+ADD (nodes 3 to 4) in kernel mul_mat_vec".
+char *uf_unit_label(uf_arena *arena, const uf_graph *graph, const uf_unit *unit);
+
 // The tensors that nodes [first, first + count) leave for others to read, as an stb_ds array. Where
 // others read only views of a node, those views: a fused kernel need not write the rest.
 int32_t *uf_live_outputs(const uf_readers *readers, int32_t first, int32_t count);

@@ -22,6 +22,25 @@ void main()
 }
 """
 
+PRODUCT = """#version 450
+layout(local_size_x = 256) in;
+layout(binding = 0) readonly buffer W { float w[]; };
+layout(binding = 1) buffer X { float x[]; };
+layout(binding = 2) buffer Y { float y[]; };
+void main()
+{
+    if (gl_WorkGroupID.x != 0)
+        return;
+    uint row = gl_LocalInvocationID.x;
+    float sum = 0;
+    for (uint k = 0; k < 256; k++)
+        sum += w[row * 256 + k] * x[k];
+    y[row] = sum;
+    barrier();
+    // MORE
+}
+"""
+
 
 @pytest.fixture(scope="module")
 def l2(tmp_path_factory):
@@ -66,6 +85,21 @@ def test_a_swapped_kernel_clears_the_fault(l2, tmp_path):
     assert summary(unfuse_json("replay", l2, check=1)) == [("kernel-mismatch", ["L2_NORM"])]
     fixed = unfuse_json("replay", l2, *swap(tmp_path, encoding="utf-8-sig", newline="\r\n"))
     assert fixed["findings"] == [] and fixed["reproduced"] == "differs"
+
+
+@pytest.mark.sanitize
+def test_a_kernel_with_a_right_result_that_harms_another_value_is_found(tmp_path):
+    trace, kernel = record_case(tmp_path, "guarded"), tmp_path / "product.comp"
+    options = "--kernel", f"mul_mat_vec_f32_f32_f32={kernel}"
+    kernel.write_text(PRODUCT)
+    assert unfuse_json("replay", trace, *options)["findings"] == []
+
+    kernel.write_text(PRODUCT.replace("// MORE", "x[7] = x[9] = uintBitsToFloat(0xc1234567);"))
+    verdict = unfuse_json("replay", trace, *options, check=1)
+    assert summary(verdict) == [("out-of-bounds", ["MUL_MAT"])]
+    [finding] = verdict["findings"]
+    assert "over SQR 'h'" in finding["message"] and finding["kernel"] in finding["message"]
+    assert (finding["bytes"]["offset"], finding["bytes"]["size"]) == (28, 12)
 
 
 def test_a_swap_that_changes_nothing_is_said(l2, tmp_path):

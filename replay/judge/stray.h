@@ -1,0 +1,11 @@
+// Finds the unit that changed a value which is none of its results.
+#ifndef UF_STRAY_H
+#define UF_STRAY_H
+
+#include "replay/judge/judge.h"
+
+// Runs `units`, the stb_ds array of judge->split, once more; the subject must hold their inputs.
+// Adds a finding, or a note if the harm does not recur.
+bool uf_find_stray(uf_judge *judge, const uf_unit *units, const uf_kept *harmed, uf_error *error);
+
+#endif
