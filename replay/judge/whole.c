@@ -87,7 +87,9 @@ static void take_result(void *context, const uf_event *read, const void *bytes,
 {
     whole_run *run = context;
     const uf_window *window = &run->task->job.options->graphs;
-    if (window->limited && read->graph < window->first)
+    // The scheduler reads which experts were picked. That is no output, and rounding may flip it.
+    bool routing = read->in_graph && read->type.id == UF_TYPE_I32;
+    if (routing || (window->limited && read->graph < window->first))
         return;
     uf_sketch sketch = {.graph = read->graph, .hash = uf_hash(bytes, read->range.size)};
     uf_reproduced reproduced = hold_against(read, bytes, sketch.hash, recorded);

@@ -143,6 +143,17 @@ def test_another_backend_can_stand_in(qwen3):
     assert "Vulkan0" in replay(qwen3, "--backend", "CUDA", check=125)["error"]
 
 
+def test_the_schedulers_read_of_the_picked_experts_is_no_output(folder):
+    # The fused top-k leaves the rest of each row of that tensor unwritten.
+    trace = record(folder / "experts.uft", llama_simple("qwen3moe", tokens=1, gpu_layers=1),
+                   env={"GGML_OP_OFFLOAD_MIN_BATCH": 1})
+    assert "read 'ffn_moe_topk-0'" in unfuse("dump", trace, check=0).stdout
+    verdict = replay(trace, "--no-validation")
+    assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
+    assert verdict["fused_nmse"] < 1e-3
+    assert unfuse_json("replay", trace, "--engine", "reference")["reproduced"] == "close"
+
+
 def test_a_moved_model_is_found_and_a_changed_one_refused(tmp_path):
     first, moved = tmp_path / "first.gguf", tmp_path / "other place" / "moved.gguf"
     shutil.copy(model("qwen3"), first)
