@@ -7,6 +7,9 @@
 #include <string.h>
 
 enum { GRAPHS_WITH_NODE_ERRORS = 16 };
+// A kernel may be wrong on rare values only. So repeats of a graph are examined too, for as long as
+// fewer units than this have been.
+enum { CHEAP_UNITS = 512 };
 
 typedef struct locator {
     uf_judge judge;
@@ -16,7 +19,7 @@ typedef struct locator {
         uint64_t key;
         bool value;
     } * examined_hashes;
-    uint64_t examined;
+    uint64_t examined, singled_out;
 
     // The step at hand.
     bool examining;
@@ -27,15 +30,17 @@ typedef struct locator {
     uf_observation seen;
 } locator;
 
-static bool is_wanted(locator *l, const uf_step *step)
+static bool is_asked_for(const uf_job *job, const uf_step *step)
 {
-    const uf_job *job = &l->judge.task->job;
     const json_t *only = json_object_get(job->arguments, "only");
-    const json_t *extra = json_object_get(job->arguments, "graphs");
     if (only)
         return uf_json_as_count(only) == step->number;
-    if (job->options->graphs.limited && step->number < job->options->graphs.first)
-        return false;
+    return !job->options->graphs.limited || step->number >= job->options->graphs.first;
+}
+
+static bool stands_out(locator *l, const uf_step *step)
+{
+    const json_t *extra = json_object_get(l->judge.task->job.arguments, "graphs");
     for (size_t i = 0; i < json_array_size(extra); i++)
         if (uf_json_as_count(json_array_get(extra, i)) == step->number)
             return true;
@@ -62,11 +67,15 @@ static bool begin_step(void *context, const uf_step *step, uf_error *error)
 {
     locator *l = context;
     (void)error;
-    l->examining = is_wanted(l, step);
+    bool outstanding = stands_out(l, step);
+    l->examining =
+        is_asked_for(&l->judge.task->job, step) && (outstanding || l->judge.judged < CHEAP_UNITS);
     if (!l->examining)
         return true;
     hmput(l->examined_hashes, step->graph->hash, true);
-    if (++l->examined > GRAPHS_WITH_NODE_ERRORS)
+    l->examined++;
+    l->singled_out += outstanding;
+    if (l->singled_out > GRAPHS_WITH_NODE_ERRORS)
         l->judge.node_errors = NULL;
     uf_arena_free(&l->arena);
     l->readers = uf_list_readers(&l->arena, step->graph);

@@ -72,6 +72,13 @@ def test_l2_is_a_kernel_mismatch_in_the_old_release_only(folder):
     assert new["findings"] == [] and new["reproduced"] == "differs"
 
 
+def test_a_kernel_that_is_wrong_in_one_repeat_of_a_graph_is_found(folder):
+    trace = record(folder / "rare.uft", [ggml_program("rare_input", "8224")])
+    [finding] = replay(trace, number="8224", check=1)["findings"]
+    assert (finding["kind"], ops(finding)) == ("kernel-mismatch", ["L2_NORM"])
+    assert (finding["graph"], finding["repeats"]) == (2, 0)
+
+
 def test_an_early_fault_is_reported_without_its_damage(folder):
     trace = record_case(folder, "early")
     assert unfuse_json("info", trace)["nodes"] >= 1000
