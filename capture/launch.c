@@ -140,7 +140,8 @@ static const char *explain(const launch *run, const uf_capture_options *options,
         return "the program loaded ggml, but computed no graph on any of its backends";
     const char *cure = uf_arena_printf(
         arena,
-        "Rebuild it with -DBUILD_SHARED_LIBS=ON, or link it with these before ggml's archives:\n"
+        "Rebuild it with -DBUILD_SHARED_LIBS=ON, or link it, without -static, with these\n"
+        "before ggml's archives:\n"
         "%s %s",
         uf_text_shell(arena, uf_arena_printf(arena, "@%s/wrap-options", home)),
         uf_text_shell(arena, uf_arena_printf(arena, "%s/libunfuse-wrap.a", home)));
@@ -153,8 +154,12 @@ static const char *explain(const launch *run, const uf_capture_options *options,
             arena,
             "the program used Vulkan but no shared ggml, so it may link ggml statically.\n%s",
             cure);
-    return "the command did not use ggml as a shared library. If it starts a program that links "
-           "ggml\nstatically or clears its environment, record that program itself";
+    return uf_arena_printf(
+        arena,
+        "the command did not use ggml's backends through a shared library.\n"
+        "If it starts a program with a cleared environment, record that program itself.\n"
+        "A program or library that it loads may also have ggml linked statically.\n%s",
+        cure);
 }
 
 bool uf_run_captured(uf_arena *arena, const uf_command_line *command,

@@ -254,9 +254,11 @@ static uf_function find_hook(void *context, const char *wanted)
 
 REC_EXPORT gg_attach unfuse_ggml_attach;
 
-// NULL if another ggml is being recorded already.
+// NULL if the calls come here without the wrappers' help, or another ggml is being recorded.
 gg_finder unfuse_ggml_attach(gg_finder find)
 {
+    if (uf_self_defines(find(NULL, "ggml_backend_dev_init")))
+        return NULL;
     take_functions(find, NULL);
     return (uf_function)shim_ggml.abi.version == find(NULL, "ggml_version") ? find_hook : NULL;
 }

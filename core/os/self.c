@@ -137,12 +137,24 @@ const uf_mapped_file *uf_self_mapped_files(uf_arena *arena)
     return files;
 }
 
+static bool is_ours(const void *address)
+{
+    Dl_info ours, theirs;
+    return dladdr(address, &theirs) && dladdr(&lock, &ours) && theirs.dli_fbase == ours.dli_fbase;
+}
+
+bool uf_self_defines(uf_function function)
+{
+    void *address;
+    memcpy(&address, &function, sizeof address);
+    return is_ours(address);
+}
+
 // A handle on the library that holds `address`, unless that is ours.
 static void *library_at(const void *address)
 {
-    Dl_info ours, theirs;
-    if (!address || !dladdr(address, &theirs) || !dladdr(&lock, &ours) ||
-        theirs.dli_fbase == ours.dli_fbase)
+    Dl_info theirs;
+    if (!address || is_ours(address) || !dladdr(address, &theirs))
         return NULL;
     return dlopen(theirs.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
 }

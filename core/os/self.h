@@ -42,6 +42,8 @@ const uf_mapped_file *uf_self_mapped_files(uf_arena *arena);
 // A handle for uf_library_function on a library that defines `name`, other than the one that this
 // code is in: the first that the code at `caller` would reach without ours. NULL if there is none.
 void *uf_self_find_library(const char *name, const void *caller);
+// Whether a function is in the library that this code is in.
+bool uf_self_defines(uf_function function);
 // A function of the program or of a library in its global scope, or NULL.
 uf_function uf_self_function(const char *name);
 

@@ -183,6 +183,9 @@ def test_the_link_time_way_in_runs_with_and_without_capture(tmp_path):
     assert done.stdout == plain
     assert_observed(tmp_path / "t.uft", 1)
     assert_replays_exactly(tmp_path / "t.uft")
+    # With ggml's functions in reach too, the wrappers stand aside.
+    assert_observed(record(tmp_path / "both.uft", [program, "guarded"]), 1)
+    assert info(tmp_path / "both.uft")["notes"] == []
 
 
 def test_a_ggml_out_of_reach_is_named_with_the_way_in(tmp_path):
