@@ -56,8 +56,9 @@ void shim_close_graph(bool ok)
 {
     if (current.description)
         REC_LOCKED {
-            rec_graph_end(current.ends_on_host ? current.description->graph : NULL, ok);
+            // First, so that a remark about the graph reaches the file with its end.
             shim_release(current.description);
+            rec_graph_end(current.description->graph, current.ends_on_host, ok);
         }
     current = (open_graph){0};
 }

@@ -89,7 +89,7 @@ typedef struct shim_description {
     const uf_tensor *described;
 } shim_description;
 
-// `program_order` may be NULL. The result is the caller's until it is released.
+// `program_order` may be NULL. The result is the caller's until it has released it and the lock.
 shim_description *shim_describe(const gg_graph *graph, const int32_t *program_order,
                                 bool scheduled);
 void shim_release(shim_description *description);

@@ -3,11 +3,15 @@
 #include "core/base/text.h"
 
 enum { FETCHED_AT_ONCE = 4 << 20 };
+// State on the host is hashed before and after every graph, unless there is more than this. The
+// cache of a language model is far larger, and would cost as much as the graph.
+enum { MOST_STATE_WATCHED = 256 << 10 };
 
 // When a leaf's bytes are recorded, apart from the transfers that fill it.
 typedef enum leaf_rule {
     ONCE,      // if the trace has nothing for it
     ON_CHANGE, // in host memory, where the program may store at any time
+    STATE,     // the same, but graphs write it too, and their changes do not count
     ALWAYS,
 } leaf_rule;
 
@@ -29,6 +33,7 @@ struct rec_graph {
     const uf_graph *graph;
     leaf *leaves; // those that are not ONCE come last
     int32_t leaf_count, once_count;
+    bool has_state;
     progress sinks[REC_SINKS];
 };
 
@@ -83,8 +88,9 @@ static leaf_rule rule_for(const uf_tensor *tensor, const rec_buffer *buffer, uf_
         return ONCE;
     if ((tensor->flags & UF_FLAG_INPUT) || buffer->info.usage == UF_USAGE_COMPUTE)
         return ALWAYS;
+    // A device may write to its host buffers after the graph's call has returned.
     if (rec_spans_meet(&buffer->computed, range.offset, range.size))
-        return buffer->adopted ? ALWAYS : ONCE;
+        return buffer->adopted ? ALWAYS : strcmp(buffer->info.type, "CPU") == 0 ? STATE : ONCE;
     return buffer->info.usage == UF_USAGE_WEIGHTS ? ONCE : ON_CHANGE;
 }
 
@@ -100,6 +106,21 @@ static int by_rule(const void *a, const void *b)
     const leaf *one = a, *other = b;
     int later = (one->rule != ONCE) - (other->rule != ONCE);
     return later ? later : one->tensor - other->tensor;
+}
+
+static void sort_leaves(rec_graph *graph)
+{
+    leaf *end = graph->leaves + graph->leaf_count;
+    uint64_t state = 0;
+    for (const leaf *item = graph->leaves; item < end; item++)
+        state += item->rule == STATE ? item->range.size : 0;
+    for (leaf *item = graph->leaves; item < end; item++) {
+        if (item->rule == STATE && state > MOST_STATE_WATCHED)
+            item->rule = ONCE;
+        graph->once_count += item->rule == ONCE;
+    }
+    graph->has_state = state > 0 && state <= MOST_STATE_WATCHED;
+    qsort(graph->leaves, (size_t)graph->leaf_count, sizeof(leaf), by_rule);
 }
 
 rec_graph *rec_graph_new(uf_arena *arena, const uf_graph *graph)
@@ -124,9 +145,8 @@ rec_graph *rec_graph_new(uf_arena *arena, const uf_graph *graph)
             continue;
         made->leaves[made->leaf_count++] =
             (leaf){i, range, rule, buffer->memory ? buffer->memory + range.offset : NULL};
-        made->once_count += rule == ONCE;
     }
-    qsort(made->leaves, (size_t)made->leaf_count, sizeof(leaf), by_rule);
+    sort_leaves(made);
     return made;
 }
 
@@ -244,8 +264,7 @@ static void write_host_leaves(rec_sink *sink, const rec_graph *graph)
     for (int32_t i = graph->once_count; i < graph->leaf_count; i++) {
         const leaf *item = &graph->leaves[i];
         rec_contents *contents = rec_contents_of(sink, item->range.buffer);
-        if (!contents ||
-            (item->rule == ON_CHANGE && !rec_is_news(contents, item->range, item->bytes)))
+        if (!contents || (item->rule != ALWAYS && !rec_is_news(contents, item->range, item->bytes)))
             continue;
         uf_event event = write_of(graph, item);
         rec_write_to(sink, &event, 0, item->bytes);
@@ -337,15 +356,29 @@ static void read_last_node(const uf_graph *graph)
     rec_complete_reads(0, UINT64_MAX);
 }
 
-void rec_graph_end(const rec_graph *graph, bool ok)
+// What differs from this at the next graph was stored by the program.
+static void note_state(rec_sink *sink, const rec_graph *graph)
+{
+    for (int32_t i = graph->once_count; graph->has_state && i < graph->leaf_count; i++) {
+        const leaf *item = &graph->leaves[i];
+        rec_contents *contents =
+            item->rule == STATE ? rec_contents_of(sink, item->range.buffer) : NULL;
+        if (contents)
+            rec_is_news(contents, item->range, item->bytes);
+    }
+}
+
+void rec_graph_end(const rec_graph *graph, bool ends_on_host, bool ok)
 {
     if (!rec_self.in_graph)
         return;
     rec_emit(&(uf_event){.kind = UF_EVENT_END, .failed = !ok});
-    REC_EACH_SINK(sink)
+    REC_EACH_SINK(sink) {
         sink->open_graphs--;
+        note_state(sink, graph);
+    }
     rec_self.in_graph = false;
-    if (graph && ok && graph->graph->node_count > 0)
+    if (ends_on_host && ok && graph->graph->node_count > 0)
         read_last_node(graph->graph);
     rec_flush();
 }

@@ -133,7 +133,7 @@ void rec_graph_begin(rec_graph *graph, bool scheduled, const rec_source *source)
 void rec_catch_up(const uf_event *transfer, uf_range range, const rec_source *source);
 void rec_split_begin(uint32_t backend, int32_t first, int32_t count, int32_t threads);
 void rec_split_end(bool ok);
-// `graph` is for one whose last split ran on the host, which makes its result visible; else NULL.
-void rec_graph_end(const rec_graph *graph, bool ok);
+// A last split that ran on the host has made the graph's result visible.
+void rec_graph_end(const rec_graph *graph, bool ends_on_host, bool ok);
 
 #endif

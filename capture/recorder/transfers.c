@@ -91,8 +91,13 @@ void rec_change(uf_event *event)
     if (!buffer || event->range.size == 0 || (event->kind == UF_EVENT_COPY && !event->other.buffer))
         return;
     rec_forget_weights(buffer, event->range);
+    // A program may clear host memory and then store to it, so a first use still looks there.
+    bool provisional = buffer->memory && event->kind == UF_EVENT_WRITE;
     REC_EACH_SINK(sink) {
-        put(sink, event);
+        if (provisional)
+            rec_emit_to(sink, event, (uf_blob){0});
+        else
+            put(sink, event);
         forget_seen(rec_contents_of(sink, event->range.buffer), event->range);
     }
 }

@@ -1,5 +1,6 @@
 """`unfuse record`: its options, and the ways in which programs reach ggml."""
 import os
+import re
 import shutil
 import sys
 
@@ -58,6 +59,18 @@ def test_stores_through_pointers_are_seen_and_unchanged_leaves_not_repeated(tmp_
     trace = record(tmp_path / "t.uft", habit("pointers", 3))
     text = unfuse("dump", trace, "--graph", 2, check=0).stdout
     assert "write 'a'" in text and "write 'b'" not in text
+    assert_replays_exactly(trace)
+
+
+@pytest.mark.parametrize("name, period, options, stores", [
+    ("small-state", 2, [], [0, 2]), ("small-state", 3, ["--graphs", "1-"], [1, 3]),
+    ("large-state", 4, [], [0])])
+def test_stores_to_state_on_the_host_are_told_from_what_graphs_write(tmp_path, name, period,
+                                                                     options, stores):
+    trace = record(tmp_path / "t.uft", habit(name, period), *options)
+    steps = re.findall(r"^graph (\d+)(.*?)(?=^graph |\Z)", unfuse("dump", trace, check=0).stdout,
+                       re.M | re.S)
+    assert [int(number) for number, text in steps if "write 'state'" in text] == stores
     assert_replays_exactly(trace)
 
 

@@ -70,6 +70,32 @@ static void edits(rig *r, long first)
     }
 }
 
+// State in a CPU buffer, which is cleared, then stored to through a pointer in every `period`th
+// round, and squared by each graph.
+static void store_to_state(rig *r, int rows, long period)
+{
+    tensor *state = new_weight(r, "state", N, rows);
+    r->weight_buffer = ggml_backend_alloc_ctx_tensors(r->weights, r->cpu);
+    ggml_backend_buffer_clear(r->weight_buffer, 0);
+    tensor *y = add_output(r, ggml_cpy(r->work, ggml_sqr(r->work, state), state));
+    for (long round = 0; round < 4; round++) {
+        if (round % period == 0)
+            *(float *)state->data = 1.25F;
+        ggml_backend_sched_graph_compute(r->scheduler, r->graph);
+        show(y);
+    }
+}
+
+static void small_state(rig *r, long period)
+{
+    store_to_state(r, 1, period);
+}
+
+static void large_state(rig *r, long period)
+{
+    store_to_state(r, 1024, period);
+}
+
 // Tensors in a context's own memory, written and read through pointers with no call at all.
 static void pointers(rig *r, long rounds)
 {
@@ -155,8 +181,15 @@ static void transfers(rig *r, long rounds)
 static const struct {
     const char *name;
     void (*run)(rig *r, long number);
-} habits[] = {{"state", state}, {"dots", dots},           {"edits", edits}, {"pointers", pointers},
-              {"forks", forks}, {"transfers", transfers}, {"far", far}};
+} habits[] = {{"state", state},
+              {"dots", dots},
+              {"edits", edits},
+              {"pointers", pointers},
+              {"forks", forks},
+              {"transfers", transfers},
+              {"far", far},
+              {"small-state", small_state},
+              {"large-state", large_state}};
 
 int main(int argc, char **argv)
 {
