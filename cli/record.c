@@ -48,6 +48,9 @@ static bool take_options(const values *given, uf_capture_options *capture, uf_er
     if (uf_is_dir(capture->output))
         return uf_fail(error, UF_BAD_INPUT, "%s is a folder; -o takes the name of a file",
                        capture->output);
+    if (capture->last && uf_is_special(capture->output))
+        return uf_fail(error, UF_BAD_INPUT, "--last replaces its file, and %s is no regular file",
+                       capture->output);
     return true;
 }
 

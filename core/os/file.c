@@ -1,6 +1,7 @@
 #include "core/os/file.h"
 
 #include "core/os/litter.h"
+#include "core/os/stream.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -25,6 +26,12 @@ bool uf_is_dir(const char *path)
 {
     struct stat info;
     return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
+}
+
+bool uf_is_special(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && !S_ISREG(info.st_mode);
 }
 
 bool uf_same_file(const char *a, const char *b)
@@ -72,12 +79,12 @@ char **uf_list_dir(uf_arena *arena, const char *path)
 int uf_open_regular(const char *path, uint64_t *size, uf_error *error)
 {
     // Asked before opening: opening a device or a pipe can block or have effects.
-    struct stat info;
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode)) {
+    if (uf_is_special(path)) {
         uf_error_set(error, UF_BAD_INPUT, "%s is %s", path,
-                     S_ISDIR(info.st_mode) ? "a folder, not a file" : "not a regular file");
+                     uf_is_dir(path) ? "a folder, not a file" : "not a regular file");
         return -1;
     }
+    struct stat info;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0 && fstat(fd, &info) == 0) {
         *size = (uint64_t)info.st_size;
@@ -134,22 +141,10 @@ char *uf_read_file(uf_arena *arena, const char *path, size_t *size, uf_error *er
 
 bool uf_write_file(const char *path, const void *data, size_t size, uf_error *error)
 {
-    uf_arena arena = {0};
-    // A device or a pipe is written to, not replaced; a link keeps pointing at the new file.
-    struct stat info;
-    bool special = stat(path, &info) == 0 && !S_ISREG(info.st_mode);
-    const char *real = uf_real_path(&arena, path), *target = real ? real : path;
-    const char *first = special ? path : uf_arena_printf(&arena, "%s.%d.part", target, getpid());
-    FILE *file = fopen(first, "wbe");
-    bool ok = file && (size == 0 || fwrite(data, size, 1, file) == 1);
-    ok = file && fclose(file) == 0 && ok;
-    ok = ok && (special || rename(first, target) == 0);
-    if (!ok) {
-        uf_error_set(error, UF_BAD_INPUT, "cannot write %s: %s", path, strerror(errno));
-        if (!special)
-            unlink(first);
-    }
-    uf_arena_free(&arena);
+    uf_output *output = uf_output_open(path, error);
+    bool ok = output && uf_output_append(output, data, size, error) &&
+              uf_output_publish(output, NULL, error);
+    uf_output_close(output, false);
     return ok;
 }
 

@@ -8,6 +8,8 @@
 
 bool uf_is_file(const char *path);
 bool uf_is_dir(const char *path);
+// It exists and is no regular file: a folder, a device or a pipe.
+bool uf_is_special(const char *path);
 // Whether two paths name one existing file.
 bool uf_same_file(const char *a, const char *b);
 // Absolute and without links, or NULL if there is no such file.

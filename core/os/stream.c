@@ -9,7 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 struct uf_input {
@@ -64,6 +63,7 @@ struct uf_output {
     const char *name;     // what the file is called now; NULL also for a device or a pipe
     const char *intended; // what it is to be called
     bool nameless;        // so that a process that is killed leaves nothing behind
+    bool special;         // a device or a pipe
     uint64_t room;        // under RLIMIT_FSIZE, whose signal would end the process
 };
 
@@ -125,8 +125,8 @@ uf_output *uf_output_open(const char *path, uf_error *error)
     output->shown = uf_arena_text(&output->arena, path);
     output->intended = resolve(&output->arena, path);
     output->room = UINT64_MAX;
-    struct stat info;
-    if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
+    output->special = uf_is_special(path);
+    if (output->special)
         output->fd = open(path, O_WRONLY | O_CLOEXEC);
     else
         create_temporary(output);
@@ -137,13 +137,31 @@ uf_output *uf_output_open(const char *path, uf_error *error)
     return NULL;
 }
 
+// The signal for a pipe that has lost its reader would end the process.
+static ssize_t write_special(int fd, const void *bytes, size_t size)
+{
+    sigset_t broken, before;
+    sigemptyset(&broken);
+    sigaddset(&broken, SIGPIPE);
+    pthread_sigmask(SIG_BLOCK, &broken, &before);
+    ssize_t put = write(fd, bytes, size);
+    int cause = errno;
+    // A write that the reader left halfway has a count, and raises the signal too.
+    if (put != (ssize_t)size)
+        sigtimedwait(&broken, NULL, &(struct timespec){0});
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    errno = cause;
+    return put;
+}
+
 bool uf_output_append(uf_output *output, const void *bytes, size_t size, uf_error *error)
 {
     if (size > output->room)
         return cannot_write(output->shown, EFBIG, error);
     output->room -= size;
     for (size_t done = 0; done < size;) {
-        ssize_t put = write(output->fd, (const char *)bytes + done, size - done);
+        ssize_t put = (output->special ? write_special : write)(
+            output->fd, (const char *)bytes + done, size - done);
         if (put >= 0)
             done += (size_t)put;
         else if (errno != EINTR)
@@ -160,8 +178,7 @@ bool uf_output_publish(uf_output *output, const char *path, uf_error *error)
         return true;
     const char *target = path ? resolve(&output->arena, path) : output->intended;
     const char *shown = path ? uf_arena_text(&output->arena, path) : output->shown;
-    struct stat info;
-    if (stat(target, &info) == 0 && !S_ISREG(info.st_mode))
+    if (uf_is_special(target))
         return uf_fail(error, UF_BAD_INPUT, "cannot write %s: it is not a regular file", shown);
     if (rename(output->name, target) != 0)
         return cannot_write(shown, errno, error);

@@ -232,6 +232,7 @@ def test_exits_as_the_command_did(tmp_path, script, status):
     (["--last", "0", "--", "true"], 2, "from 1 up"),
     (["--last", "2", "--graphs", "3", "--", "true"], 2, "together"),
     (["-o", ".", "--", "true"], 2, "is a folder"),
+    (["--last", "2", "-o", "/dev/null", "--", "true"], 2, "no regular file"),
     (["-o", "model", "--", "cat", "./model"], 2, "would replace")])
 def test_bad_usage(tmp_path, words, status, message):
     (tmp_path / "model").touch()

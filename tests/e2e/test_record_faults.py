@@ -1,5 +1,6 @@
 """`unfuse record` when the program is stopped, or the recording cannot go on."""
 import contextlib
+import fcntl
 import http.client
 import json
 import os
@@ -154,6 +155,18 @@ def stops_once(workload, trace, cause, *options, **more):
                                          ("missing/t.uft", "No such file")])
 def test_an_output_that_takes_nothing(tmp_path, workload, path, cause):
     assert stops_once(workload, path, cause, cwd=tmp_path, check=2)
+
+
+def test_a_pipe_that_loses_its_reader(workload):
+    reading, writing = os.pipe()
+    # The trace is longer than what the pipe holds and the reader takes.
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+    with subprocess.Popen(["head", "-c", "1"], stdin=reading, stdout=subprocess.DEVNULL):
+        os.close(reading)
+        try:
+            assert stops_once(workload, f"/dev/fd/{writing}", "Broken pipe", pass_fds=[writing])
+        finally:
+            os.close(writing)
 
 
 def limit_files_to(size):
