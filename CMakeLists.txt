@@ -35,7 +35,9 @@ if(UNFUSE_SANITIZE)
 endif()
 if(UNFUSE_FUZZ)
   # Tracing comparisons takes half of the time, and cannot find its numbers in LEB128 anyway.
-  add_compile_options(-fno-sanitize-coverage=trace-cmp)
+  # The depth of the stack varies with its address, and would make a seeded run vary.
+  add_compile_options(-fno-sanitize-coverage=trace-cmp,stack-depth)
+  add_compile_definitions(UF_FUZZING)
 endif()
 
 # The build tree has the shape of an installed one, so that programs find each other the same way

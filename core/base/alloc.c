@@ -5,6 +5,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+// To the sanitizer a block is one allocation, so the fuzzers need a fence after each part of it.
+#ifdef UF_FUZZING
+#include <sanitizer/asan_interface.h>
+enum { FENCE = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+enum { FENCE = 0 };
+#endif
+
 // Blocks double up to the full size, so that thousands of nearly empty arenas cost little.
 enum { FIRST_BLOCK_SIZE = 256, BLOCK_SIZE = 32 * 1024 };
 
@@ -50,7 +59,7 @@ void *uf_arena_alloc(uf_arena *arena, size_t count, size_t size)
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > (size_t)-1 / 2)
         out_of_memory();
-    bytes = (bytes + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
+    bytes = (bytes + FENCE + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
 
     struct uf_arena_block *block = arena->top;
     if (!block || block->size - block->used < bytes) {
@@ -64,8 +73,10 @@ void *uf_arena_alloc(uf_arena *arena, size_t count, size_t size)
         block->below = *link;
         *link = block;
     }
+    unsigned char *start = block->bytes + block->used;
     block->used += bytes;
-    return block->bytes + block->used - bytes;
+    ASAN_POISON_MEMORY_REGION(start + count * size, bytes - count * size);
+    return start;
 }
 
 void *uf_arena_copy(uf_arena *arena, const void *data, size_t size)

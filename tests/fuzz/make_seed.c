@@ -1,4 +1,4 @@
-// Turns the start of a trace into an input for fuzz_trace.
+// Turns the start of a trace into an input for the fuzzers.
 #include "core/base/containers.h"
 #include "core/os/file.h"
 #include "core/trace/frame.h"
@@ -63,6 +63,17 @@ static void copy_event(seed *s, uf_codec *in, uf_event_kind kind)
     uf_index_add(&s->index, &event, UF_SIGNATURE_SIZE, s->events++, &s->log);
 }
 
+// A real device's lists would be half of a small seed, and draw half of the mutations.
+static void copy_device(seed *s, uf_codec *in)
+{
+    uf_device device = {0};
+    uf_code_device(in, &device);
+    device.extension_count = UF_MIN(device.extension_count, 1);
+    device.features += device.feature_count ? device.feature_count - 1 : 0;
+    device.feature_count = UF_MIN(device.feature_count, 1);
+    uf_code_device(&s->log, &device);
+}
+
 // False once the seed has enough.
 static bool copy_records(seed *s, uf_codec *in)
 {
@@ -77,6 +88,8 @@ static bool copy_records(seed *s, uf_codec *in)
             uf_code_pipeline(in, &pipeline);
             move(s, &pipeline.code);
             uf_code_pipeline(&s->log, &pipeline);
+        } else if (type == UF_RECORD_DEVICE) {
+            copy_device(s, in);
         } else {
             uf_code_bytes(&s->log, in->at, (size_t)(in->end - in->at));
         }
