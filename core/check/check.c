@@ -124,12 +124,25 @@ uf_checker *uf_checker_open(const uf_catalog *catalog)
     return checker;
 }
 
+uf_checker *uf_checker_of(uf_trace *trace)
+{
+    uf_checker *checker = uf_checker_open(uf_trace_catalog(trace));
+    checker->trace = trace;
+    return checker;
+}
+
+const uf_report *uf_checker_report(const uf_checker *checker)
+{
+    return &checker->report;
+}
+
 void uf_checker_step(uf_checker *checker, const uf_step *step)
 {
     uf_kept_model *model = uf_models_get(&checker->models, checker->catalog, step, checker->flight);
     const uf_memory *memory = model->memory;
     arrclear(checker->races);
-    bool whole = uf_flight_step(checker->flight, memory, step, checker->trace, &checker->races);
+    bool whole = uf_flight_step(checker->flight, memory, step, checker->trace, &model->quiet,
+                                &checker->races);
     uf_inquiry q = {.memory = memory,
                     .graph = memory->step->graph,
                     .step = step,
@@ -185,6 +198,24 @@ void uf_check_step(const uf_catalog *catalog, const uf_step *step, uf_report *re
     uf_checker_close(checker, report);
 }
 
+void uf_check_at(uf_trace *trace, uint64_t index, uf_report *report)
+{
+    enum { RUN_UP = 4 };
+    uf_checker *checker = uf_checker_of(trace);
+    uf_step step = {0};
+    for (uint64_t i = index - UF_MIN(index, RUN_UP); i <= index; i++) {
+        uf_report_free(&checker->report);
+        hmfree(checker->known);
+        checker->left_out = 0;
+        if (uf_trace_step(trace, i, &step, &(uf_error){0}))
+            uf_checker_step(checker, &step);
+        else
+            uf_flight_forget(checker->flight);
+    }
+    uf_step_free(&step);
+    uf_checker_close(checker, report);
+}
+
 static void note_trace(const uf_catalog *catalog, uf_report *report)
 {
     if (catalog->integrity != UF_COMPLETE)
@@ -200,8 +231,7 @@ static void note_trace(const uf_catalog *catalog, uf_report *report)
 bool uf_check(uf_trace *trace, uf_report *report, uf_error *error)
 {
     const uf_catalog *catalog = uf_trace_catalog(trace);
-    uf_checker *checker = uf_checker_open(catalog);
-    checker->trace = trace;
+    uf_checker *checker = uf_checker_of(trace);
     uf_step step = {0};
     bool ok = true;
     for (uint64_t index = 0; ok && index < catalog->step_count; index++) {

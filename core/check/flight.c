@@ -1,6 +1,7 @@
 #include "core/check/flight.h"
 
 #include "core/base/containers.h"
+#include "core/base/hash.h"
 #include "core/check/barrier.h"
 #include "core/check/spans.h"
 
@@ -51,6 +52,7 @@ struct uf_flight {
     uf_trace *trace;
     uf_race **races;
     int64_t budget;
+    bool met; // two touches shared bytes unordered, so the step's data had a say
 };
 
 static int32_t length(const trail *t)
@@ -237,6 +239,7 @@ static bool search(uf_flight *f, lane *l, trail *t, int32_t from, uf_gap gap, co
             (race.gap == UF_GAP_BARRIER &&
              fenced_narrowly(f, l, &t->entries[i], &race.later, race.bytes.span)))
             continue;
+        f->met = true;
         bool same_step = race.earlier.graph == race.later.graph && race.earlier.memory == f->memory;
         uf_indices indices = {f->memory, same_step ? f->step : NULL, f->trace, &f->budget};
         race.certainty =
@@ -351,9 +354,43 @@ static void release_transfers(uf_flight *f, uint32_t backend, uint64_t commands_
     }
 }
 
-bool uf_flight_step(uf_flight *f, const uf_memory *memory, const uf_step *step, uf_trace *trace,
-                    uf_race **races)
+// All that decides how a step plays, besides its model and its data; or 0 if that takes more than
+// the order of its submissions and waits.
+static uint64_t rhythm_of(uf_flight *f, const uf_step *step)
 {
+    uint64_t key = 1;
+    if (uf_flight_oldest(f) != UINT64_MAX)
+        return 0;
+    for (int i = 0; i < f->lane_count; i++)
+        if (f->lanes[i]->after_since || (f->lanes[i]->backend && f->lanes[i]->serial))
+            return 0;
+    for (const uf_event *e = step->events; e < step->events + step->event_count; e++) {
+        if (e->kind != UF_EVENT_SUBMIT && e->kind != UF_EVENT_WAIT)
+            continue;
+        if (e->after_count)
+            return 0;
+        uint64_t ahead = e->serial - f->lanes[find_lane(f, e->queue, 0)]->serial;
+        key = uf_hash_more(key, &ahead, sizeof ahead);
+    }
+    return key;
+}
+
+static void pass_over(uf_flight *f, const uf_step *step)
+{
+    for (const uf_event *e = step->events; e < step->events + step->event_count; e++)
+        if (e->kind == UF_EVENT_SUBMIT)
+            f->lanes[find_lane(f, e->queue, 0)]->serial = e->serial;
+}
+
+bool uf_flight_step(uf_flight *f, const uf_memory *memory, const uf_step *step, uf_trace *trace,
+                    uint64_t *quiet, uf_race **races)
+{
+    uint64_t rhythm = rhythm_of(f, step);
+    if (rhythm && rhythm == *quiet) {
+        pass_over(f, step);
+        return true;
+    }
+    f->met = false;
     f->trace = trace;
     f->memory = memory;
     f->step = step;
@@ -380,6 +417,8 @@ bool uf_flight_step(uf_flight *f, const uf_memory *memory, const uf_step *step, 
     // A wait that was passed over would turn all later work into races.
     if (f->budget < 0)
         uf_flight_forget(f);
+    else if (rhythm && !f->met && uf_flight_oldest(f) == UINT64_MAX)
+        *quiet = rhythm;
     return f->budget >= 0;
 }
 

@@ -32,9 +32,10 @@ void uf_flight_close(uf_flight *flight);
 
 // Plays `step`, of which `memory` is the model, and appends its races to an stb_ds array. Once a
 // barrier is found missing it counts as there. False if there was too much to follow. The model
-// must live for as long as uf_flight_oldest is not above the step's number.
+// must live for as long as uf_flight_oldest is not above the step's number. `quiet` belongs to the
+// model and starts as 0: with it, a repeat of a step without races takes next to no time.
 bool uf_flight_step(uf_flight *flight, const uf_memory *memory, const uf_step *step,
-                    uf_trace *trace, uf_race **races);
+                    uf_trace *trace, uint64_t *quiet, uf_race **races);
 // The lowest graph number that has work in flight, or UINT64_MAX.
 uint64_t uf_flight_oldest(const uf_flight *flight);
 // Goes on as if the host had waited for everything.

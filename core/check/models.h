@@ -8,6 +8,7 @@ typedef struct uf_kept_model {
     uf_arena arena;
     const uf_memory *memory; // of a copy of the first step that had it, without the step's data
     uint64_t key, last_graph;
+    uint64_t quiet;   // uf_flight_step's
     bool seen, clean; // the checker's: it was checked, and has no fault whatever the data
 } uf_kept_model;
 
