@@ -90,7 +90,7 @@ static const void *find_by_id(const void *items, uint32_t count, size_t size, ui
     // Ids mostly count from 1, and this runs for every binding of every command.
     if (id && id <= count && by_id(&id, (const char *)items + (id - 1) * size) == 0)
         return (const char *)items + (id - 1) * size;
-    return count ? bsearch(&id, items, count, size, by_id) : NULL;
+    return id && count ? bsearch(&id, items, count, size, by_id) : NULL;
 }
 
 #define DEFINE_FIND(name)                                                                          \

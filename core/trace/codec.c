@@ -105,7 +105,7 @@ bool uf_record_next(uf_codec *codec, uint64_t *type)
         return false;
     codec->at = codec->end;
     codec->end = codec->limit;
-    uint64_t tag = uf_codec_read_uint(codec), length = uf_codec_read_uint(codec);
+    uint64_t tag = uf_code_uint(codec, 0), length = uf_code_uint(codec, 0);
     uf_codec_require(codec, length <= (uint64_t)(codec->limit - codec->at),
                      "a record is longer than its frame");
     if (!uf_codec_ok(codec))
@@ -183,6 +183,14 @@ static const char *write_text(uf_codec *codec, const char *text, uint32_t limit)
     return uf_code_bytes(codec, text, uf_code_uint(codec, strnlen(text, limit)));
 }
 
+static bool is_plain(const uint8_t *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (bytes[i] < ' ' || bytes[i] > '~')
+            return false;
+    return true;
+}
+
 const char *uf_code_text(uf_codec *codec, const char *text, uint32_t limit)
 {
     if (codec->writing)
@@ -190,7 +198,10 @@ const char *uf_code_text(uf_codec *codec, const char *text, uint32_t limit)
     uint32_t size = uf_code_count(codec, 0, limit, "bytes of text");
     if (size == 0)
         return "";
-    text = uf_text_clean_n(codec->arena, (const char *)take(codec, size), size);
+    const uint8_t *bytes = take(codec, size);
+    if (is_plain(bytes, size))
+        return memcpy(uf_code_array(codec, NULL, size + 1, 1), bytes, size);
+    text = uf_text_clean_n(codec->arena, (const char *)bytes, size);
     codec->memory += strlen(text) + sizeof(max_align_t);
     return text;
 }

@@ -138,10 +138,22 @@ static bool damaged(uf_frames *frames, uint64_t at, uf_error *error)
                    frames->path, at);
 }
 
+// The bytes lie within the file. A step is several small frames, which one read serves.
 static bool read_at(uf_frames *frames, uint64_t at, void *bytes, size_t size, uf_error *error)
 {
     frames->fault = UF_FAULT_DAMAGED;
-    return uf_input_read(frames->input, at, bytes, size, error);
+    if (size > sizeof frames->window / 2)
+        return uf_input_read(frames->input, at, bytes, size, error);
+    if (at < frames->window_at || at + size > frames->window_at + frames->window_size) {
+        size_t ahead = UF_MIN(frames->size - at, sizeof frames->window);
+        frames->window_at = at;
+        frames->window_size = 0;
+        if (!uf_input_read(frames->input, at, frames->window, ahead, error))
+            return false;
+        frames->window_size = ahead;
+    }
+    memcpy(bytes, frames->window + (at - frames->window_at), size);
+    return true;
 }
 
 static bool check_limits(uf_frames *frames, const uf_frame *frame, uf_error *error)

@@ -39,6 +39,9 @@ typedef struct uf_frames {
     ZSTD_DCtx *unpacker;
     uint8_t *packed;
     uf_frame_fault fault; // of the last failure
+    uint64_t window_at;
+    size_t window_size;
+    uint8_t window[16 << 10];
 } uf_frames;
 
 // Fails, and says what the file is instead, unless it starts as a trace. Keeps `path`.
