@@ -33,27 +33,35 @@ static bool parse_picture(char **words, picture *out, uf_error *error)
     return true;
 }
 
-// A larger picture gets both larger text and more detail.
+// A larger picture gets both larger text and more detail. A small one shrinks its text, since the
+// story would not fit otherwise.
+static double scale_for(int width, int height)
+{
+    double large = fmin(width / 1440.0, height / 810.0),
+           small = fmin(width / 1024.0, height / 600.0);
+    return large > 1 ? large : vw_clamp(small, 0.75, 1);
+}
+
 static bool save_picture(vw_view *view, vw_painter *painter, picture size, const char *path,
                          uf_error *error)
 {
     int width = size.width ? size.width : 1600, height = size.height ? size.height : 900;
-    double scale = size.scale ? size.scale : fmax(1, fmin(width / 1440.0, height / 810.0));
+    double scale = size.scale ? size.scale : scale_for(width, height);
+    if (width < VW_LEAST_WIDTH * scale || height < VW_LEAST_HEIGHT * scale)
+        return uf_fail(error, UF_BAD_INPUT, "--scale %g needs a --size of %.0fx%.0f or more", scale,
+                       ceil(VW_LEAST_WIDTH * scale), ceil(VW_LEAST_HEIGHT * scale));
     if (!vw_painter_resize(painter, view, width, height, scale, error))
         return false;
     vw_paint(painter, view);
     return vw_canvas_save(&painter->canvas, path, error);
 }
 
-// As far as the graph that the picture will show. If that is still open, the whole trace.
+// A picture that is not told what to show must not pass a finding by, however late it comes.
 static void check_for_picture(vw_view *view, const char *graph)
 {
-    uint64_t index = 0;
-    if (*graph)
-        uf_trace_find(view->document.trace, strtoull(graph, NULL, 10), &index, &(uf_error){0});
-    if (*graph || view->finding_count)
-        vw_document_limit(&view->document, index + 1);
-    vw_view_check(view, INFINITY);
+    if (!*graph && !view->finding_count)
+        vw_view_check(view, INFINITY);
+    vw_view_stop_checking(view);
 }
 
 static bool run(char **words, vw_view *view, vw_painter *painter, uf_error *error)
@@ -65,10 +73,11 @@ static bool run(char **words, vw_view *view, vw_painter *painter, uf_error *erro
         return uf_fail(error, UF_BAD_INPUT, "--png would overwrite %s", words[PNG]);
     if (!vw_view_open(view, words[TRACE], error))
         return false;
+    if (*words[REPORT] && !vw_view_load_report(view, words[REPORT], error))
+        return false;
     if (*words[PNG])
         check_for_picture(view, words[GRAPH]);
-    if ((*words[REPORT] && !vw_view_load_report(view, words[REPORT], error)) ||
-        (*words[GRAPH] && !vw_view_show_graph(view, strtoull(words[GRAPH], NULL, 10), error)))
+    if (*words[GRAPH] && !vw_view_show_graph(view, strtoull(words[GRAPH], NULL, 10), error))
         return false;
     return *words[PNG] ? save_picture(view, painter, size, words[PNG], error)
                        : vw_run_window(view, painter, size.width, size.height, size.scale, error);

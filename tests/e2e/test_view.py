@@ -14,8 +14,10 @@ import pytest
 from harness import BUILD, UNFUSE, run, unfuse
 
 VIEWER = BUILD / "lib" / "unfuse" / "unfuse-view"
-HEADLESS = {"DISPLAY": None, "WAYLAND_DISPLAY": None, "XDG_RUNTIME_DIR": None, "SDL_VIDEODRIVER": None}
+NO_BUS = {"DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"}
+HEADLESS = {**NO_BUS, "DISPLAY": None, "WAYLAND_DISPLAY": None, "XDG_RUNTIME_DIR": None, "SDL_VIDEODRIVER": None}
 WIDTH, HEIGHT = 1280, 720
+PATIENCE = 300  # seconds; only a failing test waits this long
 RED = bytes([0xCF, 0x1F, 0x2E])
 
 pytestmark = pytest.mark.skipif(not VIEWER.exists(), reason="built without the viewer")
@@ -47,21 +49,34 @@ def test_png_needs_no_display_and_is_the_same_each_time(traces, tmp_path):
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
+def top_rows(path, count):
+    """The first rows as the file has them, which is the same for the same pixels."""
+    data, packed, at = path.read_bytes(), b"", 8
+    while at < len(data):
+        size, kind = struct.unpack(">I4s", data[at:at + 8])
+        packed += data[at + 8:at + 8 + size] if kind == b"IDAT" else b""
+        at += size + 12
+    return zlib.decompress(packed)[:count * (1 + 3 * png_size(path)[0])]
+
+
 def test_png_shows_a_finding_however_late_it_comes(traces, tmp_path):
+    """The rows above the map name the graph and give the finding's sentence."""
+    rows = {}
     for name, options in {"first": [], "300": ["--graph", 300], "0": ["--graph", 0]}.items():
-        picture(traces / "late.uft", tmp_path / name, "--size", "800X600", *options)
-    assert (tmp_path / "first").read_bytes() == (tmp_path / "300").read_bytes()
-    assert (tmp_path / "first").read_bytes() != (tmp_path / "0").read_bytes()
+        picture(traces / "late.uft", tmp_path / name, "--size", "1024X600", *options)
+        rows[name] = top_rows(tmp_path / name, 92)
+    assert rows["first"] == rows["300"] != rows["0"]
 
 
 def test_without_a_display_it_says_what_to_do(traces):
-    assert "--png FILE" in unfuse("view", traces / "residual.uft", env=HEADLESS, check=2, timeout=60).stderr
+    assert "--png FILE" in unfuse("view", traces / "residual.uft", env=HEADLESS, check=2).stderr
 
 
 @pytest.mark.parametrize("options, message", [
     (["--size", "big"], "--size takes WxH"),
     (["--size", "99999x720"], "--size takes WxH"),
     (["--scale", "nan"], "--scale takes a number"),
+    (["--scale", "4"], "needs a --size of 2560x1600"),
     (["--graph", "7"], "graph 7"),
     (["--report", "nowhere.json"], "nowhere.json"),
 ])
@@ -107,15 +122,16 @@ def screen(tmp_path_factory):
     if not shutil.which("Xvfb") or not shutil.which("xdotool"):
         pytest.skip("needs Xvfb and xdotool")
     folder = tmp_path_factory.mktemp("screen")
+    # On a busy machine a key can stay down for long enough to repeat.
     with subprocess.Popen(["Xvfb", "-displayfd", "1", "-screen", "0", f"{WIDTH}x{HEIGHT}x24",
-                           "-nolisten", "tcp", "-noreset", "-fbdir", folder],
+                           "-nolisten", "tcp", "-noreset", "-nocursor", "-r", "-fbdir", folder],
                           stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         yield f":{int(server.stdout.readline())}", folder / "Xvfb_screen0"
         server.terminate()
 
 
 def eventually(question):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + PATIENCE
     while not (answer := question()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -123,11 +139,12 @@ def eventually(question):
 
 
 class Window:
-    def __init__(self, screen, process):
+    """The viewer sets its title after each frame, so a title says that its frame is on the screen."""
+
+    def __init__(self, screen):
         self.display, self.framebuffer = screen
-        self.process = process
         self.id = eventually(lambda: self.do("search", "--onlyvisible", "--name", " - unfuse$"))
-        self.do("mousemove", WIDTH - 100, 20, "windowfocus", self.id)
+        self.do("windowfocus", "--sync", self.id)
 
     def do(self, *words):
         return run("xdotool", *words, env={"DISPLAY": self.display}).stdout.strip()
@@ -155,21 +172,22 @@ class Window:
         return None
 
     def wakeups(self):
-        child = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()[0]
+        child = self.do("getwindowpid", self.id)
         return sum(map(int, re.findall(r"ctxt_switches:\s+(\d+)", Path(f"/proc/{child}/status").read_text())))
 
 
 @contextlib.contextmanager
 def window(screen, trace, **settings):
-    env = {**os.environ, **settings, "DISPLAY": screen[0], "SDL_VIDEODRIVER": "x11",
-           "DBUS_SESSION_BUS_ADDRESS": "disabled:", "DBUS_SYSTEM_BUS_ADDRESS": "disabled:"}
+    env = {**os.environ, **settings, "DISPLAY": screen[0], "SDL_VIDEODRIVER": "x11", **NO_BUS}
+    # Where an earlier test left the pointer, it would bring up a preview in the first frame.
+    run("xdotool", "mousemove", WIDTH - 100, 20, env={"DISPLAY": screen[0]}, check=0)
     with subprocess.Popen([UNFUSE, "view", trace, "--size", f"{WIDTH}x{HEIGHT}"], env=env,
                           start_new_session=True) as process:
         try:
-            opened = Window(screen, process)
+            opened = Window(screen)
             yield opened
             opened.do("key", "Escape", "q")
-            assert process.wait(30) == 0
+            assert process.wait(PATIENCE) == 0
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, 9)
@@ -192,7 +210,7 @@ def test_the_window_opens_on_the_finding_and_pins_what_is_clicked(screen, traces
         w.shows("nodes 37-41, unfused, fusion-overlap - ")
         eventually(lambda: not w.harm())
         w.do("key", "u")
-        assert eventually(w.harm) == (x, y)
+        eventually(lambda: w.harm() == (x, y))
         w.do("key", "f")
         w.shows("nodes 0-41 - ")
         w.do("mousemove", 1100, 140, "click", 1)

@@ -56,6 +56,9 @@ static void assert_tells_its_story(void)
     for (size_t i = 0; i < UF_COUNT(sizes); i++) {
         paint_at(sizes[i].width, sizes[i].height, sizes[i].scale);
         assert_no_collision();
+        for (ptrdiff_t k = 0; k < arrlen(painter.texts); k++)
+            if (strstr(painter.texts[k].text, "…"))
+                fail_msg("%s: '%s' is cut", view.document.catalog->path, painter.texts[k].text);
         if (vw_view_topic(&view)) {
             assert_contains(text(), vw_view_topic(&view)->sentence);
             assert_true(arrlen(view.story.callouts) > 0);
@@ -96,6 +99,22 @@ static void every_sample_tells_its_story(void **state)
     }
     assert_true(count > 0);
     uf_arena_free(&arena);
+}
+
+static void what_was_not_checked_is_not_called_clean(void **state)
+{
+    (void)state;
+    case_open(&view, case_write("long.uft", case_guarded(), 40, NULL));
+    vw_view_stop_checking(&view);
+    vw_view_show_step(&view, 30);
+    paint_at(1280, 720, 1);
+    assert_contains(text(), "NO FINDING SO FAR Checked: this one and the first 16 of 40 graphs.");
+    assert_null(strstr(text(), "no finding"));
+    case_open(&view, "long.uft");
+    vw_view_check(&view, 1e9);
+    paint_at(1280, 720, 1);
+    assert_contains(text(), "no finding");
+    assert_null(strstr(text(), "SO FAR"));
 }
 
 static int count_pixels(vw_rect within, vw_color color)
@@ -278,6 +297,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_case_tells_its_story),
         cmocka_unit_test(every_sample_tells_its_story),
+        cmocka_unit_test(what_was_not_checked_is_not_called_clean),
         cmocka_unit_test(harm_shows_from_any_distance_and_nothing_else_is_red),
         cmocka_unit_test(overlaps_differ_by_pattern_alone),
         cmocka_unit_test(odd_names_stay_text),

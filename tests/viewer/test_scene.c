@@ -284,19 +284,49 @@ static void a_late_finding_takes_over_unless_the_user_has_chosen(void **state)
     }
 }
 
-static void a_check_can_stop_at_the_graph_on_show(void **state)
+static void a_graph_beyond_the_check_is_checked_when_it_is_shown(void **state)
 {
     (void)state;
-    case_write("late.uft", case_residual(4 * ROW, 2), 100, case_residual(ROW, 2));
-    static const uint64_t limits[][2] = {{1, 16}, {100, 100}, {500, 101}};
-    for (size_t i = 0; i < UF_COUNT(limits); i++) {
-        case_open(&view, "late.uft");
-        vw_document_limit(&view.document, limits[i][0]);
-        vw_view_check(&view, INFINITY);
-        assert_null(view.document.checker);
-        assert_int_equal(view.document.steps_checked, limits[i][1]);
-        assert_int_equal(view.finding_count, limits[i][1] > 100);
+    case_open(&view, case_write("late.uft", case_residual(4 * ROW, 2), 100, case_residual(ROW, 2)));
+    vw_view_stop_checking(&view);
+    for (uint64_t index = 99; index <= 100; index++) {
+        vw_view_show_step(&view, index);
+        assert_true(!view.document.checker && view.document.steps_checked == 16);
+        assert_int_equal(view.finding_count, index == 100);
     }
+}
+
+static void a_race_with_the_graph_before_shows_in_any_graph(void **state)
+{
+    (void)state;
+    mock_run *m = mock_start(8);
+    int32_t x = mock_leaf(m, "x", MOCK_WORK, 0, ROW / 4, 1);
+    MOCK_RUN(m, "sqr_f32", "rw", x, mock_node(m, "y", UF_OP_SQR, ROW, x, NONE));
+    mock_finish(m);
+    m->step.event_count--;
+    case_open(&view, case_write("unwaited.uft", m, 40, NULL));
+    vw_view_show_step(&view, 30);
+    assert_non_null(vw_view_topic(&view));
+    assert_true(vw_view_topic(&view)->graph == 30 &&
+                vw_view_topic(&view)->finding->kind == UF_MISSING_BARRIER);
+}
+
+static void stored_indices_count_as_they_do_for_check(void **state)
+{
+    (void)state;
+    enum { ROWS = 64 }; // too many to stay in their event
+    static const int32_t indices[ROWS];
+    mock_run *m = mock_start(8);
+    int32_t cache = mock_leaf(m, "cache", MOCK_CACHE, 0, 4, ROWS);
+    int32_t rows = mock_leaf(m, "rows", MOCK_WORK, 0, 4, ROWS);
+    int32_t ids = mock_leaf(m, "ids", MOCK_WORK, ROW, ROWS, 1);
+    mock_event(m, (uf_event){UF_EVENT_WRITE, .range = uf_tensor_range(&m->graph.tensors[ids]),
+                             .data = {UF_BYTES_STORED, .bytes = indices}});
+    for (int k = 0; k < 2; k++)
+        MOCK_RUN(m, "set_rows_f32_i32", "rrw", rows, ids, mock_set_rows(m, rows, ids, cache));
+    mock_finish(m);
+    show(m);
+    assert_int_equal(view.finding_count, 1);
 }
 
 static void a_finding_shows_in_each_graph_that_repeats_it(void **state)
@@ -379,7 +409,9 @@ int main(void)
         cmocka_unit_test(an_address_leads_to_its_writers_and_readers),
         cmocka_unit_test(search_finds_names_ops_and_kernels),
         cmocka_unit_test(a_late_finding_takes_over_unless_the_user_has_chosen),
-        cmocka_unit_test(a_check_can_stop_at_the_graph_on_show),
+        cmocka_unit_test(a_graph_beyond_the_check_is_checked_when_it_is_shown),
+        cmocka_unit_test(a_race_with_the_graph_before_shows_in_any_graph),
+        cmocka_unit_test(stored_indices_count_as_they_do_for_check),
         cmocka_unit_test(a_finding_shows_in_each_graph_that_repeats_it),
         cmocka_unit_test(a_report_brings_findings_and_errors),
         cmocka_unit_test(callouts_find_free_places),

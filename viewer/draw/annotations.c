@@ -16,43 +16,60 @@ static const char *contents(vw_painter *p, const vw_lane *lane)
                : uf_arena_printf(&p->arena, ": %s", first);
 }
 
-// A title stays in view while its lane is, and steps aside for what is already there.
-static bool put_title(vw_painter *p, const vw_lane *lane, vw_font font, const char *text,
-                      vw_color color)
+// A title stays in view while its lane is. No height if it is not.
+static vw_rect title_line(const vw_painter *p, const vw_lane *lane)
 {
     const vw_camera *camera = &p->view->camera;
-    vw_rect map = camera->screen, place;
-    double top = vw_screen_y(camera, lane->y.to), foot = vw_screen_y(camera, lane->y.from);
-    double y = round(fmax(top, map.y0)) + 2;
-    vw_rect room = {map.x0 + 4, y, map.x0 + vw_width(map) * 0.6, y + vw_line_height(font)};
-    if (room.y1 > fmin(foot, map.y1))
-        return false;
-    text = vw_text_fit(p->fonts, &p->arena, font, text, vw_width(map) * 0.42);
+    vw_rect map = camera->screen;
+    double y = round(fmax(vw_screen_y(camera, lane->y.to), map.y0)) + 2;
+    bool shows = y + vw_line_height(VW_SMALL) <= fmin(vw_screen_y(camera, lane->y.from), map.y1);
+    return (vw_rect){map.x0 + 4, y, map.x1, shows ? y + vw_line_height(VW_SMALL) : y};
+}
+
+// In the first free place of the lane's title line that starts before `latest`.
+static bool put_title(vw_painter *p, const vw_lane *lane, double latest, vw_font font,
+                      const char *text, vw_color color)
+{
+    vw_rect room = title_line(p, lane), place;
     vw_point size = {vw_text_width(p->fonts, font, text) + 4, vw_line_height(font)};
-    if (!vw_labels_inside(&p->labels, room, size, &place))
+    room.x1 = fmin(room.x1, latest + size.x);
+    if (!vw_height(room) || !vw_labels_inside(&p->labels, room, size, &place))
         return false;
-    vw_fill(&p->canvas, place, top < map.y0 - 1 ? vw_alpha(VW_PAPER, 0.85) : 0);
+    bool adrift = vw_screen_y(&p->view->camera, lane->y.to) < p->view->panes.map.y0 - 1;
+    vw_fill(&p->canvas, place, adrift ? vw_alpha(VW_PAPER, 0.85) : 0);
     vw_put(p, font, (vw_point){place.x0, place.y0}, text, color);
     return true;
 }
 
-static void name_lane(vw_painter *p, const vw_lane *lane)
+static const char *lane_name(vw_painter *p, const vw_lane *lane)
 {
-    vw_rect map = p->view->panes.map;
-    double top = vw_screen_y(&p->view->camera, lane->y.to);
-    vw_fill(&p->canvas, (vw_rect){map.x0, top, map.x1, top + 1}, VW_RULE);
-    put_title(p, lane, VW_SMALL_BOLD, vw_buffer_name(&p->arena, lane->buffer),
-              lane->folded ? VW_FAINT : VW_SOFT);
+    return vw_text_fit(p->fonts, &p->arena, VW_SMALL_BOLD, vw_buffer_name(&p->arena, lane->buffer),
+                       vw_width(p->view->panes.map) * 0.42);
 }
 
+static void name_lane(vw_painter *p, const vw_lane *lane)
+{
+    vw_rect map = p->view->panes.map, line = title_line(p, lane);
+    double top = vw_screen_y(&p->view->camera, lane->y.to);
+    vw_fill(&p->canvas, (vw_rect){map.x0, top, map.x1, top + 1}, VW_RULE);
+    put_title(p, lane, vw_center(map).x, VW_SMALL_BOLD, lane_name(p, lane),
+              lane->folded ? VW_FAINT : VW_SOFT);
+    if (vw_height(line) && vw_view_topic(p->view))
+        vw_labels_avoid(&p->labels, line);
+}
+
+// As much as fits right after the name.
 static void describe_lane(vw_painter *p, const vw_lane *lane)
 {
-    const char *brief = uf_arena_printf(&p->arena, "buffer %u", lane->buffer->id);
-    const char *full =
-        uf_arena_printf(&p->arena, "%s, %s%s%s", brief, uf_text_size(&p->arena, lane->buffer->size),
-                        contents(p, lane), lane->folded ? " (folded)" : "");
-    if (!put_title(p, lane, VW_SMALL, full, VW_FAINT))
-        put_title(p, lane, VW_SMALL, brief, VW_FAINT);
+    const char *texts[3] = {uf_arena_printf(&p->arena, "buffer %u", lane->buffer->id)};
+    texts[1] =
+        uf_arena_printf(&p->arena, "%s, %s", texts[0], uf_text_size(&p->arena, lane->buffer->size));
+    texts[2] = uf_arena_printf(&p->arena, "%s%s%s", texts[1], contents(p, lane),
+                               lane->folded ? " (folded)" : "");
+    double latest =
+        p->view->panes.map.x0 + vw_text_width(p->fonts, VW_SMALL_BOLD, lane_name(p, lane)) + 40;
+    for (int i = 2; i >= 0 && !put_title(p, lane, latest, VW_SMALL, texts[i], VW_FAINT); i--)
+        ;
 }
 
 static vw_rect on_screen(const vw_painter *p, const vw_shape *shape)
@@ -67,6 +84,11 @@ static const char *label_of(vw_painter *p, int32_t index)
     const char *name = vw_short_name(&p->arena, graph, index);
     if (!vw_has_name(tensor))
         return name;
+    // The scheduler calls its copy of x "Vulkan0#x#0".
+    const char *from = strchr(tensor->name, '#'),
+               *to = from ? from + strcspn(from + 1, "# ") : NULL;
+    if (from && to > from && tensor->op == UF_OP_NONE)
+        return uf_arena_printf(&p->arena, "copy of %.*s", (int)(to - from), from + 1);
     bool as_root = tensor->root != UF_NO_TENSOR &&
                    !strcmp(name, vw_short_name(&p->arena, graph, tensor->root));
     return uf_arena_printf(&p->arena, "%.*s%s%s", (int)strlen(name) - 2, name + 1,
@@ -111,8 +133,8 @@ static void name_box(vw_painter *p, const vw_shape *shape, bool hollow)
     const char *text = label_of(p, shape->tensor);
     uint64_t bytes = shape->rows[0] ? uf_footprint_bytes(shape->rows[0]) : shape->span.size;
     const char *note = !part ? "" : hollow ? "never written" : uf_text_size(&p->arena, bytes);
-    if (!leads && vw_width(room) >= 60)
-        text = vw_text_fit(p->fonts, &p->arena, font, text, vw_width(room));
+    if (!leads && vw_text_width(p->fonts, font, text) > vw_width(room))
+        font = VW_TINY;
     vw_point size = {vw_text_width(p->fonts, font, text), vw_line_height(font)};
     vw_point both = {fmax(size.x, vw_text_width(p->fonts, VW_SMALL, note)), size.y + 14};
     bool noted = *note && vw_labels_inside(&p->labels, room, both, &place);
@@ -168,6 +190,17 @@ static void name_boxes(vw_painter *p, vw_part lowest, vw_part highest)
     }
 }
 
+static vw_rect without_holes(const vw_painter *p, const vw_shape *shape)
+{
+    vw_shape rest = *shape;
+    for (ptrdiff_t i = 0; i < arrlen(p->shapes[VW_HOLE]); i++) {
+        const vw_shape *hole = p->shapes[VW_HOLE][i];
+        if (hole->index == shape->index && hole->world.y0 > rest.world.y0)
+            rest.world.y1 = hole->world.y0;
+    }
+    return on_screen(p, &rest);
+}
+
 // No name is written over harm, and callouts keep off what they talk about.
 static void protect_story(vw_painter *p)
 {
@@ -185,7 +218,7 @@ static void protect_story(vw_painter *p)
             const vw_shape *shape = p->shapes[layer][i];
             vw_part part = vw_part_of(p, shape->tensor);
             if (part && layer != VW_HOLE)
-                vw_labels_avoid(&p->labels, on_screen(p, shape));
+                vw_labels_avoid(&p->labels, without_holes(p, shape));
         }
     }
 }

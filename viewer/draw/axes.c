@@ -132,7 +132,12 @@ static void title_band(vw_painter *p, const vw_band *band)
     vw_fill(&p->canvas, r, lit ? VW_VIOLET : VW_LILAC);
     vw_font font = lit ? VW_SMALL_BOLD : VW_SMALL;
     vw_color color = lit ? VW_PAPER : VW_VIOLET;
-    if (!vw_put_centered(p, font, vw_inset(r, 4, 0), "fused into one kernel", color))
+    // The band hides the numbers of its nodes.
+    const char *full = uf_arena_printf(&p->arena, "nodes %d–%d, fused into one kernel",
+                                       group->nodes[0], group->nodes[group->node_count - 1]);
+    if ((group->elided_copy != UF_NO_TENSOR ||
+         !vw_put_centered(p, font, vw_inset(r, 4, 0), full, color)) &&
+        !vw_put_centered(p, font, vw_inset(r, 4, 0), "fused into one kernel", color))
         vw_put_centered(p, font, r, "fused", color);
 }
 

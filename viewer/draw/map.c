@@ -148,9 +148,7 @@ static vw_part part_in_story(const vw_painter *p, vw_layer layer, const vw_shape
 static void draw_in_lane(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_part part)
 {
     vw_rect r = vw_at_least(vw_to_screen(&p->view->camera, shape->world), 0, part ? 3 : 1);
-    if (shape->folded && layer != VW_HARMFUL)
-        vw_fill(&p->canvas, vw_at_least(r, 3, 3), part ? VW_SOFT : 0xffc5ccd6);
-    else if (!shape->rows[0] || !draw_rows(p, layer, shape, r, part))
+    if (!shape->rows[0] || !draw_rows(p, layer, shape, r, part))
         vw_draw_shape(p, layer, r, part, shape->lasting);
 }
 

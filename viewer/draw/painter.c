@@ -127,6 +127,9 @@ static void draw_sentence(vw_painter *p, vw_rect room, const char *text)
     const char **lines = vw_text_wrap(p->fonts, &p->arena, VW_LEAD, text, vw_width(room), 3);
     vw_font font = lines[0] && lines[1] && lines[2] ? VW_BODY : VW_LEAD;
     int count = font == VW_BODY ? 3 : lines[0] && lines[1] ? 2 : 1;
+    // No word is left alone on the second line.
+    if (count == 2 && vw_text_width(p->fonts, font, lines[1]) < vw_width(room) * 0.2)
+        room.x1 -= vw_width(room) * 0.2;
     room.y0 = vw_center(room).y - count * vw_line_height(font) / 2;
     vw_put_wrapped(p, font, room, count, text, VW_INK);
 }

@@ -26,17 +26,30 @@ static void draw_row(vw_painter *p, vw_rect room, int32_t index)
     else
         vw_disc(&p->canvas, dot, 4, color);
     uint64_t repeats = topic->finding ? topic->finding->repeats : 0;
-    const char *graph =
-        uf_arena_printf(&p->arena, repeats ? "graph %" PRIu64 " +%" PRIu64 : "graph %" PRIu64,
-                        topic->graph, repeats);
+    const char *graph = uf_arena_printf(&p->arena, "graph %" PRIu64, topic->graph);
+    const char *more =
+        repeats ? uf_arena_printf(&p->arena, "%s and %" PRIu64 " more", graph, repeats) : graph;
     double end =
         vw_put_until(p, VW_BOLD, (vw_point){room.x0 + 23, row.y0 + 2}, room.x1, topic->tag, VW_INK);
+    graph = room.x1 - vw_text_width(p->fonts, VW_SMALL, more) > end + 4 ? more : graph;
     double left = room.x1 - vw_text_width(p->fonts, VW_SMALL, graph);
     if (topic->finding && left > end + 4)
         vw_put(p, VW_SMALL, (vw_point){left, row.y0 + 4}, graph, VW_SOFT);
-    vw_put_until(p, VW_SMALL, (vw_point){room.x0 + 23, row.y0 + 19}, room.x1, topic->subject,
-                 VW_SOFT);
+    bool wide = vw_text_width(p->fonts, VW_SMALL, topic->subject) > vw_width(room) - 23;
+    vw_put_until(p, wide ? VW_TINY : VW_SMALL, (vw_point){room.x0 + 23, row.y0 + (wide ? 22 : 19)},
+                 room.x1, topic->subject, VW_SOFT);
     arrput(p->buttons, ((vw_button){row, index}));
+}
+
+static const char *progress(vw_painter *p)
+{
+    const vw_view *view = p->view;
+    const vw_document *document = &view->document;
+    bool apart = p->scene && view->index >= document->steps_checked;
+    return uf_arena_printf(
+        &p->arena, "Checked: %sthe first %" PRIu64 " of %" PRIu64 " graphs.%s",
+        apart ? "this one and " : "", document->steps_checked, document->catalog->step_count,
+        document->checker || document->damage.status ? "" : " 'unfuse check' looks at all.");
 }
 
 static double draw_topics(vw_painter *p, vw_rect room)
@@ -53,17 +66,16 @@ static double draw_topics(vw_painter *p, vw_rect room)
                             ? uf_arena_printf(&p->arena, "%d FINDING%s", view->finding_count,
                                               view->finding_count == 1 ? "" : "S")
                             : "NO FINDING";
-    if (document->checker)
-        title = uf_arena_printf(&p->arena, "%s SO FAR (%" PRIu64 "%%)", title,
-                                document->next_step * 100 / document->catalog->step_count);
-    else if (document->steps_checked < document->catalog->step_count)
-        title = uf_arena_printf(&p->arena, "%s IN THE FIRST %" PRIu64 " GRAPHS", title,
-                                document->steps_checked);
-    room.y0 = heading(p, room, title);
+    bool partial = document->steps_checked < document->catalog->step_count;
+    room.y0 = heading(p, room, uf_arena_printf(&p->arena, "%s%s", title, partial ? " SO FAR" : ""));
+    if (partial) {
+        room.y0 -= 4;
+        room.y0 = 4 + vw_put_wrapped(p, VW_SMALL, room, 3, progress(p), VW_SOFT);
+    }
     for (int32_t i = first; i < UF_MIN(first + rows, count); i++) {
         if (i == UF_MAX(view->finding_count, first)) {
             room.y0 += view->finding_count ? 4 : 0;
-            room.y0 = heading(p, room, "IN THIS GRAPH");
+            room.y0 = heading(p, room, "FUSIONS IN THIS GRAPH");
         }
         draw_row(p, room, i);
         room.y0 += ROW;
@@ -154,12 +166,13 @@ static void draw_legend(vw_painter *p, vw_rect room)
         {MOVED, "reordered"},
     };
     vw_fill(&p->canvas, (vw_rect){room.x0, room.y0 - 8, room.x1, room.y0 - 7}, VW_RULE);
+    vw_font font = vw_width(room) < 230 ? VW_TINY : VW_SMALL;
     double middle = room.x0 + vw_width(room) * 0.48;
     for (int i = 0; i < 2 * LEGEND_ROWS; i++) {
         double x = i < LEGEND_ROWS ? room.x0 : middle, y = room.y0 + i % LEGEND_ROWS * LEGEND_ROW;
         draw_swatch(p, entries[i].kind, (vw_rect){x, y + 1, x + 24, y + 14});
-        vw_put_until(p, VW_SMALL, (vw_point){x + 30, y}, i < LEGEND_ROWS ? middle - 2 : room.x1 + 8,
-                     entries[i].text, VW_SOFT);
+        vw_put_until(p, font, (vw_point){x + 30, y + 7 - vw_line_height(font) / 2},
+                     i < LEGEND_ROWS ? middle - 2 : room.x1 + 8, entries[i].text, VW_SOFT);
     }
 }
 

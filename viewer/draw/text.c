@@ -15,6 +15,7 @@ static const struct {
     const char *pattern;
     double size, line;
 } styles[VW_FONT_COUNT] = {
+    [VW_TINY] = {"sans-serif:semicondensed", 9.5, 9},
     [VW_SMALL] = {"sans-serif:semicondensed", 11.5, 14},
     [VW_SMALL_BOLD] = {"sans-serif:semicondensed:bold", 11.5, 14},
     [VW_BODY] = {"sans-serif:semicondensed", 13, 17},

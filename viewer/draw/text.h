@@ -6,6 +6,7 @@
 #include "viewer/draw/canvas.h"
 
 typedef enum vw_font {
+    VW_TINY,
     VW_SMALL,
     VW_SMALL_BOLD,
     VW_BODY,

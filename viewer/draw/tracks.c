@@ -2,7 +2,9 @@
 #include "viewer/draw/parts.h"
 #include "viewer/scene/query.h"
 
+#include <ctype.h>
 #include <math.h>
+#include <string.h>
 
 // The points per column from which cells are drawn one by one.
 static const double cell_pitch = 3;
@@ -28,15 +30,41 @@ static vw_rect cell_in(const vw_painter *p, vw_rect track, vw_span time)
     return vw_width(r) > 5 ? vw_inset(r, 1, 0) : r;
 }
 
+// Broken at the underscore that is nearest to its middle.
+static void put_two_lines(vw_painter *p, vw_rect cell, const char *text, vw_color color)
+{
+    const char *middle = text + strlen(text) / 2, *at = NULL;
+    for (const char *c = text; (c = strchr(c, '_')); c++)
+        at = !at || labs(c - middle) < labs(at - middle) ? c : at;
+    if (!at)
+        return;
+    const char *first = uf_arena_printf(&p->arena, "%.*s", (int)(at - text), text);
+    double y = vw_center(cell).y, line = vw_line_height(VW_TINY);
+    if (vw_text_width(p->fonts, VW_TINY, first) <= vw_width(cell) &&
+        vw_put_centered(p, VW_TINY, (vw_rect){cell.x0, y, cell.x1, y + line}, at + 1, color))
+        vw_put_centered(p, VW_TINY, (vw_rect){cell.x0, y - line, cell.x1, y}, first, color);
+}
+
+// "mul_mat_vec" for "mul_mat_vec_q4_k_f32": a kernel's name up to its first part with a digit.
+static const char *stem_of(vw_painter *p, const char *text)
+{
+    const char *first = text + strcspn(text, "_"), *end = first + strcspn(first, "0123456789");
+    while (*end && *end != '_')
+        end--;
+    return uf_arena_printf(&p->arena, "%.*s", (int)(end - text), text);
+}
+
+// Smaller, or else not at all: "MUL_M…" could be either of two ops.
 static void label_cell(vw_painter *p, vw_rect cell, vw_font font, const char *text, vw_color color)
 {
-    cell = vw_inset(
-        vw_clip(cell, (vw_rect){p->view->panes.map.x0, cell.y0, p->view->panes.map.x1, cell.y1}), 2,
-        0);
-    if (vw_width(cell) >= 20 && !vw_put_centered(p, font, cell, text, color) &&
-        vw_width(cell) >= 32)
-        vw_put_centered(p, font, cell, vw_text_fit(p->fonts, &p->arena, font, text, vw_width(cell)),
-                        color);
+    vw_rect map = p->view->panes.map;
+    cell = vw_inset(vw_clip(cell, (vw_rect){map.x0, cell.y0, map.x1, cell.y1}), 2, 0);
+    if (vw_width(cell) < 20 || vw_put_centered(p, font, cell, text, color))
+        return;
+    text = islower((unsigned char)*text) ? stem_of(p, text) : text;
+    if (!vw_put_centered(p, font, cell, text, color) &&
+        !vw_put_centered(p, VW_TINY, cell, text, color))
+        put_two_lines(p, cell, text, color);
 }
 
 static void draw_cell(vw_painter *p, vw_rect cell, vw_color fill, vw_color edge)

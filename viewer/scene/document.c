@@ -13,24 +13,41 @@
 // Enough for warm-up, prompt and the first tokens, where a fault of layout shows first.
 enum { FIRST_STEPS = 16 };
 
-static void check_steps(vw_document *document, uint64_t end, double deadline)
+static size_t found_so_far(const vw_document *document)
 {
-    uf_step step = {0};
-    while (document->next_step < end && !document->damage.status) {
-        if (uf_trace_step(document->trace, document->next_step++, &step, &document->damage))
-            uf_checker_step(document->checker, &step);
-        if (uf_now() > deadline)
-            break;
-    }
-    uf_step_free(&step);
+    return arrlenu(uf_checker_report(document->checker)->findings);
 }
 
-static void collect(vw_document *document)
+static void check_step(vw_document *document, uf_step *step)
+{
+    if (!uf_trace_step(document->trace, document->steps_checked, step, &document->damage))
+        return;
+    uf_checker_step(document->checker, step);
+    document->steps_checked++;
+}
+
+static bool has_work(const vw_document *document)
+{
+    return document->steps_checked < document->catalog->step_count && !document->damage.status;
+}
+
+void vw_document_stop(vw_document *document)
 {
     uf_report_free(&document->checked);
     uf_checker_close(document->checker, &document->checked);
     document->checker = NULL;
-    document->steps_checked = document->next_step;
+}
+
+static void collect(vw_document *document)
+{
+    const uf_report *so_far = uf_checker_report(document->checker);
+    if (!has_work(document)) {
+        vw_document_stop(document);
+        return;
+    }
+    uf_report_free(&document->checked);
+    for (ptrdiff_t i = 0; i < arrlen(so_far->findings); i++)
+        uf_report_adopt(&document->checked, &so_far->findings[i]);
 }
 
 bool vw_document_open(vw_document *document, const char *path, uf_error *error)
@@ -38,16 +55,13 @@ bool vw_document_open(vw_document *document, const char *path, uf_error *error)
     *document = (vw_document){.trace = uf_trace_open(path, UF_OPEN_QUICK, error)};
     if (!document->trace)
         return false;
-    const uf_catalog *catalog = document->catalog = uf_trace_catalog(document->trace);
-    document->checker = uf_checker_open(catalog);
-    check_steps(document, UF_MIN(catalog->step_count, FIRST_STEPS), INFINITY);
+    document->catalog = uf_trace_catalog(document->trace);
+    document->checker = uf_checker_of(document->trace);
+    uf_step step = {0};
+    while (has_work(document) && document->steps_checked < FIRST_STEPS)
+        check_step(document, &step);
+    uf_step_free(&step);
     collect(document);
-    // A checker tells its findings only when it closes, so the whole trace gets a new one.
-    if (document->next_step < catalog->step_count && !document->damage.status) {
-        document->checker = uf_checker_open(catalog);
-        document->next_step = 0;
-        document->end_step = catalog->step_count;
-    }
     return true;
 }
 
@@ -55,28 +69,24 @@ bool vw_document_check(vw_document *document, double seconds)
 {
     if (!document->checker)
         return false;
-    check_steps(document, document->end_step, uf_now() + seconds);
-    if (document->next_step < document->end_step && !document->damage.status)
-        return false;
-    collect(document);
-    return true;
-}
-
-void vw_document_limit(vw_document *document, uint64_t steps)
-{
-    document->end_step = UF_MIN(document->end_step, steps);
-    if (!document->checker || steps > document->steps_checked)
-        return;
-    uf_report unwanted = {0};
-    uf_checker_close(document->checker, &unwanted);
-    uf_report_free(&unwanted);
-    document->checker = NULL;
+    double deadline = uf_now() + seconds;
+    size_t known = found_so_far(document);
+    uf_step step = {0};
+    bool news;
+    do {
+        check_step(document, &step);
+        news = !has_work(document) || found_so_far(document) > known;
+    } while (!news && uf_now() < deadline);
+    uf_step_free(&step);
+    if (news)
+        collect(document);
+    return news;
 }
 
 void vw_document_close(vw_document *document)
 {
     if (document->checker)
-        collect(document);
+        vw_document_stop(document);
     uf_report_free(&document->checked);
     uf_report_free(&document->replayed);
     arrfree(document->errors);

@@ -16,21 +16,20 @@ typedef struct vw_document {
     uf_trace *trace;
     const uf_catalog *catalog;
     uf_report replayed, checked;
-    vw_node_error *errors;        // an stb_ds array
-    uf_checker *checker;          // while the check goes on
-    uint64_t next_step, end_step; // of the check
-    uint64_t steps_checked;       // those that `checked` is about
-    uf_error damage;              // that the check ran into
+    vw_node_error *errors; // an stb_ds array
+    uf_checker *checker;   // while the check goes on
+    uint64_t steps_checked;
+    uf_error damage; // that the check ran into
 } vw_document;
 
 // Checks only the first few graphs, so that it takes no longer for a long trace.
 bool vw_document_open(vw_document *document, const char *path, uf_error *error);
 void vw_document_close(vw_document *document);
-// Goes on with the check for about so many seconds. True if this call ended it, and so replaced
-// the findings in `checked`.
+// Goes on with the check for about so many seconds, or until it ends or has a new finding. Then it
+// replaces the findings in `checked`, and says true.
 bool vw_document_check(vw_document *document, double seconds);
-// Lets the check end once it has seen so many steps.
-void vw_document_limit(vw_document *document, uint64_t steps);
+// Ends a check that is still going on, and replaces them too.
+void vw_document_stop(vw_document *document);
 // Takes the output of `unfuse replay --json` in place of any earlier one. Changes nothing if it
 // fails, which it does for a report of another trace too.
 bool vw_document_load_report(vw_document *document, const char *path, uf_error *error);

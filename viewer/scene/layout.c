@@ -5,7 +5,7 @@
 #include <math.h>
 
 // In points, when the whole height is in view.
-enum { FOLDED_HEIGHT = 3, LANE_FOOT = 7, TALLEST_STRETCH = 96 };
+enum { FOLDED_HEIGHT = 3, LANE_HEAD = 3, LANE_FOOT = 7, CALLOUT_HEIGHT = 66, TALLEST_STRETCH = 96 };
 enum { RANKS = 5, BLOCK = 64 };
 
 static uint64_t end_of(uf_range range)
@@ -255,22 +255,34 @@ static double stack_knots(vw_lane *lane, double y, double unit)
     return y;
 }
 
+// Room for callouts, beneath what they point at.
+static bool wants_air(const vw_lane *lane, const vw_emphasis *emphasis)
+{
+    for (ptrdiff_t i = 0; i < arrlen(emphasis->pointed); i++)
+        if (emphasis->pointed[i] == lane->buffer->id)
+            return !lane->folded;
+    return false;
+}
+
 static void stack_lanes(vw_layout *layout, double height, const vw_emphasis *emphasis)
 {
-    double fixed = emphasis->foot, open = 0;
+    double fixed = emphasis->foot, open = 0, wanting = 0;
     for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++) {
-        fixed += VW_TITLE_HEIGHT + (layout->lanes[i].folded ? FOLDED_HEIGHT : LANE_FOOT);
+        fixed +=
+            VW_TITLE_HEIGHT + (layout->lanes[i].folded ? FOLDED_HEIGHT : LANE_HEAD + LANE_FOOT);
         open += !layout->lanes[i].folded;
+        wanting += wants_air(&layout->lanes[i], emphasis);
     }
     height = fmax(height, fixed * 1.5 + 1);
-    double air = arrlen(emphasis->ranges) ? (height - fixed) * 0.16 : 0; // for callouts
-    air += fit_stretches(layout, height - fixed - air);
-    double y = (emphasis->foot + (open ? 0 : air)) / height, pad = open ? air / open / 2 : 0;
+    double air = wanting ? fmin(CALLOUT_HEIGHT, (height - fixed) * 0.3 / wanting) : 0;
+    double spare = fit_stretches(layout, height - fixed - air * wanting);
+    double y = (emphasis->foot + (open ? 0 : spare)) / height, pad = open ? spare / open / 2 : 0;
     for (ptrdiff_t i = arrlen(layout->lanes) - 1; i >= 0; i--) {
         vw_lane *lane = &layout->lanes[i];
-        double top =
-            stack_knots(lane, y + (lane->folded ? 0 : LANE_FOOT + pad) / height, 1 / height);
-        lane->y = (vw_span){y, top + (VW_TITLE_HEIGHT + (lane->folded ? 0 : pad)) / height};
+        double foot = lane->folded ? 0 : LANE_FOOT + pad + (wants_air(lane, emphasis) ? air : 0);
+        double top = stack_knots(lane, y + foot / height, 1 / height);
+        lane->y =
+            (vw_span){y, top + (VW_TITLE_HEIGHT + (lane->folded ? 0 : LANE_HEAD + pad)) / height};
         y = lane->y.to;
     }
 }
@@ -389,7 +401,7 @@ static void place_layer(const vw_layout *layout, vw_scene *scene, vw_layer layer
         if (i % BLOCK == 0)
             arrput(scene->reaches[layer], ((vw_span){INFINITY, -INFINITY}));
         vw_span *reach = &arrlast(scene->reaches[layer]);
-        if (!shape->folded || layer >= VW_READ)
+        if (!shape->folded || layer == VW_HARMFUL)
             *reach =
                 (vw_span){fmin(reach->from, shape->world.x0), fmax(reach->to, shape->world.x1)};
     }
@@ -413,7 +425,7 @@ void vw_shapes_in_view(const vw_scene *scene, vw_layer layer, const vw_camera *c
         if (reach.to < seen.x0 || reach.from > seen.x1)
             continue;
         for (ptrdiff_t i = block * BLOCK; i < UF_MIN((block + 1) * BLOCK, arrlen(shapes)); i++)
-            if (vw_meet(shapes[i].world, seen) && (!shapes[i].folded || layer >= VW_READ))
+            if (vw_meet(shapes[i].world, seen) && (!shapes[i].folded || layer == VW_HARMFUL))
                 arrput(*found, &shapes[i]);
     }
 }

@@ -12,6 +12,7 @@ typedef struct vw_emphasis {
     int32_t *columns;
     uf_range *ranges, *leads; // what takes part, and what plays a leading part
     uf_range core;            // the bytes that matter most
+    uint32_t *pointed;        // the buffers that callouts point into
     double foot;              // points to leave free at the bottom
     vw_span window;           // the columns around it, whose shapes are its context
 } vw_emphasis;
@@ -55,7 +56,7 @@ void vw_layout_free(vw_layout *layout);
 // Gives the shapes of a scene their place in the world.
 void vw_layout_place(const vw_layout *layout, vw_scene *scene);
 
-// Fills an stb_ds array. Of a folded lane, only reads, writes and harm are in view.
+// Fills an stb_ds array. Of a folded lane, only harm is in view.
 void vw_shapes_in_view(const vw_scene *scene, vw_layer layer, const vw_camera *camera,
                        const vw_shape ***found);
 

@@ -49,6 +49,7 @@ static UF_PRINTF(4, 5) void say(teller *t, vw_tone tone, vw_place at, const char
     const char *text = uf_arena_vprintf(&t->story->arena, format, args);
     va_end(args);
     arrput(t->story->callouts, ((vw_callout){text, at, VW_NONE, tone}));
+    arrput(t->story->emphasis.pointed, at.buffer);
     favour_column(t, at.time);
 }
 
@@ -269,16 +270,17 @@ static bool tell_elided(teller *t)
         vw_place beside = vw_place_on(copy, flow->to.time + 0.3);
         const char *writer = op(t, t->memory->values[source].tensor);
         if (t->topic->finding) {
-            say(t, VW_FUSED, beside,
-                "%s writes straight into %s, ahead of the %s that it replaces.", writer,
+            say(t, VW_FUSED, beside, "%s writes straight into %s, ahead of the %s.", writer,
                 value_name(t, target), copy->op_name);
             return true;
         }
-        say(t, VW_FUSED, flow->from, "%s skips this part of %s, which is only there to be copied,",
+        vw_place skipped = flow->from;
+        skipped.time = vw_node_time(t->scene, flow->tensor);
+        say(t, VW_FUSED, skipped, "%s skips this part of %s, which is only there to be copied,",
             writer, value_name(t, source));
         say(t, VW_FUSED, beside, "and writes it straight into %s.", value_name(t, target));
-        say(t, VW_PLAIN, vw_place_on(copy, vw_node_time(t->scene, flow->tensor)),
-            "So the %s needs no command.", copy->op_name);
+        say(t, VW_PLAIN, vw_place_on(copy, skipped.time), "So the %s needs no command.",
+            copy->op_name);
         return true;
     }
     return false;
@@ -458,6 +460,7 @@ void vw_story_free(vw_story *story)
     arrfree(story->emphasis.columns);
     arrfree(story->emphasis.ranges);
     arrfree(story->emphasis.leads);
+    arrfree(story->emphasis.pointed);
     arrfree(story->callouts);
     arrfree(story->harms);
     uf_arena_free(&story->arena);

@@ -27,20 +27,34 @@ const char *vw_short_name(uf_arena *arena, const uf_graph *graph, int32_t index)
     return uf_arena_printf(arena, "'%.*s%s'", (int)length, tensor->name, length < whole ? "…" : "");
 }
 
+// "MUL_MAT+ADD", or "8 ADDs". Releases the stb_ds array.
+static const char *join_ops(uf_arena *arena, const char **ops)
+{
+    enum { MOST_PARTS = 16 };
+    const char *text = "";
+    for (size_t i = 0, run, parts = 0; i < arrlenu(ops) && parts++ < MOST_PARTS; i += run) {
+        for (run = 1; i + run < arrlenu(ops) && !strcmp(ops[i], ops[i + run]);)
+            run++;
+        run = run < 3 ? 1 : run;
+        text = run > 1 ? uf_arena_printf(arena, "%s%s%zu %ss", text, i ? "+" : "", run, ops[i])
+                       : uf_arena_printf(arena, "%s%s%s", text, i ? "+" : "", ops[i]);
+    }
+    arrfree(ops);
+    return text;
+}
+
 vw_topic vw_topic_of_finding(uf_arena *arena, const uf_finding *finding)
 {
     int32_t count = (int32_t)arrlen(finding->nodes), *tensors = UF_NEW(arena, int32_t, count);
-    for (int32_t i = 0; i < count; i++)
+    const char **ops = NULL;
+    for (int32_t i = 0; i < count; i++) {
         tensors[i] = finding->nodes[i].index;
-    uf_finding first_few = {0};
-    for (int32_t i = 0; i < UF_MIN(count, 16); i++)
         if (strcmp(finding->nodes[i].op, "NONE") != 0)
-            arrput(first_few.nodes, finding->nodes[i]);
-    const char *ops = uf_finding_ops(arena, &first_few);
-    arrfree(first_few.nodes);
+            arrput(ops, finding->nodes[i].op);
+    }
     return (vw_topic){finding,
                       uf_kind_name(finding->kind),
-                      ops,
+                      join_ops(arena, ops),
                       finding->message,
                       finding->graph,
                       tensors,
@@ -139,12 +153,11 @@ static void tally(kind **kinds, const char *name, int32_t index)
 
 static const char *ops_of(uf_arena *arena, const uf_graph *graph, const uf_group *group)
 {
-    const char *ops = "";
-    for (int32_t i = 0; i < UF_MIN(group->node_count, 16); i++)
+    const char **ops = NULL;
+    for (int32_t i = 0; i < group->node_count; i++)
         if (uf_does_work(&graph->tensors[group->nodes[i]]))
-            ops = uf_arena_printf(arena, "%s%s%s", ops, *ops ? "+" : "",
-                                  graph->tensors[group->nodes[i]].op_name);
-    return ops;
+            arrput(ops, graph->tensors[group->nodes[i]].op_name);
+    return join_ops(arena, ops);
 }
 
 static vw_topic fusion_topic(uf_arena *arena, const vw_scene *scene, const kind *fusion)

@@ -41,7 +41,7 @@ static void divide_window(vw_view *view)
 {
     enum { GUTTER = 84, HEADER = 32, BANNER = 62 };
     vw_point size = {fmax(view->size.x, VW_LEAST_WIDTH), fmax(view->size.y, VW_LEAST_HEIGHT)};
-    double side = round(vw_clamp(size.x * 0.22, 200, 340));
+    double side = round(vw_clamp(size.x * 0.22, 236, 340));
     vw_panes *panes = &view->panes;
     panes->header = (vw_rect){0, 0, size.x, HEADER};
     panes->banner = (vw_rect){0, HEADER, size.x, HEADER + BANNER};
@@ -168,7 +168,7 @@ static bool may_repeat(const vw_view *view)
 {
     const vw_document *document = &view->document;
     for (ptrdiff_t i = 0; i < arrlen(document->checked.findings); i++)
-        if (document->checked.findings[i].repeats &&
+        if ((document->checked.findings[i].repeats || document->checker) &&
             document->checked.findings[i].graph < view->step.number)
             return true;
     return view->index >= document->steps_checked;
@@ -192,7 +192,7 @@ static void load_step(vw_view *view, uint64_t index)
         if (view->unfused)
             build_apart(view);
         if (may_repeat(view))
-            uf_check_step(catalog, &view->step, &view->repeats);
+            uf_check_at(view->document.trace, index, &view->repeats);
     }
     take_errors(view);
     list_topics(view);
@@ -317,13 +317,11 @@ bool vw_view_load_report(vw_view *view, const char *path, uf_error *error)
     return true;
 }
 
-void vw_view_check(vw_view *view, double seconds)
+// After the document has replaced its findings. `before` was on show, with `first` for a tensor.
+static void take_news(vw_view *view, vw_topic before, int32_t first)
 {
-    const vw_topic *shown = vw_view_topic(view);
-    vw_topic before = shown ? *shown : (vw_topic){0};
-    int32_t first = before.tensor_count ? before.tensors[0] : VW_NONE;
-    if (!vw_document_check(&view->document, seconds))
-        return;
+    if (!may_repeat(view))
+        uf_report_free(&view->repeats);
     list_topics(view);
     if (!view->touched && view->finding_count) {
         vw_view_show_topic(view, 0);
@@ -337,4 +335,21 @@ void vw_view_check(vw_view *view, double seconds)
             (topic->tensor_count ? topic->tensors[0] : VW_NONE) == first)
             view->topic = i;
     }
+}
+
+void vw_view_check(vw_view *view, double seconds)
+{
+    const vw_topic *shown = vw_view_topic(view);
+    vw_topic before = shown ? *shown : (vw_topic){0};
+    int32_t first = before.tensor_count ? before.tensors[0] : VW_NONE;
+    if (vw_document_check(&view->document, seconds))
+        take_news(view, before, first);
+}
+
+void vw_view_stop_checking(vw_view *view)
+{
+    if (!view->document.checker)
+        return;
+    vw_document_stop(&view->document);
+    list_topics(view);
 }

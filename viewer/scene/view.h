@@ -55,9 +55,11 @@ typedef struct vw_view {
 bool vw_view_open(vw_view *view, const char *path, uf_error *error);
 bool vw_view_load_report(vw_view *view, const char *path, uf_error *error);
 void vw_view_close(vw_view *view);
-// Goes on looking for findings for about so many seconds. Once all are known, it shows the first
-// unless the user has chosen otherwise.
+// Goes on looking for findings for about so many seconds, or until there is a new one. It shows the
+// first unless the user has chosen otherwise.
 void vw_view_check(vw_view *view, double seconds);
+// Settles for the findings that are known.
+void vw_view_stop_checking(vw_view *view);
 void vw_view_resize(vw_view *view, vw_point size);
 
 // Shows the graph's first finding, if it has one.

@@ -64,24 +64,40 @@ static void compare_frames(const char *trace)
     }
 }
 
-// From nothing to the first frame, fonts included. `checked` gets the time to know all findings.
-static double open_time(uint64_t graphs, double *checked)
+typedef enum opening { WINDOW, LAST_GRAPH, ALL_CHECKED } opening;
+
+// From nothing to a frame, fonts included; and for a picture, to its file.
+static double open_time(const char *path, opening how)
 {
-    double least = INFINITY, start = 0;
-    vw_view_close(&view);
-    case_write("long.uft", case_layers(1000), graphs, NULL);
+    double least = INFINITY;
+    uf_error error = {0};
     for (int i = 0; i < TRIES; i++) {
         vw_view_close(&view);
         vw_painter_free(&painter);
-        start = milliseconds();
-        case_open(&view, "long.uft");
-        size_picture(1280, 720);
+        double start = milliseconds();
+        case_open(&view, path);
+        if (how == LAST_GRAPH)
+            vw_view_show_step(&view, view.document.catalog->step_count - 1);
+        if (how == ALL_CHECKED)
+            vw_view_check(&view, INFINITY);
+        size_picture(1600, 900);
         vw_paint(&painter, &view);
+        assert_ok(how == WINDOW || vw_canvas_save(&painter.canvas, "picture.png", &error), &error);
         least = fmin(least, milliseconds() - start);
     }
-    vw_view_check(&view, INFINITY);
-    *checked = milliseconds() - start;
     return least;
+}
+
+static void compare_openings(void)
+{
+    static const char *const names[] = {"window", "--png --graph LAST", "--png, no finding"};
+    case_write("short.uft", case_layers(1000), 100, NULL);
+    case_write("long.uft", case_layers(1000), 10000, NULL);
+    printf("\nopening, ms           100 graphs 10,000 graphs  ratio\n");
+    for (opening how = WINDOW; how <= ALL_CHECKED; how++) {
+        double few = open_time("short.uft", how), many = open_time("long.uft", how);
+        printf("%-20s %11.2f %13.2f %6.2f\n", names[how], few, many, many / few);
+    }
 }
 
 int main(int argc, char **argv)
@@ -90,11 +106,7 @@ int main(int argc, char **argv)
     const char *trace = argc > 1 ? uf_real_path(&arena, argv[1]) : NULL;
     scratch_enter(NULL);
     compare_frames(trace);
-    double checked[2], few = open_time(100, &checked[0]), many = open_time(10000, &checked[1]);
-    printf("\nopening, ms           100 graphs 10,000 graphs  ratio\n");
-    printf("first frame %21.2f %13.2f %6.2f\n", few, many, many / few);
-    printf("all findings known %14.2f %13.2f %6.2f\n", checked[0], checked[1],
-           checked[1] / checked[0]);
+    compare_openings();
     vw_view_close(&view);
     vw_painter_free(&painter);
     uf_arena_free(&arena);
