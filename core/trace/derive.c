@@ -92,3 +92,16 @@ bool uf_write_step(uf_writer *writer, const uf_step *step, uf_trace *source, uf_
     }
     return uf_writer_ok(writer, error);
 }
+
+bool uf_trace_copy(uf_trace *source, const uf_catalog *catalog, const char *path, uf_error *error)
+{
+    uf_writer *writer = uf_writer_open(path, &catalog->header, error);
+    uf_step step = {0};
+    bool ok = writer && uf_write_catalog(writer, catalog, source, error);
+    for (uint64_t i = 0; ok && i < catalog->step_count; i++)
+        ok = uf_trace_step(source, i, &step, error) && uf_write_step(writer, &step, source, error);
+    ok = ok && uf_writer_finish(writer, error);
+    uf_step_free(&step);
+    uf_writer_close(writer);
+    return ok;
+}

@@ -49,5 +49,7 @@ bool uf_write_catalog(uf_writer *writer, const uf_catalog *catalog, uf_trace *so
 // Events from BEGIN to END go to graph step->number, whatever they say themselves. `source` may be
 // NULL if no blob is needed.
 bool uf_write_step(uf_writer *writer, const uf_step *step, uf_trace *source, uf_error *error);
+// Writes all steps of `source` to a new trace, under such a catalog.
+bool uf_trace_copy(uf_trace *source, const uf_catalog *catalog, const char *path, uf_error *error);
 
 #endif

@@ -72,19 +72,11 @@ static bool copy_trace(shaker *s, const char *from, uf_error *error)
     uf_trace *source = uf_trace_open(from, UF_OPEN_QUICK, error);
     if (!source)
         return false;
-    const uf_catalog *catalog = uf_trace_catalog(source);
-    uf_header header = catalog->header;
-    header.argv = uf_trace_catalog(s->trace)->header.argv;
-    header.argc = uf_trace_catalog(s->trace)->header.argc;
-    header.parent = uf_shaken_parent(&s->arena, s->trace, s->seed);
-    uf_writer *writer = uf_writer_open(s->shake->output, &header, error);
-    uf_step step = {0};
-    bool ok = writer && uf_write_catalog(writer, catalog, source, error);
-    for (uint64_t i = 0; ok && i < catalog->step_count; i++)
-        ok = uf_trace_step(source, i, &step, error) && uf_write_step(writer, &step, source, error);
-    ok = ok && uf_writer_finish(writer, error);
-    uf_step_free(&step);
-    uf_writer_close(writer);
+    uf_catalog catalog = *uf_trace_catalog(source);
+    catalog.header.argv = uf_trace_catalog(s->trace)->header.argv;
+    catalog.header.argc = uf_trace_catalog(s->trace)->header.argc;
+    catalog.header.parent = uf_shaken_parent(&s->arena, s->trace, s->seed);
+    bool ok = uf_trace_copy(source, &catalog, s->shake->output, error);
     uf_trace_close(source);
     return ok;
 }

@@ -22,15 +22,8 @@ static uf_catalog without_paths(uf_arena *arena, uf_catalog catalog)
 static bool copy(uf_trace *trace, const char *path, uf_error *error)
 {
     uf_arena arena = {0};
-    uf_step step = {0};
     uf_catalog catalog = without_paths(&arena, *uf_trace_catalog(trace));
-    uf_writer *writer = uf_writer_open(path, &catalog.header, error);
-    bool ok = writer && uf_write_catalog(writer, &catalog, trace, error);
-    for (uint64_t i = 0; ok && i < catalog.step_count; i++)
-        ok = uf_trace_step(trace, i, &step, error) && uf_write_step(writer, &step, trace, error);
-    ok = ok && uf_writer_finish(writer, error);
-    uf_writer_close(writer);
-    uf_step_free(&step);
+    bool ok = uf_trace_copy(trace, &catalog, path, error);
     uf_arena_free(&arena);
     return ok;
 }
