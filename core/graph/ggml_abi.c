@@ -45,6 +45,13 @@ uf_function *gg_slot(void *object, size_t offset)
     return (uf_function *)((char *)object + offset);
 }
 
+void *gg_tensor_extra(const gg_abi *abi, const gg_tensor *tensor)
+{
+    // It follows the name, whose length a build may choose, and only padding follows it.
+    enum { FROM_END = 16 };
+    return *(void *const *)((const char *)tensor + abi->tensor_size - FROM_END);
+}
+
 static bool is_taken(const gg_graph *graph, size_t slot)
 {
     return graph->slot_taken[slot / 32] >> slot % 32 & 1;

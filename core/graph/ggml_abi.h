@@ -109,6 +109,9 @@ bool gg_abi_load(gg_abi *abi, uf_function (*find)(void *context, const char *nam
 // The slot at one of those offsets.
 uf_function *gg_slot(void *object, size_t offset);
 
+// What the tensor's backend keeps with it, or NULL.
+void *gg_tensor_extra(const gg_abi *abi, const gg_tensor *tensor);
+
 int32_t gg_graph_uses(const gg_graph *graph, const gg_tensor *tensor);
 // For graphs whose table we allocated ourselves, with more slots than tensors.
 void gg_graph_set_uses(gg_graph *graph, gg_tensor *tensor, int32_t uses);

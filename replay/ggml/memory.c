@@ -84,6 +84,13 @@ static void repack(uf_ggml_engine *engine, uf_ggml_memory *memory, const uf_tens
     engine->build.backend_tensor_set(tensor, plain + recorded->offset, 0, uf_span(recorded));
 }
 
+static void settle(uf_ggml_engine *engine, gg_tensor *tensor, gg_buffer *buffer, uint64_t offset)
+{
+    put_at(engine, tensor, buffer, offset);
+    if (!tensor->root || tensor->root->buffer)
+        engine->build.backend_buffer_init_tensor(buffer, tensor);
+}
+
 static void place(uf_ggml_engine *engine, const uf_tensor *recorded, gg_tensor *tensor)
 {
     uf_ggml_memory *memory = hmgetp_null(engine->memory, recorded->buffer);
@@ -92,11 +99,17 @@ static void place(uf_ggml_engine *engine, const uf_tensor *recorded, gg_tensor *
     uf_range all = {recorded->buffer, 0, engine->build.abi.backend_buffer_get_size(memory->buffer)};
     if (!uf_range_holds(all, uf_tensor_range(recorded)))
         return;
-    put_at(engine, tensor, memory->repacked ? memory->repacked : memory->buffer, recorded->offset);
-    if (!tensor->root || tensor->root->buffer)
-        engine->build.backend_buffer_init_tensor(tensor->buffer, tensor);
-    if (memory->repacked && recorded->root == UF_NO_TENSOR)
-        repack(engine, memory, recorded, tensor);
+    if (memory->repacked && !tensor->root) {
+        settle(engine, tensor, memory->repacked, recorded->offset);
+        // Which types have a repacked form depends on the build and on the processor.
+        if (gg_tensor_extra(&engine->build.abi, tensor)) {
+            repack(engine, memory, recorded, tensor);
+            return;
+        }
+    }
+    bool views_repacked =
+        memory->repacked && tensor->root && tensor->root->buffer == memory->repacked;
+    settle(engine, tensor, views_repacked ? memory->repacked : memory->buffer, recorded->offset);
 }
 
 void uf_ggml_place(uf_ggml_engine *engine, const uf_graph *graph, gg_tensor **tensors,

@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from harness import (UNFUSE, ggml_program, llama_simple, model, nkvo_command, record, record_case,
-                     release, unfuse, unfuse_json)
+from harness import (BUILD, UNFUSE, ggml_program, llama_simple, model, nkvo_command, record,
+                     record_case, release, run, unfuse, unfuse_json)
 
 
 def replay(trace, *options, number="9222", **more):
@@ -159,6 +159,14 @@ def test_the_schedulers_read_of_the_picked_experts_is_no_output(folder):
     assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
     assert verdict["fused_nmse"] < 1e-3
     assert unfuse_json("replay", trace, "--engine", "reference")["reproduced"] == "close"
+
+
+def test_weights_that_this_build_cannot_repack_are_used_as_they_are(folder):
+    plain = record(folder / "partial.uft", llama_simple("qwen3", tokens=1, gpu_layers=2))
+    run(BUILD / "tests" / "repacked", plain, folder / "repacked.uft", check=0)
+    assert "CPU_REPACK" in unfuse("info", folder / "repacked.uft", check=0).stdout
+    verdict = replay(folder / "repacked.uft", "--no-validation")
+    assert verdict["findings"] == [] and verdict["reproduced"] in ("exact", "close")
 
 
 def test_a_moved_model_is_found_and_a_changed_one_refused(tmp_path):
