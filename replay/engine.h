@@ -80,7 +80,7 @@ uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error
 uf_engine *uf_builtin_engine_open(const uf_engine_setup *setup, uf_error *error);
 uf_engine *uf_reference_engine_open(const uf_engine_setup *setup, uf_error *error);
 
-// Whether the result of one of its nodes lies on a part of the range.
+// Whether one of its nodes is due to write a part of the range.
 bool uf_slice_writes(const uf_slice *slice, uf_range range);
 // Runs a slice to its end.
 bool uf_engine_run(uf_engine *engine, const uf_slice *slice, uf_error *error);

@@ -78,6 +78,12 @@ bool uf_reads_source(const uf_tensor *node, int slot)
     }
 }
 
+bool uf_writes_source(const uf_tensor *node, int slot)
+{
+    return (slot == 2 || slot == 3) && node->src[slot] != UF_NO_TENSOR &&
+           strcmp(node->op_name, "OPT_STEP_ADAMW") == 0;
+}
+
 int32_t uf_owner(const uf_graph *graph, int32_t index)
 {
     int32_t root = graph->tensors[index].root;

@@ -63,6 +63,8 @@ bool uf_is_view(const uf_tensor *tensor);
 bool uf_does_work(const uf_tensor *node);
 // False for a source that is only a destination or a shape.
 bool uf_reads_source(const uf_tensor *node, int slot);
+// True for a source that the node changes besides its result: the moments of an optimiser step.
+bool uf_writes_source(const uf_tensor *node, int slot);
 // The tensor that owns the memory of `index`: its root, or itself.
 int32_t uf_owner(const uf_graph *graph, int32_t index);
 // The first tensor behind `index` that is not a view.

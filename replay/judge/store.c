@@ -44,7 +44,7 @@ bool uf_store_read(uf_arena *arena, uf_engine *engine, const uf_slice *nodes, uf
         include(store, i, true);
         for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
             if (node->src[slot] != UF_NO_TENSOR)
-                include(store, node->src[slot], false);
+                include(store, node->src[slot], uf_writes_source(node, slot));
     }
     for (uf_held *held = store->held; held < store->held + store->count; held++) {
         held->bytes = uf_arena_alloc(arena, 1, held->range.size);

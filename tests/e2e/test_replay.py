@@ -169,6 +169,12 @@ def test_weights_that_this_build_cannot_repack_are_used_as_they_are(folder):
     assert verdict["findings"] == [] and verdict["reproduced"] in ("exact", "close")
 
 
+def test_an_optimiser_step_may_change_its_moments(folder):
+    verdict = replay(record(folder / "training.uft", [ggml_program("training")]), "--no-validation")
+    assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
+    assert not any("run to run" in note for note in verdict["notes"])
+
+
 def test_a_moved_model_is_found_and_a_changed_one_refused(tmp_path):
     first, moved = tmp_path / "first.gguf", tmp_path / "other place" / "moved.gguf"
     shutil.copy(model("qwen3"), first)
