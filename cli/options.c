@@ -198,7 +198,8 @@ void cli_print_help(const cli_command *command, FILE *out)
         for (const cli_option *option = t->options; option && option->name; option++) {
             const char *letter =
                 option->letter ? uf_arena_printf(&call.arena, "-%c, ", option->letter) : "";
-            fprintf(out, "  %-23s %s\n",
+            // The man page splits the line at the two spaces.
+            fprintf(out, "  %-22s  %s\n",
                     uf_arena_printf(&call.arena, "%s%s %s", letter, option->name,
                                     option->value ? option->value : ""),
                     option->help);

@@ -33,6 +33,8 @@ _unfuse()
         return
     fi
 
+    # Bash makes three words of --name=value.
+    [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
     help=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null | sed -n '/^options:/,/^$/p')
     [[ $previous =~ ^--?[a-z-]+$ ]] &&
         value=$(sed -nE "s/^  (-., )?$previous(, --[a-z-]+)? ([^ ]+).*/\3/p" <<<"$help")

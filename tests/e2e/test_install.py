@@ -104,6 +104,7 @@ def test_the_man_page_has_every_option_and_example(prefix):
     for command, options in options_by_command(prefix).items():
         section = re.search(rf"^   {command}\n(.*?)^ {{0,3}}\S", page.stdout, re.M | re.S)[1]
         assert re.findall(r"^ {7}(?:-., )?(--[\w-]+)", section.split("Example:")[0], re.M) == options
+        assert not re.search(r"^ {7}-.*   ", section, re.M)  # --help's columns are not copied
         for word in run(prefix / "bin/unfuse", command, "--help").stdout.split()[1:]:
             assert word in section or word in ("options:", "example:"), (command, word)
 
@@ -127,5 +128,5 @@ def test_completion_follows_the_help(prefix, tmp_path):
     assert complete("check", "--json", "a") == ["a run.uft"]
     assert complete("replay", "--model", "a") == ["a.gguf"]
     assert complete("replay", "--graphs", "") == []
-    assert complete("record", "--data", "r") == ["refs"]
+    assert complete("record", "--data", "r") == complete("record", "--data", "=", "r") == ["refs"]
     assert "cmake" in complete("record", "--", "cmak")
