@@ -75,7 +75,6 @@ uint32_t layer_buffer_id(uint64_t handle)
     memcpy(&buffer, &handle, sizeof handle);
     uint32_t id = 0;
     for (entry *each = devices; each && handle && !id; each = each->next)
-
         id = layer_range(&each->device, (VkDescriptorBufferInfo){buffer, 0, 0}).buffer;
     return id;
 }

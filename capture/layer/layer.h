@@ -18,7 +18,7 @@
     X(CreateBuffer) X(DestroyBuffer) X(CreateShaderModule) X(DestroyShaderModule) \
     X(CreateComputePipelines) X(DestroyPipeline) \
     X(AllocateDescriptorSets) X(FreeDescriptorSets) X(ResetDescriptorPool) \
-    X(DestroyDescriptorPool) X(UpdateDescriptorSets) \
+    X(DestroyDescriptorPool) X(UpdateDescriptorSets) X(CreateDescriptorUpdateTemplate) \
     X(AllocateCommandBuffers) X(FreeCommandBuffers) X(DestroyCommandPool) X(BeginCommandBuffer) \
     X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushDescriptorSetKHR) X(CmdPushConstants) \
     X(CmdDispatch) X(CmdDispatchIndirect) X(CmdDispatchBase) X(CmdExecuteCommands) \

@@ -295,6 +295,16 @@ void layer_UpdateDescriptorSets(VkDevice handle, uint32_t write_count,
     device->UpdateDescriptorSets(handle, write_count, writes, copy_count, copies);
 }
 
+VkResult layer_CreateDescriptorUpdateTemplate(VkDevice handle,
+                                              const VkDescriptorUpdateTemplateCreateInfo *info,
+                                              const VkAllocationCallbacks *allocator,
+                                              VkDescriptorUpdateTemplate *made)
+{
+    REC_LOCKED
+        rec_remark("bindings that are set through update templates are not recorded");
+    return layer_device_of(handle)->CreateDescriptorUpdateTemplate(handle, info, allocator, made);
+}
+
 void layer_free_objects(layer_device *device)
 {
     for (layer_buffer *buffer; (buffer = rec_table_next(&device->buffers, NULL));)

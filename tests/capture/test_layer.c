@@ -132,10 +132,26 @@ static void submit_twice(VkBuffer named, VkBuffer scratch)
     must(vkDeviceWaitIdle(device));
 }
 
+static void make_template(void)
+{
+    VkDescriptorType type = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER;
+    VkDescriptorSetLayoutBinding binding = {0, type, 1, VK_SHADER_STAGE_COMPUTE_BIT, NULL};
+    VkDescriptorSetLayoutCreateInfo layout = {TYPE(DESCRIPTOR_SET_LAYOUT_CREATE_INFO),
+                                              .bindingCount = 1, .pBindings = &binding};
+    VkDescriptorUpdateTemplateEntry entry = {.descriptorCount = 1, .descriptorType = type};
+    VkDescriptorUpdateTemplateCreateInfo info = {TYPE(DESCRIPTOR_UPDATE_TEMPLATE_CREATE_INFO),
+                                                 .descriptorUpdateEntryCount = 1,
+                                                 .pDescriptorUpdateEntries = &entry};
+    VkDescriptorUpdateTemplate made;
+    must(vkCreateDescriptorSetLayout(device, &layout, NULL, &info.descriptorSetLayout));
+    must(vkCreateDescriptorUpdateTemplate(device, &info, NULL, &made));
+}
+
 static int run_engine(void)
 {
     if (!open_device())
         return SKIP;
+    make_template();
     VkBuffer named = new_buffer(), scratch = new_buffer();
     unfuse_tensor node = {.op = "FILL",
                           .type = {"f32", 1, 4},
@@ -205,6 +221,8 @@ static void commands_and_their_order_are_recorded(void **state)
     const uf_catalog *catalog = uf_trace_catalog(trace);
     assert_int_equal(catalog->devices->feature_count, 2);
     assert_int_equal(catalog->devices->features[1].count, 15);
+    assert_int_equal(catalog->remark_count, 1);
+    assert_non_null(strstr(catalog->remarks[0], "update templates"));
     check_commands(catalog, &step);
     check_order(&step);
     uf_step_free(&step);
