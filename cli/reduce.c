@@ -15,11 +15,12 @@ static json_t *to_json(const uf_reduce_setup *setup, const uf_reduction *result)
     json_t *names = json_array();
     for (size_t i = 0; i < arrlenu(result->user_data); i++)
         json_array_append_new(names, uf_json_text(result->user_data[i]));
-    json_t *object = json_pack(
-        "{so sI si si sI so si s{si si}}", "output", uf_json_text(setup->output), "graph",
-        (json_int_t)result->graph, "nodes_before", result->nodes_before, "nodes", result->nodes,
-        "bytes", (json_int_t)result->size, "user_data", names, "attempts", (int)result->attempts,
-        "verified", "shown", (int)result->shown, "runs", (int)result->chances);
+    json_t *object =
+        json_pack("{so sI si si si sI so si s{si si}}", "output", uf_json_text(setup->output),
+                  "graph", (json_int_t)result->graph, "graphs", (int)result->graphs, "nodes_before",
+                  result->nodes_before, "nodes", result->nodes, "bytes", (json_int_t)result->size,
+                  "user_data", names, "attempts", (int)result->attempts, "verified", "shown",
+                  (int)result->shown, "runs", (int)result->chances);
     uf_report_to_json(&result->report, object);
     return object;
 }
@@ -28,9 +29,9 @@ static void print_text(uf_arena *arena, const uf_reduce_setup *setup, const uf_r
 {
     const char *output = uf_text_clean(arena, uf_text_shell(arena, setup->output));
     uf_report_print(&result->report, stdout);
-    printf("Wrote %s: %" PRId32 " of the %" PRId32 " node%s of graph %" PRIu64 ", %s.\n", output,
-           result->nodes, result->nodes_before, uf_plural((uint64_t)result->nodes_before),
-           result->graph, uf_text_size(arena, result->size));
+    printf("Wrote %s: %" PRId32 " of the %" PRId32 " node%s of %s, %s.\n", output, result->nodes,
+           result->nodes_before, uf_plural((uint64_t)result->nodes_before),
+           uf_reduction_graphs(arena, result), uf_text_size(arena, result->size));
     printf("The finding showed in %" PRIu32 " of %" PRIu32 " fresh run%s%s.\n", result->shown,
            result->chances, uf_plural(result->chances),
            result->shown < result->chances ? ": it is flaky" : "");

@@ -98,12 +98,12 @@ static void say_workaround(page *p, const uf_bisection *bisection)
 static void say_reduction(page *p, const uf_reduction *reduction)
 {
     say(p,
-        "\n### Reproducer\n\n`small.uft` (%s) has %" PRId32 " of the graph's %" PRId32
-        " nodes, and gave the finding in %" PRIu32 " of %" PRIu32 " fresh run%s. %s\n\n"
+        "\n### Reproducer\n\n`small.uft` (%s) has %" PRId32 " of the %" PRId32
+        " nodes of %s, and gave the finding in %" PRIu32 " of %" PRIu32 " fresh run%s. %s\n\n"
         "    unfuse replay small.uft --ggml /path/to/llama.cpp\n",
         uf_text_size(&p->arena, reduction->size), reduction->nodes, reduction->nodes_before,
-        reduction->shown, reduction->chances, uf_plural(reduction->chances),
-        plain(p, uf_reduction_privacy(&p->arena, reduction)));
+        uf_reduction_graphs(&p->arena, reduction), reduction->shown, reduction->chances,
+        uf_plural(reduction->chances), plain(p, uf_reduction_privacy(&p->arena, reduction)));
 }
 
 static void say_ruled_out(page *p, const uf_issue *issue)

@@ -1,4 +1,3 @@
-#include "core/attribution/attribution.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/check/check.h"
@@ -6,6 +5,7 @@
 #include "core/trace/bytes.h"
 #include "replay/export/c_text.h"
 #include "replay/export/export.h"
+#include "replay/export/story.h"
 #include "replay/reduce/feeds.h"
 #include "replay/reduce/reduce.h"
 #include "replay/switches.h"
@@ -32,25 +32,24 @@ typedef struct exporter {
     FILE *out;
     uf_trace *trace;
     const uf_catalog *catalog;
-    uf_step step;
-    const uf_graph *graph;
-    const uf_attribution *attribution;
+    uf_story story;
+    const uf_graph *graph; // the story's
     uf_report proven;
     const char **ids; // per tensor: its C name
-    int32_t *copy_of; // per tensor
-    bool *is_read;    // per tensor
     bool scheduled;
+    size_t arrays; // of data, so far
 } exporter;
 
 bool uf_is_reduced(const uf_catalog *catalog)
 {
-    return catalog->step_count == 1 && uf_starts_with(catalog->header.parent, UF_REDUCED_FROM);
+    return catalog->step_count && catalog->step_count <= UF_MOST_GRAPHS &&
+           uf_starts_with(catalog->header.parent, UF_REDUCED_FROM);
 }
 
-static bool runs_on_host(const exporter *e, uint32_t id)
+static const char *place_of(const exporter *e, int32_t node)
 {
-    const uf_backend *backend = uf_find_backend(e->catalog, id);
-    return backend && backend->host;
+    const uf_backend *backend = e->story.characters[node].backend;
+    return backend && backend->host ? "CPU" : "GPU";
 }
 
 static bool is_proven(const exporter *e, uf_kind kind)
@@ -68,32 +67,15 @@ static bool wants_scheduler(const exporter *e)
     return length >= ending && strcmp(parent + length - ending, UF_VIA_SCHEDULER) == 0;
 }
 
-static void study(exporter *e)
+static void name_tensors(exporter *e)
 {
-    const uf_graph *graph = e->graph = e->step.graph;
-    e->attribution = uf_attribute(&e->arena, e->catalog, &e->step);
-    e->ids = UF_NEW(&e->arena, const char *, graph->tensor_count);
-    e->copy_of = UF_NEW(&e->arena, int32_t, graph->tensor_count);
-    e->is_read = UF_NEW(&e->arena, bool, graph->tensor_count);
-    for (int32_t i = 0; i < graph->tensor_count; i++) {
-        const uf_tensor *tensor = &graph->tensors[i];
+    e->ids = UF_NEW(&e->arena, const char *, e->graph->tensor_count);
+    for (int32_t i = 0; i < e->graph->tensor_count; i++) {
+        const uf_tensor *tensor = &e->graph->tensors[i];
         const char *word =
             uf_c_word(&e->arena, *tensor->name ? tensor->name : tensor->op_name, false);
         e->ids[i] = uf_arena_printf(&e->arena, "t%" PRId32 "_%s", i, word);
-        e->copy_of[i] = UF_NO_TENSOR;
-        for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
-            if (tensor->src[slot] != UF_NO_TENSOR)
-                e->is_read[tensor->src[slot]] = true;
     }
-    for (int32_t i = 0; i < e->step.event_count; i++) {
-        int32_t source = UF_NO_TENSOR, target = UF_NO_TENSOR;
-        if (e->step.events[i].kind == UF_EVENT_COPY)
-            uf_copy_tensors(&e->step, i, &source, &target);
-        if (target >= graph->node_count)
-            e->copy_of[target] = source;
-    }
-    uf_check_step(e->catalog, &e->step, &e->proven);
-    e->scheduled = wants_scheduler(e);
 }
 
 static void write_opening(exporter *e, const uf_finding *finding)
@@ -140,7 +122,7 @@ static void write_settings(exporter *e)
 {
     const char *device = "CPU";
     for (int32_t i = e->graph->node_count - 1; i >= 0; i--) {
-        const uf_backend *backend = uf_find_backend(e->catalog, e->attribution->backend_of[i]);
+        const uf_backend *backend = e->story.characters[i].backend;
         device = backend && !backend->host ? backend->name : device;
     }
     for (uint32_t i = 0; i < e->catalog->buffer_count && strcmp(device, "CPU") == 0; i++)
@@ -216,7 +198,8 @@ static void write_tensor(exporter *e, int32_t index)
 {
     const uf_tensor *t = &e->graph->tensors[index];
     const uf_buffer *buffer = uf_find_buffer(e->catalog, t->buffer);
-    bool node = index < e->graph->node_count, copy = e->copy_of[index] != UF_NO_TENSOR;
+    const uf_character *character = &e->story.characters[index];
+    bool node = index < e->graph->node_count, copy = character->copy_of != UF_NO_TENSOR;
     fprintf(e->out, "    [%s] = {\n        ", e->ids[index]);
     uf_c_string(e->out, t->name);
     write_op(e, t);
@@ -230,16 +213,15 @@ static void write_tensor(exporter *e, int32_t index)
     if (t->root != UF_NO_TENSOR)
         fprintf(e->out, ", .view_of = %s", e->ids[t->root]);
     if (copy)
-        fprintf(e->out, ", .copy_of = %s", e->ids[e->copy_of[index]]);
+        fprintf(e->out, ", .copy_of = %s", e->ids[character->copy_of]);
     if (node)
-        fprintf(e->out, ", .uses = %" PRId32 ", .runs_on = %s", t->uses,
-                runs_on_host(e, e->attribution->backend_of[index]) ? "CPU" : "GPU");
+        fprintf(e->out, ", .uses = %" PRId32 ", .runs_on = %s", t->uses, place_of(e, index));
     if (t->flags & (UF_FLAG_INPUT | UF_FLAG_OUTPUT))
         fprintf(e->out, ",\n        .flags = GGML_TENSOR_FLAG_%s",
                 !(t->flags & UF_FLAG_OUTPUT) ? "INPUT"
                 : t->flags & UF_FLAG_INPUT   ? "INPUT | GGML_TENSOR_FLAG_OUTPUT"
                                              : "OUTPUT");
-    if (node ? t->flags & UF_FLAG_OUTPUT : copy && !e->is_read[index] && !e->scheduled)
+    if (character->is_result || (copy && !character->is_read && !e->scheduled))
         fputs(", .compare = true", e->out);
     fputs("},\n", e->out);
 }
@@ -264,38 +246,41 @@ static void write_tensors(exporter *e)
     fputs("    NONE,\n};\n\n", e->out);
 }
 
-static void write_steps(exporter *e)
+// Whether a deed is a write that is made while the graphs run. The scheduler runs them at one go.
+static bool is_late_write(const exporter *e, size_t index)
 {
-    fputs("static void steps(struct world *w)\n{\n", e->out);
-    for (int32_t i = 0; i < e->step.event_count; i++) {
-        const uf_event *event = &e->step.events[i];
-        int32_t source = UF_NO_TENSOR, target = UF_NO_TENSOR;
-        bool host = runs_on_host(e, event->backend);
-        if (event->kind == UF_EVENT_COPY)
-            uf_copy_tensors(&e->step, i, &source, &target);
-        if (source != UF_NO_TENSOR && target != UF_NO_TENSOR)
-            fprintf(e->out, "    copy(w, %s, %s, %s);\n", e->ids[source], e->ids[target],
-                    event->async ? "true" : "false");
-        else if (event->kind == UF_EVENT_SPLIT && event->count)
-            fprintf(e->out, "    compute(w, %s, %s, %s);\n", host ? "CPU" : "GPU",
-                    e->ids[event->first], e->ids[event->first + event->count - 1]);
-        else if (event->kind == UF_EVENT_SYNC && !host)
-            fputs("    wait_for_gpu(w);\n", e->out);
-    }
-    fputs("}\n\n", e->out);
+    return e->story.deeds[index].kind == UF_DEED_WRITE && index >= e->story.opening &&
+           !e->scheduled;
 }
 
-// The given tensor that a write is meant for, or UF_NO_TENSOR.
-static int32_t target_of(const exporter *e, const uf_event *write)
+static void write_deed(exporter *e, size_t index)
 {
-    int32_t found = UF_NO_TENSOR;
-    for (int32_t i = e->graph->node_count; i < e->graph->tensor_count; i++) {
-        const uf_tensor *tensor = &e->graph->tensors[i];
-        if (uf_range_holds(uf_tensor_range(tensor), write->range) &&
-            (found == UF_NO_TENSOR || strcmp(tensor->name, write->name) == 0))
-            found = i;
-    }
-    return found;
+    const uf_deed *deed = &e->story.deeds[index];
+    bool async = deed->event && deed->event->async;
+    if (deed->kind == UF_DEED_WAIT || (is_late_write(e, index) && async))
+        fputs("    wait_for_gpu(w);\n", e->out);
+    if (is_late_write(e, index))
+        fprintf(e->out, "    write%zu_%s(w);\n", index, e->ids[deed->tensor]);
+    else if (deed->kind == UF_DEED_READ)
+        fprintf(e->out, "    take(w, %s);\n", e->ids[deed->tensor]);
+    else if (deed->kind == UF_DEED_COPY)
+        fprintf(e->out, "    copy(w, %s, %s, %s);\n", e->ids[deed->other], e->ids[deed->tensor],
+                async ? "true" : "false");
+    else if (deed->kind == UF_DEED_COMPUTE)
+        fprintf(e->out, "    compute(w, %s, %s, %s);\n", place_of(e, deed->tensor),
+                e->ids[deed->tensor], e->ids[deed->other]);
+}
+
+static void write_steps(exporter *e)
+{
+    for (size_t i = 0; i < arrlenu(e->story.deeds); i++)
+        if (is_late_write(e, i))
+            fprintf(e->out, "static void write%zu_%s(struct world *w);\n\n", i,
+                    e->ids[e->story.deeds[i].tensor]);
+    fputs("static void steps(struct world *w)\n{\n", e->out);
+    for (size_t i = 0; i < arrlenu(e->story.deeds); i++)
+        write_deed(e, i);
+    fputs(e->graph->node_count ? "}\n\n" : "    (void)w;\n}\n\n", e->out);
 }
 
 static size_t count_zeros(const uint8_t *bytes, size_t at, size_t size, size_t unit)
@@ -308,8 +293,7 @@ static size_t count_zeros(const uint8_t *bytes, size_t at, size_t size, size_t u
 
 // Writes one statement for each stretch between long runs of zeros; random data only up to where
 // it repeats.
-static void write_data(exporter *e, int32_t tensor, const uf_event *write, const uint8_t *bytes,
-                       size_t *arrays)
+static void write_data(exporter *e, int32_t tensor, const uf_event *write, const uint8_t *bytes)
 {
     const uf_type type = e->graph->tensors[tensor].type;
     size_t size = write->range.size, period = uf_random_period(type) * type.size;
@@ -326,7 +310,7 @@ static void write_data(exporter *e, int32_t tensor, const uf_event *write, const
         size_t length = end - at;
         bool repeats =
             length > period && memcmp(bytes + at, bytes + at + period, length - period) == 0;
-        const char *name = uf_arena_printf(&e->arena, "data%zu", (*arrays)++);
+        const char *name = uf_arena_printf(&e->arena, "data%zu", e->arrays++);
         uf_c_array(e->out, name, type.id, bytes + at, repeats ? period : length);
         fprintf(e->out, "    put(w, %s, %" PRIu64 ", %zu, %s, sizeof %s);\n", e->ids[tensor],
                 base + at, length, name, name);
@@ -334,29 +318,39 @@ static void write_data(exporter *e, int32_t tensor, const uf_event *write, const
     }
 }
 
+static bool write_puts(exporter *e, uf_bytes *store, const uf_deed *deed, uf_error *error)
+{
+    const uf_event *write = deed->event;
+    if (write->data.kind == UF_BYTES_FILL) {
+        fprintf(e->out, "    put(w, %s, %" PRIu64 ", %" PRIu64 ", \"\\%03o\", 1);\n",
+                e->ids[deed->tensor], write->range.offset - e->graph->tensors[deed->tensor].offset,
+                write->range.size, write->data.fill);
+        return true;
+    }
+    const uint8_t *bytes = uf_bytes_get(store, write, error);
+    if (bytes)
+        write_data(e, deed->tensor, write, bytes);
+    return bytes != NULL;
+}
+
 static bool write_feeds(exporter *e, uf_error *error)
 {
+    const uf_deed *deeds = e->story.deeds;
     uf_bytes *store = uf_bytes_open(e->trace, NULL);
-    size_t arrays = 0;
-    bool ok = true;
+    bool ok = true, any = false;
     fputs("static void feed(struct world *w)\n{\n", e->out);
-    for (int32_t i = 0; ok && i < e->step.event_count; i++) {
-        const uf_event *write = &e->step.events[i];
-        bool stored = write->kind == UF_EVENT_WRITE && write->data.kind != UF_BYTES_FILL;
-        int32_t tensor =
-            write->kind == UF_EVENT_WRITE && write->range.size ? target_of(e, write) : UF_NO_TENSOR;
-        if (tensor == UF_NO_TENSOR)
+    for (size_t i = 0; ok && i < arrlenu(deeds); i++)
+        if (deeds[i].kind == UF_DEED_WRITE && !is_late_write(e, i))
+            ok = any = write_puts(e, store, &deeds[i], error);
+    fputs(any ? "}\n" : "    (void)w;\n}\n", e->out);
+    for (size_t i = 0; ok && i < arrlenu(deeds); i++) {
+        if (!is_late_write(e, i))
             continue;
-        const uint8_t *bytes = stored ? uf_bytes_get(store, write, error) : NULL;
-        ok = bytes || !stored;
-        if (bytes)
-            write_data(e, tensor, write, bytes, &arrays);
-        else
-            fprintf(e->out, "    put(w, %s, %" PRIu64 ", %" PRIu64 ", \"\\%03o\", 1);\n",
-                    e->ids[tensor], write->range.offset - e->graph->tensors[tensor].offset,
-                    write->range.size, write->data.fill);
+        fprintf(e->out, "\nstatic void write%zu_%s(struct world *w)\n{\n", i,
+                e->ids[deeds[i].tensor]);
+        ok = write_puts(e, store, &deeds[i], error);
+        fputs("}\n", e->out);
     }
-    fputs("}\n", e->out);
     uf_bytes_close(store);
     return ok;
 }
@@ -364,7 +358,9 @@ static bool write_feeds(exporter *e, uf_error *error)
 static bool write_program(exporter *e, const uf_finding *finding, uf_error *error)
 {
     const char *place = strstr(skeleton, mark);
-    study(e);
+    e->graph = &e->story.graph;
+    e->scheduled = wants_scheduler(e);
+    name_tensors(e);
     write_opening(e, finding ? finding : e->proven.findings);
     fwrite(skeleton, 1, (size_t)(place - skeleton), e->out);
     write_settings(e);
@@ -387,13 +383,14 @@ bool uf_export_repro(const char *trace, const uf_finding *finding, const char *o
     e.catalog = uf_trace_catalog(e.trace);
     e.out = open_memstream(&text, &size);
     bool ok = (e.out || uf_fail(error, UF_CANNOT_RUN, "out of memory")) &&
-              uf_trace_step(e.trace, 0, &e.step, error) && write_program(&e, finding, error);
+              uf_story_read(e.trace, &e.story, error) && uf_check(e.trace, &e.proven, error) &&
+              write_program(&e, finding, error);
     if (e.out && fclose(e.out) != 0)
         ok = uf_fail(error, UF_CANNOT_RUN, "out of memory");
     ok = ok && uf_write_file(output, text, size, error);
     free(text);
     uf_report_free(&e.proven);
-    uf_step_free(&e.step);
+    uf_story_free(&e.story);
     uf_trace_close(e.trace);
     uf_arena_free(&e.arena);
     return ok;

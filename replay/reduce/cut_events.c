@@ -11,15 +11,28 @@ typedef struct emitter {
     uint64_t reads;
 } emitter;
 
+// The event that was emitted `age` events before the latest, in this step or an earlier; or NULL.
+static const uf_event *past_event(const emitter *e, size_t age)
+{
+    for (const uf_cut *cut = e->cutter->cut;; cut--) {
+        size_t count = arrlenu(cut->step.events);
+        if (age < count)
+            return &cut->step.events[count - 1 - age];
+        if (cut == e->cutter->first)
+            return NULL;
+        age -= count;
+    }
+}
+
 static bool is_scratch(const uf_cutter *c, uf_range range)
 {
-    const uf_buffer *buffer = uf_find_buffer(c->selection->catalog, range.buffer);
+    const uf_buffer *buffer = uf_find_buffer(c->catalog, range.buffer);
     return buffer && buffer->scratch;
 }
 
 static uint32_t slots_of(const uf_cutter *c, const uf_command *command, bool written)
 {
-    const uf_pipeline *pipeline = uf_find_pipeline(c->selection->catalog, command->pipeline);
+    const uf_pipeline *pipeline = uf_find_pipeline(c->catalog, command->pipeline);
     if (command->kind != UF_COMMAND_DISPATCH || !pipeline)
         return written && command->range_count ? 1U << UF_MIN(command->range_count - 1, 1U) : 0;
     uf_kernel kernel = uf_kernel_describe(pipeline->name);
@@ -98,10 +111,10 @@ static uint64_t distance_of_bound(const uf_cutter *c, const uf_group *group, uf_
 static uf_command copy_command(uf_cutter *c, int32_t index)
 {
     uf_command command = c->whole->commands[index];
-    const uf_catalog *catalog = c->selection->catalog;
+    const uf_catalog *catalog = c->catalog;
     const uf_attribution *attribution = c->selection->attribution;
     const uf_served *served = &attribution->served[index];
-    uf_range *ranges = UF_NEW(&c->cut->arena, uf_range, command.range_count);
+    uf_range *ranges = UF_NEW(c->arena, uf_range, command.range_count);
     const uf_pipeline *pipeline = uf_find_pipeline(catalog, command.pipeline);
     const uf_device *device = pipeline ? uf_find_device(catalog, pipeline->device) : NULL;
     uint32_t written = slots_of(c, &command, true);
@@ -127,8 +140,8 @@ static bool is_same_barrier(const uf_command *a, const uf_command *b)
 // The latest submission that stays, of those on `queue` up to `serial`; 0 if there is none.
 static uint64_t kept_serial(const emitter *e, uint32_t queue, uint64_t serial)
 {
-    for (ptrdiff_t i = arrlen(e->step->events) - 1; i >= 0; i--) {
-        const uf_event *event = &e->step->events[i];
+    const uf_event *event;
+    for (size_t age = 0; (event = past_event(e, age)); age++) {
         if (event->kind == UF_EVENT_WAIT && event->queue == queue && event->serial >= serial)
             return 0;
         if (event->kind == UF_EVENT_SUBMIT && event->queue == queue && event->serial <= serial)
@@ -144,14 +157,15 @@ static void emit_submission(emitter *e, uf_event submit)
     for (int32_t i = submit.first; i < submit.first + submit.count; i++) {
         const uf_command *command = &c->whole->commands[i];
         bool barrier = command->kind == UF_COMMAND_BARRIER;
-        if (barrier ? !e->step->commands || (e->ordered && is_same_barrier(command, &e->barrier))
+        bool opens = !e->step->commands && c->cut == c->first;
+        if (barrier ? opens || (e->ordered && is_same_barrier(command, &e->barrier))
                     : !c->has_command[i])
             continue;
         arrput(e->step->commands, copy_command(c, i));
         e->ordered = barrier;
         e->barrier = *command;
     }
-    uf_ticket *after = UF_NEW(&c->cut->arena, uf_ticket, submit.after_count);
+    uf_ticket *after = UF_NEW(c->arena, uf_ticket, submit.after_count);
     uint32_t count = 0;
     for (uint32_t i = 0; i < submit.after_count; i++) {
         after[count] = submit.after[i];
@@ -198,12 +212,20 @@ static void emit_split_end(emitter *e, uf_event end)
 // Whether the backend was given anything since it was last waited for.
 static bool is_busy(const emitter *e, uint32_t backend)
 {
-    for (ptrdiff_t i = arrlen(e->step->events) - 1; i >= 0; i--) {
-        const uf_event *event = &e->step->events[i];
+    const uf_event *event;
+    for (size_t age = 0; (event = past_event(e, age)); age++)
         if (event->backend == backend && event->kind != UF_EVENT_WAIT)
             return event->kind != UF_EVENT_SYNC;
-    }
     return false;
+}
+
+// The fed tensor that a write replaces, or UF_NO_TENSOR. Its readers say which values suit.
+static int32_t fed_tensor_at(const uf_cut *cut, uf_range range)
+{
+    for (const uf_feed *feed = cut->feeds; feed < cut->feeds + cut->added; feed++)
+        if (uf_range_holds(feed->origin, range) && uf_range_holds(range, feed->origin))
+            return feed->tensor;
+    return UF_NO_TENSOR;
 }
 
 static void emit_transfer(emitter *e, int32_t index)
@@ -212,8 +234,9 @@ static void emit_transfer(emitter *e, int32_t index)
     uf_event event = c->whole->events[index];
     if (event.kind == UF_EVENT_WRITE) {
         event.data = (uf_data){0};
-        arrput(c->cut->feeds, ((uf_feed){UF_NO_TENSOR, (int32_t)arrlen(e->step->events),
-                                         event.range, 2 * c->event_node[index]}));
+        uf_feed feed = {fed_tensor_at(c->cut, event.range), (int32_t)arrlen(e->step->events),
+                        event.range, 2 * c->event_node[index]};
+        arrput(c->cut->feeds, feed);
     }
     event.other.offset += distance_of_copied(c, index);
     if (event.kind == UF_EVENT_READ)
@@ -257,13 +280,14 @@ static void emit_feeds(emitter *e)
         feed->event = (int32_t)arrlen(e->step->events);
         arrput(e->step->events, write);
     }
+    c->cut->added = (int32_t)arrlen(e->step->events);
 }
 
 // Nobody has seen what the part computes, so its results have no hash and no samples.
 static void emit_outputs(emitter *e)
 {
     const uf_cutter *c = e->cutter;
-    const uf_catalog *catalog = c->selection->catalog;
+    const uf_catalog *catalog = c->catalog;
     for (uint32_t i = 0; i < catalog->backend_count; i++)
         if (is_busy(e, catalog->backends[i].id))
             arrput(e->step->events,
@@ -282,11 +306,14 @@ static void emit_outputs(emitter *e)
 void uf_cut_events(uf_cutter *cutter)
 {
     emitter e = {.cutter = cutter, .step = &cutter->cut->step};
+    for (const uf_cut *cut = cutter->first; cut < cutter->cut; cut++)
+        for (int32_t i = 0; i < cut->step.event_count; i++)
+            e.reads += cut->step.events[i].kind == UF_EVENT_READ;
     choose_commands(cutter);
     emit_feeds(&e);
     for (int32_t i = 0; i < cutter->whole->event_count; i++)
         emit_event(&e, i);
-    if (cutter->whole->finished)
+    if (cutter->is_last && cutter->whole->finished)
         emit_outputs(&e);
     e.step->event_count = (int32_t)arrlen(e.step->events);
     e.step->command_count = (int32_t)arrlen(e.step->commands);

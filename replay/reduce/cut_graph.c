@@ -11,20 +11,48 @@ static void keep_group(uf_cutter *c, const uf_group *group)
         c->has_command[group->commands[k]] = true;
 }
 
-static void choose_nodes(uf_cutter *c)
+static void keep_node(uf_cutter *c, int32_t node)
 {
     const uf_attribution *attribution = c->selection->attribution;
-    for (int32_t i = c->whole->graph->node_count - 1; i >= 0; i--) {
-        int32_t group = attribution->group_of[i];
-        if (!c->selection->nodes[i])
-            continue;
-        c->is_node[i] = true;
-        if (group == UF_NO_GROUP)
-            continue;
-        keep_group(c, &attribution->groups[group]);
-        if (group > 0 && attribution->groups[group - 1].feeds_next)
-            keep_group(c, &attribution->groups[group - 1]);
-    }
+    int32_t group = attribution->group_of[node];
+    c->is_node[node] = true;
+    if (group == UF_NO_GROUP)
+        return;
+    keep_group(c, &attribution->groups[group]);
+    if (group > 0 && attribution->groups[group - 1].feeds_next)
+        keep_group(c, &attribution->groups[group - 1]);
+}
+
+static bool is_kept_copy(const uf_cutter *c, int32_t event)
+{
+    return c->selection->events[event] && c->whole->events[event].kind == UF_EVENT_COPY;
+}
+
+// The scheduler makes a copy only for a node that reads it. And a backend that is told not to work
+// asynchronously waits when it has computed, not when it has copied.
+static void keep_first_reader(uf_cutter *c, int32_t event)
+{
+    const uf_graph *graph = c->whole->graph;
+    int32_t source, target;
+    uf_copy_tensors(c->whole, event, &source, &target);
+    for (int32_t i = c->event_node[event]; target != UF_NO_TENSOR && i < graph->node_count; i++)
+        for (int slot = 0; slot < UF_MAX_SOURCES && uf_does_work(&graph->tensors[i]); slot++) {
+            int32_t read = graph->tensors[i].src[slot];
+            if (read != UF_NO_TENSOR && uf_behind_views(graph, read) == target) {
+                keep_node(c, i);
+                return;
+            }
+        }
+}
+
+static void choose_nodes(uf_cutter *c)
+{
+    for (int32_t i = 0; i < c->whole->graph->node_count; i++)
+        if (c->selection->nodes[i])
+            keep_node(c, i);
+    for (int32_t i = 0; i < c->whole->event_count; i++)
+        if (is_kept_copy(c, i) && c->whole->events[i].async)
+            keep_first_reader(c, i);
 }
 
 // Keeps a tensor with the views and the memory behind it.
@@ -38,17 +66,6 @@ static void use(uf_cutter *c, int32_t index)
             return;
         c->is_node[index] = true;
     }
-}
-
-static bool reads_source(const uf_tensor *node, int slot)
-{
-    return node->src[slot] != UF_NO_TENSOR && !(node->op == UF_OP_CPY && slot == 1) &&
-           !(node->op == UF_OP_SET_ROWS && slot == 2);
-}
-
-static bool is_kept_copy(const uf_cutter *c, int32_t event)
-{
-    return c->selection->events[event] && c->whole->events[event].kind == UF_EVENT_COPY;
 }
 
 static uf_range hull(uf_range a, uf_range b)
@@ -94,13 +111,14 @@ static void follow_copies(uf_cutter *c, bool *copied)
 static void choose_feeds(uf_cutter *c)
 {
     const uf_graph *graph = c->whole->graph;
-    bool *copied = UF_NEW(&c->cut->arena, bool, graph->tensor_count);
+    bool *copied = UF_NEW(c->arena, bool, graph->tensor_count);
     follow_copies(c, copied);
     for (int32_t i = 0; i < graph->node_count; i++) {
         const uf_tensor *node = &graph->tensors[i];
         for (int slot = 0; slot < UF_MAX_SOURCES && c->is_node[i]; slot++) {
             use(c, node->src[slot]);
-            if (!uf_does_work(node) || !reads_source(node, slot))
+            if (!uf_does_work(node) || node->src[slot] == UF_NO_TENSOR ||
+                !uf_reads_source(node, slot))
                 continue;
             int32_t value = uf_behind_views(graph, node->src[slot]);
             c->is_used[value] = true;
@@ -169,7 +187,7 @@ static int32_t viewed_source(const uf_tensor *node)
 static void move_away(uf_cutter *c, int32_t value)
 {
     const uf_graph *graph = c->whole->graph;
-    const uf_catalog *catalog = c->selection->catalog;
+    const uf_catalog *catalog = c->catalog;
     uf_range old = uf_tensor_range(&graph->tensors[value]);
     const uf_buffer *recorded = uf_find_buffer(catalog, old.buffer);
     uf_buffer *buffer = recorded ? &c->buffers[recorded - catalog->buffers] : NULL;
@@ -190,22 +208,52 @@ static void move_away(uf_cutter *c, int32_t value)
     }
 }
 
+// Whether the whole step makes a fed value by a node or a transfer that the part lacks. Any other
+// is inherited from an earlier step, or written by the part itself.
+static bool has_lost_its_maker(const uf_cutter *c, const uf_feed *feed)
+{
+    bool made = feed->tensor < c->whole->graph->node_count;
+    for (int32_t i = 0; i < c->whole->event_count; i++) {
+        const uf_event *event = &c->whole->events[i];
+        if ((event->kind != UF_EVENT_WRITE && event->kind != UF_EVENT_COPY) ||
+            !uf_ranges_meet(event->range, feed->origin))
+            continue;
+        if (event->kind == UF_EVENT_WRITE && c->selection->events[i])
+            return false;
+        made = true;
+    }
+    return made;
+}
+
+static bool is_used_by_earlier_step(const uf_cutter *c, uf_range range)
+{
+    for (const uf_cut *cut = c->first; cut < c->cut; cut++)
+        for (int32_t i = 0; i < cut->graph.tensor_count; i++)
+            if (uf_ranges_meet(uf_tensor_range(&cut->graph.tensors[i]), range))
+                return true;
+    return false;
+}
+
 static void make_room_for_feeds(uf_cutter *c)
 {
     size_t count = arrlenu(c->cut->feeds);
-    int32_t *births = UF_NEW(&c->cut->arena, int32_t, count);
+    int32_t *births = UF_NEW(c->arena, int32_t, count);
     for (size_t i = 0; i < count; i++)
         births[i] = birth_of(c, &c->cut->feeds[i]);
-    for (size_t i = 0; i < count; i++)
-        if (births[i] && c->cut->feeds[i].tensor != UF_NO_TENSOR && comes_too_early(c, i, births))
-            move_away(c, c->cut->feeds[i].tensor);
+    for (size_t i = 0; i < count; i++) {
+        const uf_feed *feed = &c->cut->feeds[i];
+        if (feed->tensor != UF_NO_TENSOR &&
+            ((births[i] && comes_too_early(c, i, births)) ||
+             (is_used_by_earlier_step(c, feed->origin) && has_lost_its_maker(c, feed))))
+            move_away(c, feed->tensor);
+    }
 }
 
 // The last nodes, whose readers were cut off, become outputs unless their memory is used again.
 static void flag_outputs(uf_cutter *c)
 {
     const uf_graph *graph = c->whole->graph;
-    bool *is_read = UF_NEW(&c->cut->arena, bool, graph->tensor_count);
+    bool *is_read = UF_NEW(c->arena, bool, graph->tensor_count);
     for (int32_t i = graph->node_count - 1; i >= 0; i--) {
         uf_tensor *node = &c->tensors[i];
         if (!c->is_node[i])
@@ -233,7 +281,7 @@ static void build_graph(uf_cutter *c)
         if (c->is_used[i] && !c->is_node[i])
             c->new_index[i] = graph->tensor_count++;
 
-    graph->tensors = UF_NEW(&c->cut->arena, uf_tensor, graph->tensor_count);
+    graph->tensors = UF_NEW(c->arena, uf_tensor, graph->tensor_count);
     for (int32_t i = 0; i < whole->tensor_count; i++) {
         if (c->new_index[i] == UF_NO_TENSOR)
             continue;
@@ -247,7 +295,7 @@ static void build_graph(uf_cutter *c)
             tensor.root = c->new_index[tensor.root];
         graph->tensors[c->new_index[i]] = tensor;
     }
-    graph->program_order = UF_NEW(&c->cut->arena, int32_t, graph->node_count);
+    graph->program_order = UF_NEW(c->arena, int32_t, graph->node_count);
     for (int32_t i = 0, count = 0; i < whole->node_count; i++)
         if (c->is_node[whole->program_order[i]])
             graph->program_order[count++] = c->new_index[whole->program_order[i]];

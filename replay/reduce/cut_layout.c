@@ -9,7 +9,7 @@ typedef struct gap {
 } gap;
 
 typedef struct packer {
-    uf_cut *cut;
+    uf_excerpt *excerpt;
     uf_buffer *buffer;
     uint64_t recorded_size;
     uf_range *used; // an stb_ds array, as is the next
@@ -19,16 +19,15 @@ typedef struct packer {
 
 typedef void range_visitor(packer *p, uf_range *range, bool binding);
 
-static void visit_ranges(packer *p, range_visitor *visit)
+static void visit_cut(packer *p, uf_cut *cut, range_visitor *visit)
 {
-    uf_cut *cut = p->cut;
     for (int32_t i = 0; i < cut->graph.tensor_count; i++) {
         uf_range range = uf_tensor_range(&cut->graph.tensors[i]);
         visit(p, &range, false);
         cut->graph.tensors[i].offset = range.offset;
     }
     for (int32_t i = 0; i < cut->step.event_count; i++) {
-        visit(p, &cut->step.events[i].range, false);
+        visit(p, &cut->step.events[i].range, cut->step.events[i].kind == UF_EVENT_FREE);
         visit(p, &cut->step.events[i].other, false);
     }
     for (int32_t i = 0; i < cut->step.command_count; i++) {
@@ -38,6 +37,12 @@ static void visit_ranges(packer *p, range_visitor *visit)
             visit(p, (uf_range *)&command->ranges[k],
                   command->kind == UF_COMMAND_DISPATCH || command->kind == UF_COMMAND_BARRIER);
     }
+}
+
+static void visit_ranges(packer *p, range_visitor *visit)
+{
+    for (size_t i = 0; i < p->excerpt->count; i++)
+        visit_cut(p, &p->excerpt->cuts[i], visit);
 }
 
 static void collect(packer *p, uf_range *range, bool binding)
@@ -72,7 +77,7 @@ static int by_offset(const void *left, const void *right)
     return (a->offset > b->offset) - (a->offset < b->offset);
 }
 
-static void pack(packer *p)
+static void pack_buffer(packer *p)
 {
     qsort(p->used, arrlenu(p->used), sizeof *p->used, by_offset);
     uint64_t end = 0, closed = 0;
@@ -90,64 +95,49 @@ static void pack(packer *p)
     visit_ranges(p, shift);
 }
 
-static void keep_buffers(uf_cutter *c)
+static void keep_buffers(uf_excerpt *excerpt, const uf_catalog *whole, uf_buffer *buffers,
+                         bool pack)
 {
-    const uf_catalog *whole = c->selection->catalog;
-    uf_cut *cut = c->cut;
     uint32_t count = 0;
     for (uint32_t i = 0; i < whole->buffer_count; i++) {
-        packer p = {cut, &c->buffers[i], .recorded_size = whole->buffers[i].size};
+        packer p = {excerpt, &buffers[i], .recorded_size = whole->buffers[i].size};
         visit_ranges(&p, collect);
         // How much scratch a kernel needs is not recorded.
-        if (c->selection->pack && p.used && !p.buffer->scratch)
-            pack(&p);
+        if (pack && p.used && !p.buffer->scratch)
+            pack_buffer(&p);
         if (p.named)
-            c->buffers[count++] = c->buffers[i];
+            buffers[count++] = buffers[i];
         arrfree(p.used);
         arrfree(p.gaps);
     }
-    cut->catalog.buffers = c->buffers;
-    cut->catalog.buffer_count = count;
+    excerpt->catalog.buffers = buffers;
+    excerpt->catalog.buffer_count = count;
 }
 
-static void allocate_buffers(uf_cut *cut)
+static bool is_dispatched(const uf_excerpt *excerpt, uint32_t pipeline)
 {
-    size_t count = 2 * (size_t)cut->catalog.buffer_count;
-    if (count)
-        arrinsn(cut->step.events, 0, count);
-    for (size_t i = 0; i < count; i++) {
-        const uf_buffer *buffer = &cut->catalog.buffers[i / 2];
-        cut->step.events[i] = (uf_event){i % 2 ? UF_EVENT_USAGE : UF_EVENT_ALLOC,
-                                         .range = {buffer->id, 0, buffer->size},
-                                         .usage = i % 2 ? buffer->usage : UF_USAGE_ANY};
-    }
-    cut->step.event_count += (int32_t)count;
-    for (size_t i = 0; i < arrlenu(cut->feeds); i++)
-        cut->feeds[i].event += (int32_t)count;
+    for (const uf_cut *cut = excerpt->cuts; cut < excerpt->cuts + excerpt->count; cut++)
+        for (int32_t i = 0; i < cut->step.command_count; i++)
+            if (cut->step.commands[i].pipeline == pipeline)
+                return true;
+    return false;
 }
 
-static void keep_pipelines(uf_cut *cut, const uf_catalog *whole)
+static void keep_pipelines(uf_excerpt *excerpt, const uf_catalog *whole)
 {
-    uf_pipeline *pipelines = UF_NEW(&cut->arena, uf_pipeline, whole->pipeline_count);
+    uf_pipeline *pipelines = UF_NEW(&excerpt->arena, uf_pipeline, whole->pipeline_count);
     uint32_t count = 0;
-    for (uint32_t i = 0; i < whole->pipeline_count; i++) {
-        int32_t user = 0;
-        while (user < cut->step.command_count &&
-               cut->step.commands[user].pipeline != whole->pipelines[i].id)
-            user++;
-        if (user < cut->step.command_count)
+    for (uint32_t i = 0; i < whole->pipeline_count; i++)
+        if (is_dispatched(excerpt, whole->pipelines[i].id))
             pipelines[count++] = whole->pipelines[i];
-    }
-    cut->catalog.pipelines = pipelines;
-    cut->catalog.pipeline_count = count;
+    excerpt->catalog.pipelines = pipelines;
+    excerpt->catalog.pipeline_count = count;
 }
 
-void uf_cut_layout(uf_cutter *cutter)
+void uf_cut_layout(uf_excerpt *excerpt, const uf_catalog *whole, uf_buffer *buffers, bool pack)
 {
-    uf_cut *cut = cutter->cut;
-    cut->catalog = *cutter->selection->catalog;
-    cut->catalog.model_count = cut->catalog.remark_count = 0;
-    keep_buffers(cutter);
-    allocate_buffers(cut);
-    keep_pipelines(cut, cutter->selection->catalog);
+    excerpt->catalog = *whole;
+    excerpt->catalog.model_count = excerpt->catalog.remark_count = 0;
+    keep_buffers(excerpt, whole, buffers, pack);
+    keep_pipelines(excerpt, whole);
 }

@@ -172,7 +172,7 @@ void *uf_feed_invent(uf_arena *arena, const uf_cut *cut, size_t index, const voi
         invent_indices(&cut->graph, value, type, bytes, blocks);
     else if (!invent_hadamard(&cut->graph, value, type, bytes, blocks))
         invent_numbers(type, real ? profile_of(type, real, blocks) : (profile){.size = 1},
-                       index + 1, bytes, blocks);
+                       (cut->step.number << 32) + index + 1, bytes, blocks);
     return bytes;
 }
 
@@ -216,22 +216,23 @@ static bool reveal_picked(const uf_cut *cut, const void *const *bytes, const rea
     return true;
 }
 
-static const void *only_what_is_read(uf_cut *cut, const void *const *bytes, size_t index)
+static const void *only_what_is_read(uf_arena *arena, const uf_cut *cut, const void *const *bytes,
+                                     size_t index)
 {
     int32_t value = cut->feeds[index].tensor;
     uf_range range = cut->step.events[cut->feeds[index].event].range;
     if (value == UF_NO_TENSOR || value_read(cut, value) != value)
         return bytes[index];
-    uint8_t *shown = uf_arena_alloc(&cut->arena, range.size, 1);
+    uint8_t *shown = uf_arena_alloc(arena, range.size, 1);
     for (reader r = {0}; next_reader(&cut->graph, value, &r);)
         if (!reveal_picked(cut, bytes, &r, index, shown))
             reveal(uf_source(&cut->graph, r.node, r.slot), range, bytes[index], shown);
     return shown;
 }
 
-void uf_feeds_attach(uf_cut *cut, const void *const *bytes)
+void uf_feeds_attach(uf_arena *arena, uf_cut *cut, const void *const *bytes)
 {
     for (size_t i = 0; i < arrlenu(cut->feeds); i++)
         cut->step.events[cut->feeds[i].event].data =
-            (uf_data){UF_BYTES_STORED, .bytes = only_what_is_read(cut, bytes, i)};
+            (uf_data){UF_BYTES_STORED, .bytes = only_what_is_read(arena, cut, bytes, i)};
 }

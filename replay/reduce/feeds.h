@@ -13,6 +13,6 @@ uint64_t uf_random_period(uf_type type);
 void *uf_feed_invent(uf_arena *arena, const uf_cut *cut, size_t index, const void *real);
 
 // Gives every feed's WRITE its bytes, with zeros in place of those that no node reads.
-void uf_feeds_attach(uf_cut *cut, const void *const *bytes);
+void uf_feeds_attach(uf_arena *arena, uf_cut *cut, const void *const *bytes);
 
 #endif

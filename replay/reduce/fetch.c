@@ -10,14 +10,15 @@ typedef struct sampler {
     uf_task *task;
     uf_engine *engine;
     uf_arena arena;
-    uint64_t step, wanted_step;
+    uint64_t step, wanted_step, graph;
     uf_feed *pending; // an stb_ds array
 } sampler;
 
-static const char *path_of(uf_arena *arena, const char *folder, const uf_feed *feed)
+static const char *path_of(uf_arena *arena, const char *folder, uint64_t graph, const uf_feed *feed)
 {
-    return uf_arena_printf(arena, "%s/value-%" PRIu32 "-%" PRIu64 "-%" PRIu64 "-%" PRId32, folder,
-                           feed->origin.buffer, feed->origin.offset, feed->origin.size, feed->time);
+    return uf_arena_printf(
+        arena, "%s/value-%" PRIu64 "-%" PRIu32 "-%" PRIu64 "-%" PRIu64 "-%" PRId32, folder, graph,
+        feed->origin.buffer, feed->origin.offset, feed->origin.size, feed->time);
 }
 
 static bool sample_due(sampler *s, int32_t time, uf_error *error)
@@ -33,7 +34,7 @@ static bool sample_due(sampler *s, int32_t time, uf_error *error)
             continue;
         void *bytes = uf_alloc(1, feed.origin.size);
         bool ok = s->engine->calls->read(s->engine, feed.origin, bytes, error) &&
-                  uf_write_file(path_of(&s->arena, s->task->job.folder, &feed), bytes,
+                  uf_write_file(path_of(&s->arena, s->task->job.folder, s->graph, &feed), bytes,
                                 feed.origin.size, error);
         free(bytes);
         if (!ok)
@@ -66,10 +67,10 @@ static bool run_split(void *context, const uf_slice *split, uf_error *error)
 
 bool uf_fetch_task(uf_task *task, uf_error *error)
 {
-    sampler s = {task, .engine = uf_task_engine(task, task->job.engine, true, false, error)};
-    if (!s.engine)
+    sampler s = {task, .graph = uf_json_count_in(task->job.arguments, "graph")};
+    if (!uf_trace_find(task->trace, s.graph, &s.wanted_step, error) ||
+        !(s.engine = uf_task_engine(task, task->job.engine, true, false, error)))
         return false;
-    s.wanted_step = (uint64_t)json_integer_value(json_object_get(task->job.arguments, "step"));
     json_t *feeds = json_object_get(task->job.arguments, "feeds");
     for (size_t i = 0; i < json_array_size(feeds); i++) {
         json_int_t buffer = 0, offset = 0, size = 0, time = 0;
@@ -88,7 +89,7 @@ bool uf_fetch_task(uf_task *task, uf_error *error)
     return ok;
 }
 
-static bool run_job(const uf_fetcher *fetcher, const char *engine, json_t *feeds, uf_error *error)
+static bool run_job(const uf_fetcher *fetcher, const char *engine, json_t *wanted, uf_error *error)
 {
     uf_replay_options options = *fetcher->options;
     options.reschedule = false;
@@ -101,46 +102,48 @@ static bool run_job(const uf_fetcher *fetcher, const char *engine, json_t *feeds
         .engine = engine,
         .unfused = true,
         .folder = fetcher->folder,
-        .arguments = json_pack("{sI sO}", "step", (json_int_t)fetcher->step, "feeds", feeds),
+        .arguments = wanted,
         .activity = "fetching values",
     };
     uf_report report = {0};
     uf_outcome outcome = {0};
     bool ok = uf_job_run(&job, &report, &outcome, error);
     json_decref(outcome.result);
-    json_decref(job.arguments);
     uf_report_free(&report);
     return ok;
 }
 
 // The recorded commands cannot run node by node.
-static bool run_on_any_engine(const uf_fetcher *fetcher, json_t *feeds, uf_error *error)
+static bool run_on_any_engine(const uf_fetcher *fetcher, json_t *wanted, uf_error *error)
 {
     uf_error ignored;
     if (fetcher->options->ggml)
-        return run_job(fetcher, "ggml", feeds, error);
-    return run_job(fetcher, "builtin", feeds, &ignored) ||
-           run_job(fetcher, "reference", feeds, error);
+        return run_job(fetcher, "ggml", wanted, error);
+    return run_job(fetcher, "builtin", wanted, &ignored) ||
+           run_job(fetcher, "reference", wanted, error);
 }
 
-bool uf_fetch_feeds(const uf_fetcher *fetcher, uf_cut *cut, const void **bytes, uf_error *error)
+bool uf_fetch_feeds(uf_arena *arena, const uf_fetcher *fetcher, const uf_cut *cut,
+                    const void **bytes, uf_error *error)
 {
+    uint64_t graph = cut->selection->step->number;
     json_t *missing = json_array();
+    json_t *wanted = json_pack("{sI so}", "graph", (json_int_t)graph, "feeds", missing);
     for (size_t i = 0; i < arrlenu(cut->feeds); i++) {
         const uf_feed *feed = &cut->feeds[i];
-        if (!uf_is_file(path_of(&cut->arena, fetcher->folder, feed)))
+        if (!uf_is_file(path_of(arena, fetcher->folder, graph, feed)))
             json_array_append_new(missing,
                                   json_pack("[IIII]", (json_int_t)feed->origin.buffer,
                                             (json_int_t)feed->origin.offset,
                                             (json_int_t)feed->origin.size, (json_int_t)feed->time));
     }
-    bool ok = json_array_size(missing) == 0 || run_on_any_engine(fetcher, missing, error);
-    json_decref(missing);
+    bool ok = json_array_size(missing) == 0 || run_on_any_engine(fetcher, wanted, error);
+    json_decref(wanted);
     for (size_t i = 0; ok && i < arrlenu(cut->feeds); i++) {
-        const char *path = path_of(&cut->arena, fetcher->folder, &cut->feeds[i]);
+        const char *path = path_of(arena, fetcher->folder, graph, &cut->feeds[i]);
         bytes[i] = NULL;
         if (uf_is_file(path))
-            ok = (bytes[i] = uf_read_file(&cut->arena, path, NULL, error)) != NULL;
+            ok = (bytes[i] = uf_read_file(arena, path, NULL, error)) != NULL;
     }
     return ok;
 }

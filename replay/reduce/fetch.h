@@ -8,12 +8,12 @@
 typedef struct uf_fetcher {
     const char *trace;
     const uf_replay_options *options;
-    uint64_t step;
     const char *folder; // keeps what was fetched, a file each
 } uf_fetcher;
 
 // Sets `bytes[i]` to those of feed i, or to NULL if the run died before it had them.
-bool uf_fetch_feeds(const uf_fetcher *fetcher, uf_cut *cut, const void **bytes, uf_error *error);
+bool uf_fetch_feeds(uf_arena *arena, const uf_fetcher *fetcher, const uf_cut *cut,
+                    const void **bytes, uf_error *error);
 
 bool uf_fetch_task(uf_task *task, uf_error *error);
 

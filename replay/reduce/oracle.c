@@ -7,6 +7,8 @@
 #include <string.h>
 
 enum { FIRST_LOOKS = 3, FLAKY_TRIES = 5, STEADY_RUNS = 2, FLAKY_RUNS = 8 };
+// A symptom that showed at first sight may still be flaky, so the first misses are tried again.
+enum { DOUBTS = 4, DOUBTS_PER_MISS = 2 };
 
 static const uf_finding *find_same(const uf_report *report, const uf_finding *finding)
 {
@@ -81,7 +83,8 @@ static bool asks_for_replay(const uf_replay_options *options)
 bool uf_oracle_open(uf_oracle *oracle, const uf_reduce_setup *setup, const char *folder,
                     uf_report *notes, uf_error *error)
 {
-    *oracle = (uf_oracle){.options = setup->options, .folder = folder, .tries = 1};
+    *oracle =
+        (uf_oracle){.options = setup->options, .folder = folder, .doubts = DOUBTS, .tries = 1};
     uf_report proven = {0};
     bool ok = check_file(setup->trace, &proven, error);
     const uf_finding *proof = pick_proof(&proven, &setup->options.graphs, NULL);
@@ -95,7 +98,7 @@ bool uf_oracle_open(uf_oracle *oracle, const uf_reduce_setup *setup, const char 
         uf_report_note(notes, "the replay found nothing, so the finding of 'unfuse check' is held");
     oracle->proof = proof ? uf_report_adopt(&oracle->held, proof) : NULL;
     oracle->symptom = shows ? oracle->held.findings : NULL;
-    oracle->rescheduled = setup->options.ggml && is_schedulers(oracle->symptom);
+    oracle->asks_scheduler = setup->options.ggml && is_schedulers(oracle->symptom);
     if (shows && oracle->symptom->kind == UF_NONDETERMINISTIC)
         oracle->tries = FLAKY_TRIES;
     oracle->options.graphs = (uf_window){0};
@@ -151,11 +154,11 @@ static bool recurs_rescheduled(uf_oracle *oracle, const char *path)
 }
 
 // `into` may be NULL.
-static bool replay_shows(const uf_oracle *oracle, const char *path, uf_report *into)
+static bool replay_shows(uf_oracle *oracle, const char *path, uf_report *into)
 {
     uf_verdict verdict;
-    uf_error error;
-    if (!uf_replay(path, &oracle->options, &verdict, &error))
+    oracle->trouble = (uf_error){0};
+    if (!uf_replay(path, &oracle->options, &verdict, &oracle->trouble))
         return false;
     const uf_finding *found = find_same(&verdict.report, oracle->symptom);
     bool shows = found != NULL;
@@ -176,6 +179,13 @@ bool uf_oracle_ask(uf_oracle *oracle, const char *path)
     for (uint32_t i = 0; i < oracle->tries; i++)
         if (replay_shows(oracle, path, NULL))
             return true;
+    for (int i = 0; i < DOUBTS_PER_MISS && oracle->tries == 1 && oracle->doubts; i++) {
+        oracle->doubts--;
+        if (replay_shows(oracle, path, NULL)) {
+            oracle->tries = FLAKY_TRIES;
+            return true;
+        }
+    }
     return false;
 }
 

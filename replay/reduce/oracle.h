@@ -10,10 +10,13 @@ typedef struct uf_oracle {
     // One fault can show in both ways, and then both are held. Either may be NULL.
     const uf_finding *proof;   // what `check` finds
     const uf_finding *symptom; // what `replay` finds
-    bool rescheduled;          // the build's own scheduler has to bring the proof about too
+    bool asks_scheduler;       // the symptom is a scheduler's, and there is a build to ask
+    bool rescheduled;          // that scheduler has to bring it about too; the search sets this
     uf_replay_options options;
     const char *folder;
-    uint32_t tries; // replays that must all miss the symptom before it counts as gone
+    uf_error trouble; // why the latest replay gave no verdict; status UF_OK if it gave one
+    uint32_t doubts;  // replays left to spend on whether a miss was luck
+    uint32_t tries;   // replays that must all miss the symptom before it counts as gone
 } uf_oracle;
 
 // Picks the finding to hold; there may be none. Close the oracle after a failure too.

@@ -3,43 +3,35 @@
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
-#include "core/trace/writer.h"
 #include "replay/reduce/feeds.h"
 #include "replay/reduce/fetch.h"
-#include "replay/reduce/oracle.h"
+#include "replay/reduce/pieces.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 // The search settles for what it has after this many attempts: with a replay each, or without.
 enum { MOST_REPLAYED = 300, MOST_CHECKED = 3000 };
-// How far the optimiser of ggml's Vulkan backend looks ahead.
-enum { LOOK_AHEAD = 20 };
-
-// The least that can be left out: a group of nodes, a transfer, or a stray command.
-typedef struct piece {
-    bool *flag;   // in the selection
-    bool suspect; // the finding points to it
-    bool named;   // it has to stay, as the finding's nodes do
-    int32_t node; // its first, or UF_NO_TENSOR
-} piece;
 
 typedef struct reducer {
     const uf_reduce_setup *setup;
     uf_reduction *result;
     uf_arena arena;
     uf_trace *trace;
-    uf_step step;
     uf_oracle oracle;
     uf_fetcher fetcher;
-    uf_selection selection;
-    piece *pieces;  // an stb_ds array, in run order
-    bool real;      // feeds take the recorded run's values, unless `invented`
-    bool *invented; // per feed of the final selection, or NULL
+    // The last `count` of each are in use. The finding is in the very last, which is step `index`.
+    uf_step steps[UF_MOST_GRAPHS];
+    uf_selection selections[UF_MOST_GRAPHS];
+    size_t count;
+    uint64_t index;
+    bool pack;
+    uf_piece *pieces; // an stb_ds array, in run order
+    bool real;        // feeds take the recorded run's values, unless `invented`
+    bool *invented;   // per feed of the final selection, or NULL
     size_t feed_count;
-    bool keeps_context; // see keep_context
-    const char *path;   // of the latest attempt
-    uf_error failure;   // that ends the search
+    const char *path; // of the latest attempt
+    uf_error failure; // that ends the search
 } reducer;
 
 static bool is_zero(const uint8_t *bytes, uint64_t size)
@@ -47,60 +39,79 @@ static bool is_zero(const uint8_t *bytes, uint64_t size)
     return size == 0 || (bytes[0] == 0 && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
-static bool fill_feeds(reducer *r, uf_cut *cut, uf_error *error)
+static void note_user_data(uf_reduction *result, const char *name)
 {
-    r->feed_count = arrlenu(cut->feeds);
-    const void **bytes = UF_NEW(&cut->arena, const void *, r->feed_count);
-    if (r->real && !uf_fetch_feeds(&r->fetcher, cut, bytes, error))
+    for (size_t i = 0; i < arrlenu(result->user_data); i++)
+        if (strcmp(result->user_data[i], name) == 0)
+            return;
+    arrput(result->user_data, uf_arena_text(&result->report.arena, name));
+}
+
+static bool fill_feeds(reducer *r, uf_excerpt *excerpt, uf_cut *cut, uf_error *error)
+{
+    const void **bytes = UF_NEW(&excerpt->arena, const void *, arrlenu(cut->feeds));
+    if (r->real && !uf_fetch_feeds(&excerpt->arena, &r->fetcher, cut, bytes, error))
         return false;
-    arrclear(r->result->user_data);
-    for (size_t i = 0; i < r->feed_count; i++) {
+    for (size_t i = 0; i < arrlenu(cut->feeds); i++, r->feed_count++) {
         const uf_event *write = &cut->step.events[cut->feeds[i].event];
-        const uf_buffer *buffer = uf_find_buffer(&cut->catalog, write->range.buffer);
-        if (write->range.size > buffer->size)
+        const uf_buffer *buffer = uf_find_buffer(&excerpt->catalog, write->range.buffer);
+        if (!buffer || write->range.size > buffer->size)
             return uf_fail(error, UF_BAD_INPUT, "'%s' is larger than its buffer", write->name);
-        if (!bytes[i] || (r->invented && r->invented[i]))
-            bytes[i] = uf_feed_invent(&cut->arena, cut, i, bytes[i]);
+        if (!bytes[i] || (r->invented && r->invented[r->feed_count]))
+            bytes[i] = uf_feed_invent(&excerpt->arena, cut, i, bytes[i]);
         else if (!is_zero(bytes[i], write->range.size))
-            arrput(r->result->user_data, uf_arena_text(&r->result->report.arena, write->name));
+            note_user_data(r->result, write->name);
     }
-    uf_feeds_attach(cut, bytes);
+    uf_feeds_attach(&excerpt->arena, cut, bytes);
     return true;
 }
 
 // The command line is left out: it holds the prompt.
-static uf_header make_header(reducer *r, uf_arena *arena)
+static void edit_header(const reducer *r, uf_arena *arena, uf_header *header)
 {
-    uf_header header = r->selection.catalog->header;
     const char **program = UF_NEW(arena, const char *, 1);
-    header.argc = UF_MIN(header.argc, 1U);
-    *program = header.argc ? uf_base_name(header.argv[0]) : "";
-    header.argv = program;
-    header.data = UF_DATA_ALL;
-    header.parent =
-        uf_arena_printf(arena, UF_REDUCED_FROM "graph %" PRIu64 " of %s", r->step.number,
+    header->argc = UF_MIN(header->argc, 1U);
+    *program = header->argc ? uf_base_name(header->argv[0]) : "";
+    header->argv = program;
+    header->data = UF_DATA_ALL;
+    header->parent =
+        uf_arena_printf(arena, UF_REDUCED_FROM "%s of %s", uf_reduction_graphs(arena, r->result),
                         uf_text_clean(arena, uf_base_name(r->setup->trace)));
     const uf_finding *held = uf_oracle_finding(&r->oracle);
     if (held)
-        header.parent =
-            uf_arena_printf(arena, "%s, for its %s%s%s", header.parent, uf_kind_name(held->kind),
+        header->parent =
+            uf_arena_printf(arena, "%s, for its %s%s%s", header->parent, uf_kind_name(held->kind),
                             held->nodes ? " at " : "", uf_finding_ops(arena, held));
-    if (r->oracle.rescheduled || r->keeps_context)
-        header.parent = uf_arena_printf(arena, "%s" UF_VIA_SCHEDULER, header.parent);
-    return header;
+    if (r->oracle.rescheduled || uf_keeps_context(&r->oracle))
+        header->parent = uf_arena_printf(arena, "%s" UF_VIA_SCHEDULER, header->parent);
+}
+
+static void count_nodes(uf_reduction *result, const uf_excerpt *excerpt)
+{
+    result->graphs = (uint32_t)excerpt->count;
+    result->first_graph = excerpt->cuts->selection->step->number;
+    result->nodes = result->nodes_before = 0;
+    for (const uf_cut *cut = excerpt->cuts; cut < excerpt->cuts + excerpt->count; cut++) {
+        result->graph = cut->selection->step->number;
+        result->nodes += cut->graph.node_count;
+        result->nodes_before += cut->selection->step->graph->node_count;
+    }
 }
 
 static bool write_selection(reducer *r, uf_error *error)
 {
-    uf_cut cut;
-    uf_cut_make(&r->selection, &cut);
-    r->result->nodes = cut.graph.node_count;
-    uf_header header = make_header(r, &cut.arena);
-    uf_writer *writer = fill_feeds(r, &cut, error) ? uf_writer_open(r->path, &header, error) : NULL;
-    bool ok = writer && uf_write_catalog(writer, &cut.catalog, r->trace, error) &&
-              uf_write_step(writer, &cut.step, r->trace, error) && uf_writer_finish(writer, error);
-    uf_writer_close(writer);
-    uf_cut_free(&cut);
+    uf_excerpt excerpt;
+    uf_excerpt_make(uf_trace_catalog(r->trace), r->selections + UF_MOST_GRAPHS - r->count, r->count,
+                    r->pack, &excerpt);
+    count_nodes(r->result, &excerpt);
+    edit_header(r, &excerpt.arena, &excerpt.catalog.header);
+    arrclear(r->result->user_data);
+    r->feed_count = 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < excerpt.count; i++)
+        ok = fill_feeds(r, &excerpt, &excerpt.cuts[i], error);
+    ok = ok && uf_excerpt_write(&excerpt, r->trace, r->path, error);
+    uf_excerpt_free(&excerpt);
     return ok;
 }
 
@@ -111,111 +122,28 @@ static bool still_fails(reducer *r)
            uf_oracle_ask(&r->oracle, r->path);
 }
 
-// A rescheduled replay numbers the nodes anew, so a name counts too.
-static bool is_named(const uf_finding *finding, const uf_graph *graph, int32_t index)
+// Selects the pieces up to a rank, and counts them.
+static size_t select_pieces(reducer *r, uf_rank rank)
 {
-    for (size_t i = 0; finding && index != UF_NO_TENSOR && i < arrlenu(finding->nodes); i++) {
-        const uf_named_node *node = &finding->nodes[i];
-        bool in_place = node->index >= 0 && node->index < graph->tensor_count &&
-                        strcmp(graph->tensors[node->index].name, node->name) == 0;
-        if (in_place ? node->index == index : strcmp(graph->tensors[index].name, node->name) == 0)
-            return true;
-    }
-    return false;
-}
-
-static bool is_suspect(const reducer *r, int32_t tensor)
-{
-    return is_named(r->oracle.proof, r->step.graph, tensor) ||
-           is_named(r->oracle.symptom, r->step.graph, tensor);
-}
-
-// The scheduler makes a copy only if something reads it.
-static bool reads_tensor(const uf_tensor *node, int32_t tensor)
-{
-    for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
-        if (node->src[slot] == tensor && tensor != UF_NO_TENSOR)
-            return true;
-    return false;
-}
-
-// `copied` is the target of a suspect copy that has no reader among the suspects yet.
-static void list_nodes(reducer *r, const uf_event *split, int32_t *copied)
-{
-    const uf_attribution *attribution = r->selection.attribution;
-    for (int32_t i = split->first; i < split->first + split->count; i++) {
-        int32_t index = attribution->group_of[i];
-        const uf_group *group = index == UF_NO_GROUP ? NULL : &attribution->groups[index];
-        if (group ? group->nodes[0] != i : !uf_does_work(&r->step.graph->tensors[i]))
-            continue;
-        piece p = {.flag = &r->selection.nodes[i], .node = i};
-        for (int32_t k = 0; k < (group ? group->node_count : 1); k++) {
-            int32_t node = group ? group->nodes[k] : i;
-            p.named |= is_suspect(r, node);
-            if (reads_tensor(&r->step.graph->tensors[node], *copied)) {
-                p.suspect = true;
-                *copied = UF_NO_TENSOR;
-            }
-        }
-        p.suspect |= p.named;
-        arrput(r->pieces, p);
-    }
-}
-
-static void list_pieces(reducer *r)
-{
-    const uf_finding *finding = r->oracle.proof ? r->oracle.proof : r->oracle.symptom;
-    bool races = finding && (finding->kind == UF_HOST_RACE || finding->kind == UF_MISSING_BARRIER);
-    int32_t source, copied = UF_NO_TENSOR;
-    for (int32_t i = 0; i < r->step.event_count; i++) {
-        const uf_event *event = &r->step.events[i];
-        if (event->kind == UF_EVENT_SPLIT)
-            list_nodes(r, event, &copied);
-        if (!uf_is_optional_event(event))
-            continue;
-        bool suspect = races && (uf_ranges_meet(finding->bytes, event->range) ||
-                                 uf_ranges_meet(finding->bytes, event->other));
-        if (suspect && event->kind == UF_EVENT_COPY)
-            uf_copy_tensors(&r->step, i, &source, &copied);
-        arrput(r->pieces, ((piece){&r->selection.events[i], suspect, .node = UF_NO_TENSOR}));
-    }
-    for (int32_t i = 0; i < r->step.command_count; i++)
-        if (r->selection.attribution->served[i].role == UF_ROLE_UNATTRIBUTED)
-            arrput(r->pieces, ((piece){&r->selection.commands[i], .node = UF_NO_TENSOR}));
-}
-
-// Whether an optimiser moves a node depends on its neighbours. With no build to ask, those stay
-// that it could have had in view.
-static void keep_context(reducer *r)
-{
-    const uf_graph *graph = r->step.graph;
-    int32_t *place = UF_NEW(&r->arena, int32_t, graph->node_count), first = INT32_MAX, last = 0;
-    for (int32_t i = 0; i < graph->node_count; i++) {
-        place[graph->program_order[i]] = i;
-        if (is_suspect(r, graph->program_order[i])) {
-            first = UF_MIN(first, i);
-            last = i;
-        }
-    }
-    for (piece *p = r->pieces; p < r->pieces + arrlen(r->pieces); p++)
-        if (p->node != UF_NO_TENSOR && place[p->node] >= first - LOOK_AHEAD &&
-            place[p->node] <= last)
-            p->suspect = p->named = true;
-    // Views count towards the distance too.
-    for (int32_t i = UF_MAX(first - LOOK_AHEAD, 0); i <= last; i++)
-        r->selection.nodes[graph->program_order[i]] = true;
-    r->keeps_context = true;
-    uf_report_note(&r->result->report,
-                   "the nodes that may have led the optimiser astray were kept; with --ggml DIR "
-                   "they are reduced too, and the result is tried on that optimiser");
-}
-
-static bool select_pieces(reducer *r, bool all)
-{
-    bool any = false;
+    size_t count = 0;
     for (size_t i = 0; i < arrlenu(r->pieces); i++)
-        any |= *r->pieces[i].flag = all || r->pieces[i].suspect;
-    return any;
+        count += *r->pieces[i].flag = r->pieces[i].rank <= rank;
+    return count;
+}
+
+// Works on the last `count` steps up to the finding's from now on.
+static bool load_steps(reducer *r, size_t count, uf_error *error)
+{
+    for (; r->count < count; r->count++) {
+        size_t at = UF_MOST_GRAPHS - 1 - r->count;
+        if (!uf_trace_step(r->trace, r->index - r->count, &r->steps[at], error))
+            return false;
+        r->selections[at] = uf_selection_make(&r->arena, uf_trace_catalog(r->trace), &r->steps[at]);
+    }
+    arrclear(r->pieces);
+    for (size_t i = 0; i < count; i++)
+        uf_list_pieces(&r->selections[UF_MOST_GRAPHS - count + i], &r->oracle, i > 0, &r->pieces);
+    return true;
 }
 
 static bool may_go_on(const reducer *r)
@@ -237,7 +165,7 @@ static void shrink(reducer *r)
 {
     bool **kept = NULL;
     for (size_t i = 0; i < arrlenu(r->pieces); i++)
-        if (*r->pieces[i].flag && !r->pieces[i].named)
+        if (*r->pieces[i].flag && r->pieces[i].rank != UF_NAMED)
             arrput(kept, r->pieces[i].flag);
     for (size_t width = SIZE_MAX; width > 1;) {
         width = (UF_MIN(width, arrlenu(kept)) + 1) / 2;
@@ -256,20 +184,48 @@ static void shrink(reducer *r)
         uf_report_note(&r->result->report, "the search stopped early; fewer nodes may do");
 }
 
-// The nodes that the finding names are usually enough, which spares the search.
+// The pieces that the finding points to are usually enough, which spares the search.
+static bool fails_with_some_rank(reducer *r)
+{
+    uf_rank last = r->oracle.rescheduled ? UF_IDLE : UF_WORKING;
+    size_t tried = 0;
+    for (uf_rank rank = UF_SUSPECT; rank <= last; rank++) {
+        size_t count = select_pieces(r, rank);
+        if (count > tried && still_fails(r))
+            return true;
+        tried = count;
+    }
+    return false;
+}
+
+// Packed buffers make every attempt cheaper; only a fault of large offsets needs them whole.
+static bool fails_in_some_layout(reducer *r)
+{
+    r->pack = true;
+    if (fails_with_some_rank(r))
+        return true;
+    r->pack = false;
+    return fails_with_some_rank(r);
+}
+
+// Tries the guilty graph through the scheduler, then as recorded, then behind more and more graphs.
 static bool find_start(reducer *r)
 {
-    for (;;) {
-        if ((select_pieces(r, false) && still_fails(r)) ||
-            (select_pieces(r, true) && still_fails(r)))
-            return true;
-        if (!r->oracle.rescheduled)
+    r->pack = true;
+    r->oracle.rescheduled = r->oracle.asks_scheduler;
+    if (r->oracle.rescheduled && fails_with_some_rank(r))
+        return true;
+    r->oracle.rescheduled = false;
+    size_t most = (size_t)UF_MIN(r->index + 1, (uint64_t)UF_MOST_GRAPHS);
+    while (!fails_in_some_layout(r))
+        if (r->count == most || r->failure.status != UF_OK ||
+            !load_steps(r, UF_MIN(2 * r->count, most), &r->failure))
             return false;
-        r->oracle.rescheduled = false;
+    if (r->oracle.asks_scheduler && r->count == 1)
         uf_report_note(&r->result->report,
                        "the scheduler does not bring the fault about from this graph alone, so "
                        "the result shows it in the recorded layout only");
-    }
+    return true;
 }
 
 static void try_random_data(reducer *r)
@@ -287,15 +243,17 @@ static void try_random_data(reducer *r)
     }
 }
 
+// A replay that could not run has not cleared the trace, and the user needs to know why.
+static bool check_replays(const reducer *r, uf_error *error)
+{
+    return r->oracle.trouble.status == UF_OK ||
+           uf_fail(error, UF_CANNOT_RUN, "the reduced trace cannot be replayed: %s",
+                   r->oracle.trouble.message);
+}
+
 static bool search(reducer *r, uf_error *error)
 {
-    // Packed buffers make every attempt cheaper; only a fault of large offsets needs them whole.
-    r->selection.pack = true;
     bool fails = find_start(r);
-    if (!fails) {
-        r->selection.pack = false;
-        fails = find_start(r);
-    }
     if (fails)
         shrink(r);
     if (fails && r->real && !r->setup->keep_data)
@@ -305,40 +263,29 @@ static bool search(reducer *r, uf_error *error)
         return false;
     }
     const uf_finding *finding = uf_oracle_finding(&r->oracle);
-    return fails || uf_fail(error, UF_CANNOT_RUN,
-                            "the %s of graph %" PRIu64 " does not show when that graph runs "
-                            "alone; 'unfuse record --graphs A-B' keeps a few graphs",
-                            uf_kind_name(finding->kind), finding->graph);
+    if (fails && uf_keeps_context(&r->oracle))
+        uf_report_note(&r->result->report,
+                       "the nodes that may have led the optimiser astray were kept; with --ggml "
+                       "DIR they are reduced too, and the result is tried on that optimiser");
+    return fails || (check_replays(r, error) &&
+                     uf_fail(error, UF_CANNOT_RUN,
+                             "the %s of graph %" PRIu64 " does not show in a trace of %s alone; "
+                             "'unfuse record --graphs A-B' keeps more graphs",
+                             uf_kind_name(finding->kind), finding->graph,
+                             uf_reduction_graphs(&r->arena, r->result)));
 }
 
-static bool load_step(reducer *r, uf_error *error)
+static bool choose_step(reducer *r, uf_error *error)
 {
     const uf_finding *finding = uf_oracle_finding(&r->oracle);
     const uf_window *window = &r->setup->options.graphs;
-    const uf_catalog *catalog = uf_trace_catalog(r->trace);
-    if (!finding && (!r->setup->keep_healthy || catalog->step_count == 0))
+    if (!finding && (!r->setup->keep_healthy || uf_trace_catalog(r->trace)->step_count == 0))
         return uf_fail(error, UF_BAD_INPUT,
                        "no fault was found in %s, so there is nothing to reduce", r->setup->trace);
-    if (((finding || window->limited) &&
-         !uf_trace_find(r->trace, finding ? finding->graph : window->first, &r->fetcher.step,
-                        error)) ||
-        !uf_trace_step(r->trace, r->fetcher.step, &r->step, error))
-        return false;
-    r->selection = (uf_selection){
-        .catalog = catalog,
-        .step = &r->step,
-        .attribution = uf_attribute(&r->arena, catalog, &r->step),
-        .nodes = UF_NEW(&r->arena, bool, r->step.graph->node_count),
-        .events = UF_NEW(&r->arena, bool, r->step.event_count),
-        .commands = UF_NEW(&r->arena, bool, r->step.command_count),
-    };
     r->real = uf_oracle_needs_values(&r->oracle) || r->setup->keep_data;
-    r->result->graph = r->step.number;
-    r->result->nodes_before = r->step.graph->node_count;
-    list_pieces(r);
-    if (finding && finding->kind == UF_REORDER && !r->oracle.rescheduled)
-        keep_context(r);
-    return true;
+    return ((!finding && !window->limited) ||
+            uf_trace_find(r->trace, finding ? finding->graph : window->first, &r->index, error)) &&
+           load_steps(r, 1, error);
 }
 
 static bool publish(reducer *r, uf_error *error)
@@ -349,7 +296,8 @@ static bool publish(reducer *r, uf_error *error)
     if (uf_oracle_finding(&r->oracle)) {
         uf_oracle_verify(&r->oracle, r->path, result);
         if (result->shown == 0)
-            return uf_fail(error, UF_CANNOT_RUN,
+            return check_replays(r, error) &&
+                   uf_fail(error, UF_CANNOT_RUN,
                            "the reduced trace did not show the fault in %" PRIu32
                            " fresh run%s, so it was not kept",
                            result->chances, uf_plural(result->chances));
@@ -365,14 +313,15 @@ static bool publish(reducer *r, uf_error *error)
 
 static bool reduce(reducer *r, const char *folder, uf_error *error)
 {
-    r->fetcher = (uf_fetcher){r->setup->trace, &r->setup->options, 0, folder};
+    r->fetcher = (uf_fetcher){r->setup->trace, &r->setup->options, folder};
     r->path = uf_arena_printf(&r->arena, "%s/attempt.uft", folder);
     if (!uf_oracle_open(&r->oracle, r->setup, folder, &r->result->report, error) ||
-        !load_step(r, error))
+        !choose_step(r, error))
         return false;
     if (uf_oracle_finding(&r->oracle))
         return search(r, error) && publish(r, error);
-    r->selection.pack = select_pieces(r, true);
+    r->pack = true;
+    select_pieces(r, UF_WORKING);
     return publish(r, error);
 }
 
@@ -395,7 +344,8 @@ bool uf_reduce(const uf_reduce_setup *setup, uf_reduction *result, uf_error *err
         uf_remove_tree(folder);
     uf_oracle_close(&r.oracle);
     arrfree(r.pieces);
-    uf_step_free(&r.step);
+    for (size_t i = 0; i < UF_MOST_GRAPHS; i++)
+        uf_step_free(&r.steps[i]);
     uf_trace_close(r.trace);
     uf_arena_free(&r.arena);
     return ok;
@@ -406,6 +356,13 @@ void uf_reduction_free(uf_reduction *result)
     arrfree(result->user_data);
     uf_report_free(&result->report);
     *result = (uf_reduction){0};
+}
+
+const char *uf_reduction_graphs(uf_arena *arena, const uf_reduction *result)
+{
+    return result->graphs > 1 ? uf_arena_printf(arena, "graphs %" PRIu64 " to %" PRIu64,
+                                                result->first_graph, result->graph)
+                              : uf_arena_printf(arena, "graph %" PRIu64, result->graph);
 }
 
 const char *uf_reduction_privacy(uf_arena *arena, const uf_reduction *result)

@@ -13,6 +13,9 @@ typedef struct uf_reduce_setup {
     bool keep_healthy;         // with no finding, write the first graph whole and do not fail
 } uf_reduce_setup;
 
+// A result has at most this many graphs: the finding's own, and those just before it.
+enum { UF_MOST_GRAPHS = 8 };
+
 // The start of a reduced trace's `parent`, and its end if the fault is to be shown by handing the
 // graph to ggml's scheduler.
 #define UF_REDUCED_FROM "reduced from "
@@ -20,8 +23,9 @@ typedef struct uf_reduce_setup {
 
 // The zero value is empty.
 typedef struct uf_reduction {
-    uf_report report; // the finding as the written trace gives it, and notes
-    uint64_t graph;   // of the parent
+    uf_report report;            // the finding as the written trace gives it, and notes
+    uint64_t first_graph, graph; // of the parent; the finding is in the second
+    uint32_t graphs;
     int32_t nodes_before, nodes;
     uint64_t size;          // of the file
     const char **user_data; // names of the tensors that still hold recorded bytes; an stb_ds array
@@ -33,6 +37,8 @@ typedef struct uf_reduction {
 bool uf_reduce(const uf_reduce_setup *setup, uf_reduction *result, uf_error *error);
 void uf_reduction_free(uf_reduction *result);
 
+// "graph 3", or "graphs 2 to 3".
+const char *uf_reduction_graphs(uf_arena *arena, const uf_reduction *result);
 // A sentence on whether any of the user's data is left.
 const char *uf_reduction_privacy(uf_arena *arena, const uf_reduction *result);
 

@@ -6,8 +6,9 @@ import shutil
 import pytest
 
 import harness
-from harness import record, record_case, release, run, unfuse, unfuse_json
+from harness import ggml_program, record, record_case, release, run, unfuse, unfuse_json
 
+FULL = bool(os.environ.get("UNFUSE_FULL"))
 SAMPLES = harness.ROOT / "traces"
 NO_GPU = {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
 
@@ -76,6 +77,28 @@ def test_a_race_reduces_without_gpu_or_data(tmp_path):
     assert result["nodes"] < 10 < result["nodes_before"]
     assert first_finding("check", small) == first_finding("check", trace)
     assert "hello" not in unfuse("info", small, check=0).stdout
+
+
+@pytest.mark.parametrize("memory", [pytest.param("device", marks=pytest.mark.sanitize), "pinned"])
+def test_a_race_between_two_graphs_keeps_both(tmp_path, memory):
+    trace, small = record(tmp_path / "run.uft", [ggml_program("haste"), memory]), tmp_path / "small.uft"
+    result = unfuse_json("reduce", trace, "-o", small, env=NO_GPU)
+    assert (result["graph"], result["graphs"], result["nodes"]) == (2, 2, 2)
+    assert "graphs 1 to 2" in unfuse_json("info", small)["parent"]
+    assert first_finding("check", small) == first_finding("check", trace)
+    # Whether the program loses the race is up to the machine; with the wait it has to be right.
+    run(reproducer(small), env={"GGML_VK_DISABLE_ASYNC": 1}, check=0)
+
+
+@pytest.mark.parametrize("with_build", [False, True] if FULL else [False])
+def test_nodes_without_work_stay_if_the_optimiser_counts_them(tmp_path, with_build):
+    command = [ggml_program("state_leak", libraries=["-lllama"]), harness.model("qwen35")]
+    trace, small = record(tmp_path / "run.uft", command), tmp_path / "small.uft"
+    result = unfuse_json("reduce", trace, "-o", small, *(["--ggml", release(), "--no-validation"] if with_build else []))
+    assert result["nodes"] < 30
+    program = reproducer(small)
+    run(program, check=1)
+    run(program, env={"GGML_VK_DISABLE_GRAPH_OPTIMIZE": 1}, check=0)
 
 
 @pytest.mark.sanitize

@@ -1,28 +1,28 @@
-// Cuts seeded random parts out of each graph of a healthy trace. No part may have a fault that the
-// whole lacks, or a command that is no longer explained. Prints the number of parts.
+// Cuts seeded random parts out of the first graphs of a healthy trace, alone and together. No part
+// may have a fault that the whole lacks, or a command that is no longer explained. Prints the
+// number of parts.
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/check/check.h"
 #include "core/report/output.h"
-#include "core/trace/writer.h"
 #include "replay/reduce/feeds.h"
+#include "replay/reduce/pieces.h"
 
-enum { PARTS_PER_GRAPH = 12 };
+enum { STEPS = 2, PARTS_PER_RUN = 12 };
 
-static bool write_part(const uf_selection *selection, uf_trace *source, const char *path,
-                       uf_error *error)
+static bool write_part(const uf_selection *selections, size_t count, uf_trace *source,
+                       const char *path, uf_error *error)
 {
-    uf_cut cut;
-    uf_cut_make(selection, &cut);
-    const void **bytes = UF_NEW(&cut.arena, const void *, arrlenu(cut.feeds));
-    for (size_t i = 0; i < arrlenu(cut.feeds); i++)
-        bytes[i] = uf_feed_invent(&cut.arena, &cut, i, NULL);
-    uf_feeds_attach(&cut, bytes);
-    uf_writer *writer = uf_writer_open(path, &cut.catalog.header, error);
-    bool ok = writer && uf_write_catalog(writer, &cut.catalog, source, error) &&
-              uf_write_step(writer, &cut.step, source, error) && uf_writer_finish(writer, error);
-    uf_writer_close(writer);
-    uf_cut_free(&cut);
+    uf_excerpt excerpt;
+    uf_excerpt_make(uf_trace_catalog(source), selections, count, true, &excerpt);
+    for (uf_cut *cut = excerpt.cuts; cut < excerpt.cuts + excerpt.count; cut++) {
+        const void **bytes = UF_NEW(&excerpt.arena, const void *, arrlenu(cut->feeds));
+        for (size_t i = 0; i < arrlenu(cut->feeds); i++)
+            bytes[i] = uf_feed_invent(&excerpt.arena, cut, i, NULL);
+        uf_feeds_attach(&excerpt.arena, cut, bytes);
+    }
+    bool ok = uf_excerpt_write(&excerpt, source, path, error);
+    uf_excerpt_free(&excerpt);
     return ok;
 }
 
@@ -33,11 +33,15 @@ static bool is_healthy(const char *path, uf_error *error)
         return false;
     uf_report report = {0};
     uf_step step = {0};
-    bool ok = uf_check(trace, &report, error) && uf_trace_step(trace, 0, &step, error);
-    if (ok && (arrlen(report.findings) ||
-               uf_attribute(&report.arena, uf_trace_catalog(trace), &step)->unattributed)) {
-        uf_report_print(&report, stderr);
-        ok = uf_fail(error, UF_FOUND, "%s has a fault or an unattributed command", path);
+    const uf_catalog *catalog = uf_trace_catalog(trace);
+    bool ok = uf_check(trace, &report, error);
+    for (uint64_t i = 0; ok && i < catalog->step_count; i++) {
+        ok = uf_trace_step(trace, i, &step, error);
+        if (ok && (arrlen(report.findings) ||
+                   uf_attribute(&report.arena, catalog, &step)->unattributed)) {
+            uf_report_print(&report, stderr);
+            ok = uf_fail(error, UF_FOUND, "%s has a fault or an unattributed command", path);
+        }
     }
     uf_step_free(&step);
     uf_report_free(&report);
@@ -45,28 +49,24 @@ static bool is_healthy(const char *path, uf_error *error)
     return ok;
 }
 
-static bool try_parts(uf_trace *trace, const uf_step *step, const char *path, uf_error *error)
+static bool try_parts(uf_trace *trace, const uf_step *steps, size_t count, const char *path,
+                      uf_error *error)
 {
     uf_arena arena = {0};
-    const uf_catalog *catalog = uf_trace_catalog(trace);
-    uf_selection selection = {catalog,
-                              step,
-                              uf_attribute(&arena, catalog, step),
-                              UF_NEW(&arena, bool, step->graph->node_count),
-                              UF_NEW(&arena, bool, step->event_count),
-                              UF_NEW(&arena, bool, step->command_count),
-                              true};
-    uint64_t seed = step->number;
-    bool ok = true;
-    for (uint64_t part = 1; ok && part <= PARTS_PER_GRAPH; part++) {
-        for (int32_t i = 0; i < step->graph->node_count; i++)
-            selection.nodes[i] =
-                uf_does_work(&step->graph->tensors[i]) && uf_random(&seed) % part == 0;
-        for (int32_t i = 0; i < step->event_count; i++)
-            selection.events[i] =
-                uf_is_optional_event(&step->events[i]) && uf_random(&seed) % part == 0;
-        ok = write_part(&selection, trace, path, error) && is_healthy(path, error);
+    uf_selection *selections = UF_NEW(&arena, uf_selection, count);
+    uf_piece *pieces = NULL;
+    for (size_t i = 0; i < count; i++) {
+        selections[i] = uf_selection_make(&arena, uf_trace_catalog(trace), &steps[i]);
+        uf_list_pieces(&selections[i], &(uf_oracle){0}, i > 0, &pieces);
     }
+    uint64_t seed = steps->number;
+    bool ok = true;
+    for (uint64_t part = 1; ok && part <= PARTS_PER_RUN; part++) {
+        for (size_t i = 0; i < arrlenu(pieces); i++)
+            *pieces[i].flag = uf_random(&seed) % part == 0;
+        ok = write_part(selections, count, trace, path, error) && is_healthy(path, error);
+    }
+    arrfree(pieces);
     uf_arena_free(&arena);
     return ok;
 }
@@ -75,18 +75,20 @@ int main(int argc, char **argv)
 {
     uf_error error = {UF_BAD_INPUT, "usage: cuts TRACE PART"};
     uf_trace *trace = argc == 3 ? uf_trace_open(argv[1], UF_OPEN_VERIFY, &error) : NULL;
-    uf_step step = {0};
+    uf_step steps[STEPS] = {0};
     bool ok = trace != NULL;
     int parts = 0;
-    for (uint64_t i = 0; ok && i < UF_MIN(uf_trace_catalog(trace)->step_count, 2U); i++) {
-        ok = uf_trace_step(trace, i, &step, &error) && try_parts(trace, &step, argv[2], &error);
-        parts += PARTS_PER_GRAPH;
+    for (size_t last = 0; ok && last < UF_MIN(uf_trace_catalog(trace)->step_count, STEPS); last++) {
+        ok = uf_trace_step(trace, last, &steps[last], &error);
+        for (size_t first = 0; ok && first <= last; first++, parts += PARTS_PER_RUN)
+            ok = try_parts(trace, &steps[first], last - first + 1, argv[2], &error);
     }
     if (ok)
         printf("%d\n", parts);
     else
         fprintf(stderr, "%s\n", error.message);
-    uf_step_free(&step);
+    for (size_t i = 0; i < STEPS; i++)
+        uf_step_free(&steps[i]);
     if (trace)
         uf_trace_close(trace);
     return ok ? UF_OK : (int)error.status;
