@@ -204,9 +204,10 @@ static void conclude_kernels(history *h)
         uf_report_note(&hunt->result->report,
                        "the builds were given the other way round: %s is the bad one",
                        h->builds[0]->label);
+    bool all_count = hunt->setup->time || json_object_get(hunt->result->details, "exchanged");
     if (hunt->result->culprits)
         uf_hunt_conclude(hunt, "The %s comes from the change to %s.", fault,
-                         uf_hunt_join(hunt, hunt->result->culprits, " or "));
+                         uf_hunt_join(hunt, hunt->result->culprits, all_count ? " and " : " or "));
     else
         uf_hunt_conclude(hunt, "No changed kernel accounts for the %s, which only %s has.", fault,
                          h->builds[worsens(h)]->label);

@@ -1,87 +1,12 @@
 #include "replay/bisect/change.h"
 
 #include "core/attribution/kernels.h"
-#include "replay/bisect/observed.h"
+#include "replay/bisect/suspects.h"
 
 #include <string.h>
 
 // A kernel is named for a slowdown if it has at least this share of the time lost.
 static const double notable_share = 0.1;
-
-// Two builds' schedulers may order a graph differently, but the program's order is the same.
-static int32_t counterpart(const uf_graph *from, int32_t node, const uf_graph *to)
-{
-    for (int32_t i = 0; i < from->node_count && i < to->node_count; i++)
-        if (from->program_order[i] == node)
-            return to->program_order[i];
-    return UF_NO_TENSOR;
-}
-
-typedef struct dispatch {
-    const uf_pipeline *pipeline;
-    const uf_command *command;
-} dispatch;
-
-// The dispatches for the finding's nodes, which are numbered as in `numbering`.
-static dispatch *dispatches_for(const uf_observed *run, const uf_graph *numbering,
-                                const uf_finding *finding)
-{
-    dispatch *found = NULL;
-    for (ptrdiff_t i = 0, previous = UF_NO_GROUP; i < arrlen(finding->nodes); i++) {
-        int32_t node = counterpart(numbering, finding->nodes[i].index, run->step.graph);
-        int32_t index = node == UF_NO_TENSOR ? UF_NO_GROUP : run->attribution->group_of[node];
-        if (index == UF_NO_GROUP || index == previous)
-            continue;
-        previous = index;
-        const uf_group *group = &run->attribution->groups[index];
-        for (const int32_t *c = group->commands; c < group->commands + group->command_count; c++)
-            if (uf_observed_pipeline(run, *c))
-                arrput(found, ((dispatch){uf_observed_pipeline(run, *c), &run->step.commands[*c]}));
-    }
-    return found;
-}
-
-// From the least change to the greatest.
-typedef enum likeness { SAME, OTHER_ARGUMENTS, OTHER_CONSTANTS, OTHER_CODE, OTHER_KERNEL } likeness;
-
-static likeness compare(dispatch a, dispatch b)
-{
-    if (a.pipeline->code_hash != b.pipeline->code_hash)
-        return strcmp(a.pipeline->name, b.pipeline->name) == 0 ? OTHER_CODE : OTHER_KERNEL;
-    if (uf_pipeline_identity(a.pipeline) != uf_pipeline_identity(b.pipeline))
-        return OTHER_CONSTANTS;
-    bool same = memcmp(a.command->groups, b.command->groups, sizeof a.command->groups) == 0 &&
-                a.command->push_size == b.command->push_size &&
-                (!a.command->push_size ||
-                 memcmp(a.command->push, b.command->push, a.command->push_size) == 0);
-    return same ? SAME : OTHER_ARGUMENTS;
-}
-
-// Replay has pinned the fault to these nodes from identical inputs, so only their kernels can be
-// to blame, however many others changed.
-static void blame_kernels(uf_hunt *hunt, const uf_observed *good, const uf_observed *bad,
-                          const uf_finding *finding)
-{
-    static const char *const words[] = {
-        [SAME] = "is the same in both builds",
-        [OTHER_ARGUMENTS] = "has the same code, but other push constants or workgroups",
-        [OTHER_CONSTANTS] = "has the same code, but other specialisation constants",
-        [OTHER_CODE] = "has other code in the good build",
-        [OTHER_KERNEL] = "does not serve them in the good build",
-    };
-    dispatch *guilty = dispatches_for(bad, bad->step.graph, finding);
-    dispatch *sound = dispatches_for(good, bad->step.graph, finding);
-    for (ptrdiff_t i = 0; i < arrlen(guilty); i++) {
-        likeness closest = OTHER_KERNEL;
-        for (ptrdiff_t k = 0; k < arrlen(sound); k++)
-            closest = UF_MIN(closest, compare(guilty[i], sound[k]));
-        const char *name = guilty[i].pipeline->name;
-        if (closest == SAME || uf_hunt_blame(hunt, name))
-            uf_hunt_evidence(hunt, "%s serves the guilty nodes, and %s", name, words[closest]);
-    }
-    arrfree(guilty);
-    arrfree(sound);
-}
 
 static bool open_both(uf_hunt *hunt, uf_trial *const trials[2], uf_observed sides[2],
                       uint64_t graph, uf_error *error)
@@ -92,8 +17,8 @@ static bool open_both(uf_hunt *hunt, uf_trial *const trials[2], uf_observed side
             return false;
         }
         const uf_verdict *verdict = uf_trial_showing(trials[side], uf_hunt_finding(hunt), NULL);
-        if (!uf_observed_open(&sides[side], verdict ? verdict : trials[side]->verdicts, graph,
-                              error))
+        if (!uf_observed_open(&sides[side], (verdict ? verdict : trials[side]->verdicts)->observed,
+                              graph, error))
             return false;
     }
     return true;
@@ -109,7 +34,8 @@ bool uf_explain_fault(uf_hunt *hunt, uf_trial *before, uf_trial *after, uf_error
     bool ok = open_both(hunt, trials, sides, finding->graph, error);
     // Order is decided on the host, whatever the kernels are.
     if (ok && finding->kind != UF_REORDER && finding->kind != UF_HOST_RACE)
-        blame_kernels(hunt, &sides[!bad], &sides[bad], finding);
+        uf_blame_kernels(hunt, (uf_trial *[]){trials[!bad], trials[bad]},
+                         (const uf_observed[]){sides[!bad], sides[bad]}, finding);
     if (ok)
         uf_list_differences(hunt, sides, (const char *[]){before->label, after->label});
     uf_observed_close(&sides[0]);

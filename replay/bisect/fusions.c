@@ -116,14 +116,15 @@ static bool search(uf_hunt *hunt, sites *s, uf_error *error)
     if (!held)
         return true;
     const uf_verdict *showing = uf_trial_showing(plain, held, NULL);
-    if (!uf_observed_open(&s->observed, &arrlast(plain->verdicts), held->graph, error))
+    if (!uf_observed_open(&s->observed, arrlast(plain->verdicts).observed, held->graph, error))
         return false;
     const uf_attribution *attribution = s->observed.attribution;
     for (int32_t i = 0; i < attribution->group_count; i++)
         if (attribution->groups[i].fused)
             arrput(s->groups, &attribution->groups[i]);
-    // Node numbers mean something in this graph only.
-    hunt->graphs = (uf_window){true, held->graph, held->graph};
+    // Node numbers mean something in this graph only. A race may need the graphs before it, though.
+    if (held->kind != UF_HOST_RACE && held->kind != UF_MISSING_BARRIER)
+        hunt->graphs = (uf_window){true, held->graph, held->graph};
     uf_remedies remedies = {hunt, (int32_t)arrlen(s->groups), trial_without, .context = s};
     // These kinds are pinned to a site from its own inputs. A wrong fused kernel has one at each of
     // its sites, which may be hundreds.

@@ -146,13 +146,13 @@ static const char *describe_run(uf_hunt *hunt, const uf_verdict *verdict)
 static void run_once(uf_hunt *hunt, uf_trial *trial)
 {
     const uf_bisect_setup *setup = hunt->setup;
+    const char *trace = trial->trace ? trial->trace : setup->trace;
     uf_replay_options options = trial->options;
     options.graphs = hunt->graphs;
     uf_verdict verdict = {0};
     uf_error error;
     hunt->result->replays++;
-    bool ran =
-        (setup->replay ? setup->replay : uf_replay)(setup->trace, &options, &verdict, &error);
+    bool ran = (setup->replay ? setup->replay : uf_replay)(trace, &options, &verdict, &error);
     const uf_finding *crash = ran ? spoiling_crash(hunt, &verdict) : NULL;
     if (crash)
         uf_error_set(&error, UF_CANNOT_RUN, "%s", crash->message);
@@ -182,21 +182,31 @@ bool uf_hunt_run(uf_hunt *hunt, uf_trial *trial, uint32_t runs)
     return !trial->failure.status;
 }
 
-// Judging one graph is quicker, but a race may need the graph before it to be judged too.
-static void narrow_to_graph(uf_hunt *hunt, uf_trial *trial, uint64_t graph)
+// A run that misses the finding here is not counted: the window may be to blame.
+static bool shows_within(uf_hunt *hunt, uf_trial *trial, uint64_t first, uint64_t last)
 {
-    if (uf_trace_catalog(hunt->trace)->step_count < 2 || trial->failure.status)
-        return;
-    hunt->graphs = (uf_window){true, graph, graph};
+    hunt->graphs = (uf_window){true, first, last};
     run_once(hunt, trial);
     if (!trial->failure.status && find_same(&arrlast(trial->verdicts), uf_hunt_finding(hunt)))
-        return;
+        return true;
     if (!trial->failure.status) {
         uf_verdict missed = arrpop(trial->verdicts);
         uf_verdict_free(&missed);
     }
     trial->failure.status = UF_OK;
-    hunt->graphs = hunt->setup->options.graphs;
+    return false;
+}
+
+// Judging one graph is quicker, but a race may need the graphs before it to be judged too.
+static void narrow_to_graph(uf_hunt *hunt, uf_trial *trial, uint64_t graph)
+{
+    const uf_window *given = &hunt->setup->options.graphs;
+    if (uf_trace_catalog(hunt->trace)->step_count < 2 || trial->failure.status ||
+        shows_within(hunt, trial, graph, graph))
+        return;
+    uint64_t first = given->limited ? given->first : uf_trace_number(hunt->trace, 0);
+    if (graph < first + 2 || !shows_within(hunt, trial, graph - 1, graph))
+        hunt->graphs = (uf_window){true, first, graph};
 }
 
 void uf_hunt_hold(uf_hunt *hunt, uf_trial *trial, const uf_finding *finding)

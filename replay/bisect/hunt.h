@@ -11,9 +11,11 @@
 typedef struct uf_trial {
     const char *label;
     uf_replay_options options;
+    const char *trace;    // in place of the setup's, or NULL
     bool unfused;         // when it is timed
     uf_verdict *verdicts; // an stb_ds array
     uf_error failure;     // why it gave no verdict, or a crash; status UF_OK otherwise
+    uint64_t commands;    // a hash of what it dispatches, or 0 until that is known
     bool absolved;        // it has been answered with UF_ABSENT
     bool listed;          // among the skipped
 } uf_trial;

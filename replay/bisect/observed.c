@@ -1,14 +1,28 @@
 #include "replay/bisect/observed.h"
 
 #include "core/base/hash.h"
+#include "core/os/file.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static uf_trace *open_observed(const uf_verdict *verdict, uf_error *error)
+bool uf_observe_build(uf_job job, uf_error *error)
 {
-    uf_trace *trace =
-        verdict->observed ? uf_trace_open(verdict->observed, UF_OPEN_QUICK, error) : NULL;
+    job.task = "whole";
+    job.engine = "ggml";
+    job.activity = "observing the build";
+    uf_report notes = {0};
+    uf_outcome outcome = {0};
+    bool ok = uf_job_run(&job, &notes, &outcome, error) &&
+              (!outcome.crashed || uf_fail(error, UF_CANNOT_RUN, "the build %s", outcome.how));
+    json_decref(outcome.result);
+    uf_report_free(&notes);
+    return ok;
+}
+
+static uf_trace *open_observed(const char *path, uf_error *error)
+{
+    uf_trace *trace = path ? uf_trace_open(path, UF_OPEN_QUICK, error) : NULL;
     if (trace && uf_trace_catalog(trace)->pipeline_count)
         return trace;
     if (trace)
@@ -18,11 +32,10 @@ static uf_trace *open_observed(const uf_verdict *verdict, uf_error *error)
     return NULL;
 }
 
-bool uf_observed_open(uf_observed *observed, const uf_verdict *verdict, uint64_t graph,
-                      uf_error *error)
+bool uf_observed_open(uf_observed *observed, const char *path, uint64_t graph, uf_error *error)
 {
     uint64_t index;
-    *observed = (uf_observed){.trace = open_observed(verdict, error)};
+    *observed = (uf_observed){.trace = open_observed(path, error)};
     if (!observed->trace || !uf_trace_find(observed->trace, graph, &index, error) ||
         !uf_trace_step(observed->trace, index, &observed->step, error))
         return false;
@@ -71,6 +84,95 @@ uint64_t uf_pipeline_identity(const uf_pipeline *pipeline)
 {
     return uf_hash_more(pipeline->code_hash + pipeline->subgroup_size, pipeline->constants,
                         pipeline->constant_count * sizeof *pipeline->constants);
+}
+
+uint64_t uf_dispatch_identity(uf_dispatch dispatch)
+{
+    const uf_command *command = dispatch.command;
+    uint64_t hash = uf_hash_more(uf_pipeline_identity(dispatch.pipeline), command->groups,
+                                 sizeof command->groups);
+    return uf_hash_more(hash, command->push, command->push_size);
+}
+
+// Two builds' schedulers may order a graph differently, but the program's order is the same.
+static int32_t counterpart(const uf_graph *from, int32_t node, const uf_graph *to)
+{
+    for (int32_t i = 0; i < from->node_count && i < to->node_count; i++)
+        if (from->program_order[i] == node)
+            return to->program_order[i];
+    return UF_NO_TENSOR;
+}
+
+uf_dispatch *uf_dispatches_for(const uf_observed *run, const uf_graph *numbering,
+                               const uf_finding *finding)
+{
+    uf_dispatch *found = NULL;
+    for (ptrdiff_t i = 0, previous = UF_NO_GROUP; i < arrlen(finding->nodes); i++) {
+        int32_t node = counterpart(numbering, finding->nodes[i].index, run->step.graph);
+        int32_t index = node == UF_NO_TENSOR ? UF_NO_GROUP : run->attribution->group_of[node];
+        if (index == UF_NO_GROUP || index == previous)
+            continue;
+        previous = index;
+        const uf_group *group = &run->attribution->groups[index];
+        for (const int32_t *c = group->commands; c < group->commands + group->command_count; c++)
+            if (uf_observed_pipeline(run, *c))
+                arrput(found,
+                       ((uf_dispatch){uf_observed_pipeline(run, *c), &run->step.commands[*c]}));
+    }
+    return found;
+}
+
+// Buffers are left out: scratch may be made in another order.
+static uint64_t hash_command(uint64_t hash, const uf_catalog *catalog, const uf_command *command)
+{
+    uf_dispatch dispatch = {uf_find_pipeline(catalog, command->pipeline), command};
+    uint64_t identity = dispatch.pipeline ? uf_dispatch_identity(dispatch) : command->kind;
+    hash = uf_hash_more(hash, &identity, sizeof identity);
+    for (uint32_t i = 0; dispatch.pipeline && i < command->range_count; i++)
+        hash = uf_hash_more(hash, &command->ranges[i].offset, sizeof(uint64_t));
+    return hash;
+}
+
+// 0 on failure.
+static uint64_t hash_commands(const char *path)
+{
+    uf_error error;
+    uf_trace *trace = open_observed(path, &error);
+    if (!trace)
+        return 0;
+    const uf_catalog *catalog = uf_trace_catalog(trace);
+    uf_step step = {0};
+    uint64_t hash = 1;
+    for (uint64_t index = 0; hash && index < catalog->step_count; index++) {
+        hash = uf_trace_step(trace, index, &step, &error) ? hash : 0;
+        for (int32_t i = 0; i < step.command_count; i++)
+            hash = hash_command(hash, catalog, &step.commands[i]);
+    }
+    uf_step_free(&step);
+    uf_trace_close(trace);
+    return hash;
+}
+
+static uint64_t commands_of(uf_hunt *hunt, uf_trial *trial)
+{
+    uf_error error;
+    const char *folder =
+        trial->commands || !trial->options.ggml ? NULL : uf_make_temp_dir(hunt->arena, &error);
+    if (!folder)
+        return trial->commands;
+    uf_job job = {.trace = hunt->setup->trace,
+                  .options = &trial->options,
+                  .unfused = trial->unfused,
+                  .folder = folder,
+                  .observe = uf_arena_printf(hunt->arena, "%s/observed.uft", folder)};
+    trial->commands = uf_observe_build(job, &error) ? hash_commands(job.observe) : 0;
+    uf_remove_tree(folder);
+    return trial->commands;
+}
+
+bool uf_dispatch_alike(uf_hunt *hunt, uf_trial *a, uf_trial *b)
+{
+    return commands_of(hunt, a) && commands_of(hunt, b) == a->commands;
 }
 
 // What each of two runs has under one name: a count of sites, or a sum of hashes.

@@ -1,5 +1,7 @@
 #include "replay/bisect/stopwatch.h"
 
+#include "replay/bisect/observed.h"
+
 static bool measure(uf_hunt *hunt, uf_trial *const *trials, size_t count, uf_profile *profiles,
                     uf_error *error)
 {
@@ -49,6 +51,8 @@ bool uf_race_run(uf_hunt *hunt, uf_trial *first, uf_trial *second, uf_race *race
         !uf_stopwatch(hunt, trials, 2, race->profiles))
         return false;
     uf_order order = order_of(race->profiles);
+    if (order != UF_LEVEL && !hunt->setup->measure && uf_dispatch_alike(hunt, first, second))
+        order = UF_LEVEL;
     if (order != UF_LEVEL && !uf_stopwatch(hunt, trials, 2, race->profiles))
         return false;
     if (order != UF_LEVEL && order_of(race->profiles) == order) {

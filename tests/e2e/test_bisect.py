@@ -56,6 +56,22 @@ def test_kernels_names_only_the_guilty_one(l2):
     assert found["culprits"] == ["l2_norm_f32"]
 
 
+def altered_release(folder, passes):
+    """Release 9222 with other shaders for a large soft-max; see tests/ggml/altered.c."""
+    lib, build = release() / "lib", folder / passes
+    build.mkdir()
+    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f'-DPASSES="{passes}"', ROOT / "tests" / "ggml" / "altered.c",
+        "-o", build / "libggml.so", "-Wl,--no-as-needed", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lggml",
+        "-lggml-vulkan", check=0)
+    return build
+
+
+def test_kernels_are_exchanged_when_several_changed(tmp_path):
+    found = bisect(record_case(tmp_path, "wide"), "--kernels", release(), altered_release(tmp_path, ".cw"), check=1)
+    assert [kernel["name"] for kernel in found["kernels"]] == ["soft_max_large2_f32", "soft_max_large3_f32"]
+    assert found["culprits"] == ["soft_max_large3_f32"] and found["exchanged"]
+
+
 @pytest.mark.parametrize("mode", [["--builds"], ["--time", "--kernels"]], ids=["results", "time"])
 def test_two_healthy_builds_give_no_culprit(l2, mode):
     for _ in range(20 if FULL else 1):

@@ -141,6 +141,24 @@ static double fifty(rig *r)
     return nmse(y, values);
 }
 
+// Healthy. A row this long takes three kernels, one after another.
+static double wide(rig *r)
+{
+    enum { WIDTH = 20000 };
+    static double values[WIDTH];
+    tensor *x = new_input(r, "x", GGML_TYPE_F32, WIDTH, r->gpu);
+    tensor *y = add_output(r, named(ggml_soft_max(r->work, x), "y"));
+    ggml_backend_sched_alloc_graph(r->scheduler, r->graph);
+    fill(r, x, 1, matrix);
+    ggml_backend_sched_graph_compute(r->scheduler, r->graph);
+    double sum = 0;
+    for (int i = 0; i < WIDTH; i++)
+        sum += values[i] = exp((double)matrix[i]);
+    for (int i = 0; i < WIDTH; i++)
+        values[i] /= sum;
+    return nmse(y, values);
+}
+
 // The CPU's GET_ROWS asserts that an index is in range.
 static double aborts(rig *r)
 {
@@ -201,7 +219,7 @@ static const struct {
 } cases[] = {
     {"residual", residual}, {"guarded", guarded}, {"reorder", reorder}, {"l2", l2},
     {"early", early},       {"fifty", fifty},     {"abort", aborts},    {"direct", direct},
-    {"threads", threads},
+    {"threads", threads},   {"wide", wide},
 };
 
 int main(int argc, char **argv)
