@@ -117,6 +117,35 @@ static void what_was_not_checked_is_not_called_clean(void **state)
     assert_null(strstr(text(), "SO FAR"));
 }
 
+static void a_run_that_stopped_opens_where_it_did(void **state)
+{
+    (void)state;
+    size_t size;
+    mock_run *last = case_guarded();
+    last->step.event_count -= 2;
+    uint8_t *bytes = scratch_read(case_write("whole.uft", case_guarded(), 20, last), &size);
+    scratch_write("cut.uft", bytes, size - 1);
+    case_open(&view, "cut.uft");
+    vw_view_check(&view, 1e9);
+    paint_at(1280, 720, 1);
+    assert_int_equal(view.step.number, 20);
+    assert_contains(text(), "unfinished The run or its trace stops in this graph.");
+}
+
+static void a_kernel_mismatch_shows_the_unfused_error(void **state)
+{
+    (void)state;
+    static const char report[] = "{\"findings\": [{\"kind\": \"kernel-mismatch\", \"nodes\":"
+                                 "[{\"index\": 0, \"op\": \"SQR\"}]}],"
+                                 "\"node_errors\": [{\"index\": 0, \"unfused\": 0.75}]}";
+    uf_error error = {0};
+    show(case_guarded());
+    scratch_write("report.json", report, strlen(report));
+    assert_ok(vw_view_load_report(&view, "report.json", &error), &error);
+    vw_paint(&painter, &view);
+    assert_contains(text(), " 0.75 ");
+}
+
 static int count_pixels(vw_rect within, vw_color color)
 {
     int count = 0;
@@ -298,6 +327,8 @@ int main(void)
         cmocka_unit_test(every_case_tells_its_story),
         cmocka_unit_test(every_sample_tells_its_story),
         cmocka_unit_test(what_was_not_checked_is_not_called_clean),
+        cmocka_unit_test(a_run_that_stopped_opens_where_it_did),
+        cmocka_unit_test(a_kernel_mismatch_shows_the_unfused_error),
         cmocka_unit_test(harm_shows_from_any_distance_and_nothing_else_is_red),
         cmocka_unit_test(overlaps_differ_by_pattern_alone),
         cmocka_unit_test(odd_names_stay_text),

@@ -367,7 +367,23 @@ static void a_report_brings_findings_and_errors(void **state)
     assert_contains(error.message, "nodes that graph 0 of this trace does not have");
     assert_false(load("{\"findings\": [", &error));
     assert_contains(error.message, "not the output of 'unfuse replay --json'");
+    scratch_write("wide.json", "\xff\xfe{\0}", 6);
+    assert_false(vw_view_load_report(&view, "wide.json", &error));
+    assert_contains(error.message, "UTF-16");
     assert_int_equal(view.finding_count, 2);
+}
+
+static void a_mismatch_is_told_by_its_cause(void **state)
+{
+    (void)state;
+    uf_error error = {0};
+    show(case_double_run());
+    assert_ok(load("{\"findings\": [{\"kind\": \"fusion-mismatch\", \"cause\": \"c\","
+                   "\"nodes\": [{\"index\": 3, \"op\": \"MUL_MAT\"}]}]}",
+                   &error),
+              &error);
+    assert_int_equal(vw_view_topic(&view)->finding->kind, UF_FUSION_MISMATCH);
+    assert_contains(arrlast(view.story.callouts).text, "does MUL_MAT again");
 }
 
 static void callouts_find_free_places(void **state)
@@ -414,6 +430,7 @@ int main(void)
         cmocka_unit_test(stored_indices_count_as_they_do_for_check),
         cmocka_unit_test(a_finding_shows_in_each_graph_that_repeats_it),
         cmocka_unit_test(a_report_brings_findings_and_errors),
+        cmocka_unit_test(a_mismatch_is_told_by_its_cause),
         cmocka_unit_test(callouts_find_free_places),
     };
     return cmocka_run_group_tests(tests, scratch_enter, leave);

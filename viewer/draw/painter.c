@@ -141,7 +141,7 @@ static void draw_banner(vw_painter *p)
     vw_rect pane = view->panes.banner;
     bool clean = !view->finding_count &&
                  view->document.steps_checked == view->document.catalog->step_count &&
-                 !view->document.damage.status;
+                 view->document.catalog->integrity == UF_COMPLETE && !view->document.damage.status;
     const char *tag = clean ? "no finding" : "overview", *text = "";
     vw_color color = clean ? VW_TEAL : VW_SOFT;
     if (view->unfused && p->scene) {
@@ -152,6 +152,11 @@ static void draw_banner(vw_painter *p)
         tag = topic->tag;
         color = vw_tone_color(topic->tone);
         text = topic->sentence;
+    } else if (p->scene && !view->step.finished) {
+        tag = "unfinished";
+        color = VW_OCHRE;
+        text =
+            uf_arena_printf(&p->arena, "The run or its trace stops in this graph. %s", summary(p));
     } else if (p->scene) {
         text = summary(p);
     }

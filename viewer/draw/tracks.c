@@ -292,22 +292,28 @@ static void draw_commands(vw_painter *p)
                         VW_FAINT);
 }
 
+// Unfused against the reference, rather than fused against unfused.
+static bool shows_unfused_error(const vw_painter *p)
+{
+    return p->view->unfused || topic_is(p, UF_KERNEL_MISMATCH);
+}
+
 // Bars rise with the logarithm of the error, from rounding noise to as large as the signal.
 static void draw_errors(vw_painter *p)
 {
     vw_rect track = p->view->panes.errors;
     vw_fill(&p->canvas, (vw_rect){track.x0, track.y1 - 1, track.x1, track.y1}, VW_RULE);
-    bool any = false;
+    bool any = false, unfused = shows_unfused_error(p);
     for (int32_t i = (int32_t)p->columns.from; i < p->columns.to; i++) {
         const vw_column *column = &p->scene->columns[i];
         const vw_node_error *errors = column->host ? NULL : &p->view->errors[column->node];
-        double error = !errors ? -1 : p->view->unfused ? errors->unfused : errors->fused;
+        double error = !errors ? -1 : unfused ? errors->unfused : errors->fused;
         if (error < 0)
             continue;
         any = true;
         double height = 2 + (vw_height(track) - 2) * vw_clamp(1 + log10(error + 1e-30) / 14, 0, 1);
         bool accused = is_accused(p, column->node) &&
-                       topic_is(p, p->view->unfused ? UF_KERNEL_MISMATCH : UF_FUSION_MISMATCH);
+                       topic_is(p, unfused ? UF_KERNEL_MISMATCH : UF_FUSION_MISMATCH);
         vw_rect cell = cell_in(p, track, (vw_span){i, i + 1});
         vw_fill(&p->canvas, (vw_rect){cell.x0, cell.y1 - height, cell.x1, cell.y1},
                 accused ? 0xfff4a3aa : 0xffc3cddb);
@@ -331,7 +337,7 @@ void vw_paint_tracks(vw_painter *p)
 {
     const vw_panes *panes = &p->view->panes;
     vw_canvas_clip(&p->canvas, vw_canvas_bounds(&p->canvas));
-    name_track(p, panes->errors, p->view->unfused ? "unfused error" : "fused error");
+    name_track(p, panes->errors, shows_unfused_error(p) ? "unfused error" : "fused error");
     name_track(p, panes->program, "as written");
     name_track(p, panes->nodes, p->scene->reordered ? "as run" : "nodes");
     name_track(p, panes->commands, "commands");

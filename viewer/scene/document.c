@@ -122,7 +122,9 @@ static json_t *read_json(const char *path, uf_error *error)
     size_t skip = byte_order_mark(&file);
     json_t *root =
         json_loadb(file.size ? (const char *)file.data + skip : "", file.size - skip, 0, &reason);
-    if (!root)
+    if (!root && file.size >= 2 && memcmp(file.data, "\xff\xfe", 2) == 0)
+        uf_error_set(error, UF_BAD_INPUT, "%s is UTF-16 text; save it as UTF-8", path);
+    else if (!root)
         uf_error_set(error, UF_BAD_INPUT,
                      "%s is not the output of 'unfuse replay --json': line %d: %s", path,
                      reason.line, reason.text);

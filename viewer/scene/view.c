@@ -198,13 +198,36 @@ static void load_step(vw_view *view, uint64_t index)
     list_topics(view);
 }
 
+static bool share_a_tensor(const vw_topic *a, const vw_topic *b)
+{
+    for (int32_t i = 0; i < a->tensor_count; i++)
+        for (int32_t k = 0; k < b->tensor_count; k++)
+            if (a->tensors[i] == b->tensors[k])
+                return true;
+    return false;
+}
+
+// A replay measures what went wrong. If it names a cause, the map has more to show of that.
+static const vw_topic *topic_to_tell(const vw_view *view, const vw_topic *topic)
+{
+    if (!topic || topic->graph != view->step.number)
+        return NULL;
+    const uf_finding *finding = topic->finding;
+    if (!finding || !*finding->cause ||
+        (finding->kind != UF_FUSION_MISMATCH && finding->kind != UF_KERNEL_MISMATCH &&
+         finding->kind != UF_NONDETERMINISTIC))
+        return topic;
+    for (ptrdiff_t i = arrlen(view->document.replayed.findings); i < view->finding_count; i++)
+        if (view->topics[i].graph == topic->graph && share_a_tensor(topic, &view->topics[i]))
+            return &view->topics[i];
+    return topic;
+}
+
 static void focus(vw_view *view, int32_t index)
 {
     view->topic = index;
-    const vw_topic *topic = vw_view_topic(view);
     if (view->recorded.memory)
-        vw_story_build(&view->story, &view->recorded,
-                       topic && topic->graph == view->step.number ? topic : NULL);
+        vw_story_build(&view->story, &view->recorded, topic_to_tell(view, vw_view_topic(view)));
     lay_out(view);
     vw_span window = view->story.emphasis.window;
     view->camera.x = view->camera.y = (vw_span){0, 1};
@@ -262,13 +285,25 @@ void vw_view_show_topic(vw_view *view, int32_t topic)
     focus(view, topic);
 }
 
+// The graph in which the run stopped, as after an abort or a hang; or else the first.
+static uint64_t step_to_open(vw_view *view)
+{
+    uint64_t last = view->document.catalog->step_count - 1;
+    uf_step step = {0};
+    bool stopped = view->document.catalog->integrity == UF_CUT &&
+                   uf_trace_step(view->document.trace, last, &step, &(uf_error){0}) &&
+                   !step.finished;
+    uf_step_free(&step);
+    return stopped ? last : 0;
+}
+
 static void show_first(vw_view *view)
 {
     list_topics(view);
     if (view->finding_count)
         vw_view_show_topic(view, 0);
     if (!view->recorded.memory) {
-        load_step(view, view->index);
+        load_step(view, view->finding_count ? view->index : step_to_open(view));
         focus(view, view->finding_count ? 0 : first_topic(view));
     }
 }

@@ -51,7 +51,8 @@ typedef struct vw_view {
     bool *matches; // per tensor, or NULL
 } vw_view;
 
-// Shows the first finding, or else the first graph. Changes nothing if it fails.
+// Shows the first finding, or else the graph in which the run stopped, or else the first.
+// Changes nothing if it fails.
 bool vw_view_open(vw_view *view, const char *path, uf_error *error);
 bool vw_view_load_report(vw_view *view, const char *path, uf_error *error);
 void vw_view_close(vw_view *view);
