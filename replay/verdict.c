@@ -130,7 +130,8 @@ static void note_limits(const uf_stages *s)
                        "what graph %" PRIu64
                        " returns differs between fused and unfused by an NMSE "
                        "of %.2g, yet every node agrees from identical inputs; rounding can grow "
-                       "that far, as when it flips the choice of an expert",
+                       "that far, as when it flips the choice of an expert, or the program reads "
+                       "bytes that a fused kernel need not write",
                        s->drift_graph, s->drift);
 }
 
