@@ -94,11 +94,20 @@ static int32_t cost_of_sources(scorer *s, int32_t k)
 // Ops that share their kernels.
 static uf_op kernel_op(uf_op op)
 {
-    if (op == UF_OP_CONT || op == UF_OP_DUP)
+    switch (op) {
+    case UF_OP_CONT:
+    case UF_OP_DUP:
         return UF_OP_CPY;
-    if (op == UF_OP_SUM || op == UF_OP_MEAN)
+    case UF_OP_SUM:
+    case UF_OP_MEAN:
         return UF_OP_SUM_ROWS;
-    return op == UF_OP_SET ? UF_OP_ACC : op;
+    case UF_OP_SET:
+        return UF_OP_ACC;
+    case UF_OP_ROPE_BACK:
+        return UF_OP_ROPE;
+    default:
+        return op;
+    }
 }
 
 static bool may_fuse(const uf_kernel *kernel, uf_op op)

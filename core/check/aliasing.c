@@ -30,6 +30,7 @@ static reach reach_of(const uf_fused *kernel, const uf_tensor *node, int slot)
         return slot == 0 ? ELEMENT : ANYWHERE;
     case UF_OP_ADD_ID:
     case UF_OP_ROPE:
+    case UF_OP_ROPE_BACK:
         if (slot)
             return ANYWHERE;
         break;

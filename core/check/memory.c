@@ -38,7 +38,9 @@ bool uf_certain(const uf_access *a, const uf_access *b, uf_shared shared)
 bool uf_goes_by_address(const uf_memory *memory, int32_t command)
 {
     const uf_kernel *kernel = memory->kernels[command];
-    return kernel && (!kernel->known || kernel->ops[0] == UF_OP_IM2COL) &&
+    return kernel &&
+           (!kernel->known || kernel->ops[0] == UF_OP_IM2COL ||
+            kernel->ops[0] == UF_OP_IM2COL_3D) &&
            uf_find_pipeline(memory->catalog, memory->step->commands[command].pipeline)
                ->uses_addresses;
 }

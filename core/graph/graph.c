@@ -71,6 +71,7 @@ bool uf_reads_source(const uf_tensor *node, int slot)
     case UF_OP_SET_ROWS:
         return slot != 2;
     case UF_OP_IM2COL:
+    case UF_OP_IM2COL_3D:
     case UF_OP_FILL:
         return slot != 0;
     default:

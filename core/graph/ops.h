@@ -101,11 +101,46 @@ typedef enum uf_op_class {
     X(CONV_2D,         "",      GENERAL,     5e-4) \
     X(RWKV_WKV7,       "",      GENERAL,     5e-3)
 
+// Ops that only a ggml build can compute. X(name, class); their limit is that of an unknown op.
+#define UF_GGML_ONLY_OPS(X) \
+    X(DIAG_MASK_ZERO,          ELEMENTWISE) \
+    X(SILU_BACK,               ELEMENTWISE) \
+    X(OPT_STEP_SGD,            ELEMENTWISE) \
+    X(RMS_NORM_BACK,           ROWWISE)     \
+    X(SOFT_MAX_BACK,           ROWWISE)     \
+    X(ROPE_BACK,               ROWWISE)     \
+    X(ARANGE,                  GENERAL)     \
+    X(TIMESTEP_EMBEDDING,      GENERAL)     \
+    X(COUNT_EQUAL,             GENERAL)     \
+    X(REPEAT_BACK,             GENERAL)     \
+    X(GET_ROWS_BACK,           GENERAL)     \
+    X(ROLL,                    GENERAL)     \
+    X(PAD_REFLECT_1D,          GENERAL)     \
+    X(UPSCALE,                 GENERAL)     \
+    X(POOL_1D,                 GENERAL)     \
+    X(POOL_2D,                 GENERAL)     \
+    X(POOL_2D_BACK,            GENERAL)     \
+    X(IM2COL_3D,               GENERAL)     \
+    X(IM2COL_BACK,             GENERAL)     \
+    X(CONV_2D_DW,              GENERAL)     \
+    X(CONV_3D,                 GENERAL)     \
+    X(CONV_TRANSPOSE_1D,       GENERAL)     \
+    X(CONV_TRANSPOSE_2D,       GENERAL)     \
+    X(WIN_PART,                GENERAL)     \
+    X(WIN_UNPART,              GENERAL)     \
+    X(GET_REL_POS,             GENERAL)     \
+    X(ADD_REL_POS,             GENERAL)     \
+    X(RWKV_WKV6,               GENERAL)     \
+    X(GATED_LINEAR_ATTN,       GENERAL)     \
+    X(CROSS_ENTROPY_LOSS,      GENERAL)     \
+    X(CROSS_ENTROPY_LOSS_BACK, GENERAL)
+
 typedef enum uf_op {
-#define X(name, family, class, limit) UF_OP_##name,
+#define X(name, ...) UF_OP_##name,
     UF_OPS(X)
+    UF_GGML_ONLY_OPS(X)
 #undef X
-    UF_OP_UNKNOWN, // a name that is not in the table: general, with a wide limit
+    UF_OP_UNKNOWN, // a name that is in neither table: general, with a wide limit
 } uf_op;
 // clang-format on
 
@@ -113,6 +148,7 @@ typedef struct uf_op_info {
     const char *name, *family;
     uf_op_class class;
     double limit;
+    bool ggml_only; // unfuse's own engines lack it
 } uf_op_info;
 
 const uf_op_info *uf_op_describe(uf_op op);

@@ -333,7 +333,8 @@ static void names_give_ops_and_dummies(void **state)
     assert_int_equal(adds.writes, 3 << 4);
     assert_int_equal(uf_kernel_describe("rms_norm+mul").ops[1], UF_OP_MUL);
     assert_int_equal(uf_kernel_describe("gelu_quick_f16").ops[0], UF_OP_GELU_QUICK);
-    assert_false(uf_kernel_describe("soft_max_back_f32").known);
+    assert_int_equal(uf_kernel_describe("soft_max_back_f32").ops[0], UF_OP_SOFT_MAX_BACK);
+    assert_false(uf_kernel_describe("soft_max_novel_f32").known);
     assert_false(uf_kernel_describe("multi_add_f32_99").known);
     assert_false(uf_kernel_describe("").known);
 }

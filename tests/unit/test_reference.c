@@ -56,7 +56,7 @@ static uint8_t *move_to_end(test_node *test, uf_tensor *tensor, uint64_t size)
 
 static void for_each_case(uint64_t seeds, void (*check)(test_node *test, uint64_t seed))
 {
-    for (uf_op op = 0; op < UF_OP_UNKNOWN; op++) {
+    for (uf_op op = 0; !uf_op_describe(op)->ggml_only; op++) {
         bool made = uf_op_describe(op)->class == UF_CLASS_EMPTY;
         for (uf_type_id type = 0; type < UF_TYPE_UNKNOWN; type++)
             for (uint64_t seed = 0; seed < (type == UF_TYPE_F32 ? seeds : 1); seed++) {
