@@ -179,6 +179,7 @@ static void describe_device(const layer_instance *instance, VkPhysicalDevice phy
                          .subgroup_size = subgroup.subgroupSize,
                          .offset_alignment = basic->limits.minStorageBufferOffsetAlignment,
                          .max_binding_size = basic->limits.maxStorageBufferRange,
+                         .max_push_size = basic->limits.maxPushConstantsSize,
                          .extensions = info->ppEnabledExtensionNames,
                          .extension_count = info->enabledExtensionCount,
                          .features = features,

@@ -56,11 +56,10 @@ static bool could_fuse(const uf_catalog *catalog, const uf_graph *graph, const u
     return has_kernel_for(catalog, graph, site);
 }
 
-static uint64_t alignment_of(const uf_catalog *catalog, const uf_command *dispatch)
+static const uf_device *device_of(const uf_catalog *catalog, const uf_command *dispatch)
 {
     const uf_pipeline *pipeline = uf_find_pipeline(catalog, dispatch->pipeline);
-    const uf_device *device = pipeline ? uf_find_device(catalog, pipeline->device) : NULL;
-    return device ? device->offset_alignment : 0;
+    return pipeline ? uf_find_device(catalog, pipeline->device) : NULL;
 }
 
 static uf_range common_bytes(const uf_tensor *a, const uf_tensor *b)
@@ -76,11 +75,11 @@ static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_
                        int32_t end, uf_blocked *blocked)
 {
     const uf_graph *graph = step->graph;
-    uint64_t alignment = alignment_of(catalog, &step->commands[group->main_command]);
+    const uf_device *device = device_of(catalog, &step->commands[group->main_command]);
     bool guards_leaves = strcmp(catalog->build.name, "ggml") != 0;
     uf_site site;
     int32_t output, source;
-    if (!uf_site_at(graph, group->nodes[0], end, alignment, &site) ||
+    if (!uf_site_at(graph, group->nodes[0], end, device, &site) ||
         site.count <= group->node_count ||
         !uf_site_overlap(graph, &site, guards_leaves, &output, &source) ||
         !(group->fused ? has_kernel_for : could_fuse)(catalog, graph, &site))

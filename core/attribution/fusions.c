@@ -3,6 +3,7 @@
 #include <string.h>
 
 enum { MAX_ADDS = 9, MAX_EXPERTS = 512, MAX_VECTOR_TOKENS = 8, MAX_ROPE_ROW = 1024 };
+enum { LEAST_PUSH_SIZE = 128 };
 enum { ROPE_NORMAL = 0, ROPE_NEOX = 2, ROPE_MULTI = 8, HINT_HADAMARD = 1 };
 
 // The nodes under test.
@@ -10,7 +11,7 @@ typedef struct run {
     const uf_graph *graph;
     const uf_tensor *node;
     int32_t first, count;
-    uint64_t alignment;
+    const uf_device *device;
 } run;
 
 typedef enum linkage {
@@ -48,7 +49,13 @@ static bool is_f32(const uf_tensor *tensor)
 
 static bool is_aligned(const run *r, const uf_tensor *tensor)
 {
-    return r->alignment == 0 || tensor->offset % r->alignment == 0;
+    return !r->device || tensor->offset % UF_MAX(r->device->offset_alignment, 1) == 0;
+}
+
+// Some kernels take more push constants than Vulkan promises.
+static bool has_long_push(const run *r)
+{
+    return !r->device || r->device->max_push_size != LEAST_PUSH_SIZE;
 }
 
 static bool is_plain(const run *r, const uf_tensor *tensor)
@@ -65,7 +72,7 @@ static bool adds_fit(const run *r)
                 !uf_same_shape(tensors[i], r->node))
                 return false;
     }
-    return true;
+    return has_long_push(r);
 }
 
 static bool biases_fit(const run *r)
@@ -105,7 +112,7 @@ static bool norm_rope_fits(const run *r)
     int32_t mode = r->node[2].params[2];
     return (mode == ROPE_NORMAL || mode == ROPE_NEOX) && r->node[1].ne[0] <= MAX_ROPE_ROW &&
            uf_is_contiguous(&r->node[0]) && uf_is_contiguous(&r->node[1]) &&
-           uf_is_contiguous(&r->node[2]);
+           uf_is_contiguous(&r->node[2]) && has_long_push(r);
 }
 
 static bool rope_rows_fit(const run *r)
@@ -272,11 +279,11 @@ static bool scale_follows(const pattern *p, const uf_graph *graph, int32_t node,
     return p->linkage == ROUTER && node < end && graph->tensors[node].op == UF_OP_SCALE;
 }
 
-bool uf_site_at(const uf_graph *graph, int32_t first, int32_t end, uint64_t alignment,
+bool uf_site_at(const uf_graph *graph, int32_t first, int32_t end, const uf_device *device,
                 uf_site *site)
 {
     for (const pattern *p = patterns; p < patterns + UF_COUNT(patterns); p++) {
-        run r = {graph, &graph->tensors[first], first, match_ops(p, graph, first, end), alignment};
+        run r = {graph, &graph->tensors[first], first, match_ops(p, graph, first, end), device};
         if (r.count == 0)
             continue;
         *site = make_site(p, graph, first, r.count);

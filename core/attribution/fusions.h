@@ -3,7 +3,7 @@
 #ifndef UF_FUSIONS_H
 #define UF_FUSIONS_H
 
-#include "core/graph/graph.h"
+#include "core/trace/model.h"
 
 enum { UF_MAX_FUSED = 13 };
 
@@ -21,9 +21,9 @@ typedef struct uf_site {
 } uf_site;
 
 // The fusion that the backend would choose at node `first` before it looks at overlaps, among the
-// nodes below `end`. Honours use counts, flags and each kernel's limits. `alignment` is the
-// device's offset alignment, or 0 to ignore it.
-bool uf_site_at(const uf_graph *graph, int32_t first, int32_t end, uint64_t alignment,
+// nodes below `end`. Honours use counts, flags and each kernel's limits. `device` is NULL for
+// one without limits of its own.
+bool uf_site_at(const uf_graph *graph, int32_t first, int32_t end, const uf_device *device,
                 uf_site *site);
 
 // The known fusion that has the ops of nodes [first, first + count), whatever the use counts and

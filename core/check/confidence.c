@@ -64,7 +64,7 @@ static void note_unsafe_sites(uf_inquiry *q, const uf_event *split, const uf_bac
     int32_t end = split->first + split->count, output, source;
     for (int32_t node = split->first; node < end && (q->budget -= 16) >= 0; node++) {
         uf_site site;
-        if (!uf_site_at(q->graph, node, end, 0, &site))
+        if (!uf_site_at(q->graph, node, end, NULL, &site))
             continue;
         node += site.count - 1;
         if (!find_harm(q->graph, &site, &output, &source))

@@ -100,6 +100,8 @@ void uf_code_device(uf_codec *codec, uf_device *device)
     for (uint32_t i = 0; i < device->feature_count; i++)
         UF_CODE_ENTRY(codec, uf_feature_block, blocks, i, code_features);
     device->features = blocks;
+    if (codec->writing ? device->max_push_size != 0 : codec->at < codec->end)
+        device->max_push_size = uf_code_u32(codec, device->max_push_size);
 }
 
 void uf_code_backend(uf_codec *codec, uf_backend *backend)

@@ -43,6 +43,7 @@ typedef struct uf_device {
     uint32_t extension_count;
     const uf_feature_block *features;
     uint32_t feature_count;
+    uint32_t max_push_size; // or 0 if that was not recorded
 } uf_device;
 
 // One instance of a backend. Each context of a program has its own.

@@ -144,7 +144,7 @@ static void pair_outputs(drawing *d)
     }
     for (int32_t i = 0; i < graph->node_count; i++) {
         uf_site site;
-        if (!uf_site_at(graph, i, graph->node_count, 0, &site))
+        if (!uf_site_at(graph, i, graph->node_count, NULL, &site))
             continue;
         for (int32_t k = 0; k < site.output_count; k++)
             if (below(d, 4))

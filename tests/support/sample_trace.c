@@ -427,7 +427,7 @@ static uf_writer *declare(const char *path, FILE *out)
     static const uint32_t values[] = {1, 0, 1};
     static const uf_feature_block features[] = {{1000059000, 3, values}, {1000999000, 0, NULL}};
     static const uf_device device = {3,  "A GPU",    "Its driver", 4206592, 0x10de,   0x2330, 32,
-                                     16, UINT32_MAX, extensions,   2,       features, 2};
+                                     16, UINT32_MAX, extensions,   2,       features, 2,      0};
     static const uf_model model = {9, "models/my model.gguf", UINT64_C(5) << 32};
     static const uf_constant constants[] = {{0, 32}, {7, UINT32_MAX}};
     static const char code[] = "stands for SPIR-V, which the format does not look into";
