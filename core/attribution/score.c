@@ -82,8 +82,10 @@ static int32_t cost_of_sources(scorer *s, int32_t k)
         fit f = claim(s, source, false, &shared);
         if (!is_read(node, slot) || uf_elements(&s->graph->tensors[source]) == 0)
             continue;
-        // An operand that a kernel takes only at times has a slot of its own.
-        if (s->run.count > 1 && (f >= OVERLAPS || (k && shared && (s->optional >> k & 1))))
+        // An operand that a kernel takes only at times has a slot of its own. ADD_ID's third source
+        // is no such operand: it is the product's ids.
+        bool lacks_slot = k && shared && (s->optional >> k & 1) && slot < 2;
+        if (s->run.count > 1 && (f >= OVERLAPS || lacks_slot))
             cost += UF_COST_UNMARKED_NODE;
         else
             cost += f == APART ? UF_COST_UNBOUND_SOURCE : (int32_t)f;

@@ -41,13 +41,14 @@ static bool find_event(const uf_step *step, const uf_command *command, int32_t s
     return false;
 }
 
-// When threads work at once, a call on a buffer and its command can fall into different steps.
-static bool is_staged_by_a_call(const uf_catalog *catalog, const uf_event *submit,
-                                const uf_command *command)
+// A call and its command can fall into different steps: when threads work at once, and when a read
+// stays queued until its backend next computes or waits.
+static bool serves_another_step(const uf_catalog *catalog, const uf_event *submit,
+                                const uf_command *copy)
 {
-    return command->kind == UF_COMMAND_COPY && (!submit->backend || !submit->in_graph) &&
-           (is_scratch(catalog, command->ranges[0]) ||
-            is_scratch(catalog, command->ranges[command->range_count - 1]));
+    const uf_buffer *to = uf_find_buffer(catalog, copy->ranges[copy->range_count - 1].buffer);
+    return !submit->in_graph || (to && (to->host || to->scratch)) ||
+           (!submit->backend && is_scratch(catalog, copy->ranges[0]));
 }
 
 // What is submitted before any node was handed over can be a read that the last graph left queued.
@@ -64,8 +65,8 @@ static void attribute_transfer(const uf_catalog *catalog, const uf_step *step, i
          is_scratch(catalog, command->ranges[command->range_count - 1])))
         served->role = UF_ROLE_UPKEEP;
     else if (find_event(step, command, submit, &served->event) ||
-             (before_nodes && command->kind == UF_COMMAND_COPY) ||
-             is_staged_by_a_call(catalog, &step->events[submit], command))
+             (command->kind == UF_COMMAND_COPY &&
+              (before_nodes || serves_another_step(catalog, &step->events[submit], command))))
         served->role = UF_ROLE_TRANSFER;
 }
 

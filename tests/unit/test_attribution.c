@@ -262,6 +262,15 @@ static void a_copy_needs_an_event(void **state)
     assert_int_equal(attribute(s)->served[0].role, UF_ROLE_TRANSFER);
 }
 
+// Another context's graph came between the read and the wait that submits its copy.
+static void a_read_may_be_from_an_earlier_step(void **state)
+{
+    scene *s = *state;
+    const uf_range ranges[] = {{WORK, ROW, ROW}, {SCRATCH, 0, ROW}};
+    s->commands[s->step.command_count++] = (uf_command){UF_COMMAND_COPY, ranges, .range_count = 2};
+    assert_int_equal(attribute(s)->served[0].role, UF_ROLE_TRANSFER);
+}
+
 static void only_an_overlap_counts_as_blocking(void **state)
 {
     static const char *const off[] = {"GGML_VK_DISABLE_FUSION=0"};
@@ -354,6 +363,7 @@ int main(void)
         SCENE(a_distant_copy_is_elided_only_if_its_target_is_bound),
         SCENE(strays_and_empty_nodes_are_told_apart),
         SCENE(a_copy_needs_an_event),
+        SCENE(a_read_may_be_from_an_earlier_step),
         SCENE(only_an_overlap_counts_as_blocking),
         SCENE(random_nameless_chains_are_recovered),
         cmocka_unit_test(names_give_ops_and_dummies),
