@@ -76,20 +76,40 @@ static reach reach_through(const uf_fused *kernel, int32_t node, int slot)
     return widest;
 }
 
-// Each row of the output starts on the same row of the input, and stays within it.
-static bool rows_on_rows(const uf_tensor *input, const uf_tensor *output)
+static bool rows_keep_step(const uf_tensor *a, const uf_tensor *b)
 {
-    if (input->offset != output->offset || input->nb[0] != output->nb[0] ||
-        input->type.size != output->type.size || input->type.block != output->type.block ||
-        input->ne[0] < output->ne[0])
-        return false;
     for (int d = 1; d < UF_MAX_DIMS; d++)
-        if (input->ne[d] != output->ne[d] || (input->ne[d] > 1 && input->nb[d] != output->nb[d]))
+        if (a->ne[d] != b->ne[d] || (a->ne[d] > 1 && a->nb[d] != b->nb[d]))
             return false;
     return true;
 }
 
-// A top-k kernel holds a whole row in registers before it stores anything.
+// Each row of the output starts on the same row of the input, and stays within it.
+static bool rows_on_rows(const uf_tensor *input, const uf_tensor *output)
+{
+    return input->offset == output->offset && input->nb[0] == output->nb[0] &&
+           input->type.size == output->type.size && input->type.block == output->type.block &&
+           input->ne[0] >= output->ne[0] && rows_keep_step(input, output);
+}
+
+static uint64_t first_row_end(const uf_tensor *tensor)
+{
+    uf_tensor row = *tensor;
+    row.ne[1] = row.ne[2] = row.ne[3] = 1;
+    return row.offset + uf_span(&row);
+}
+
+// No row of the output meets another row of the input than its own.
+static bool rows_by_rows(const uf_tensor *input, const uf_tensor *output)
+{
+    uint64_t from = UF_MIN(input->offset, output->offset);
+    uint64_t width = UF_MAX(first_row_end(input), first_row_end(output)) - from;
+    for (int d = 1; d < UF_MAX_DIMS; d++)
+        if (input->ne[d] > 1 && input->nb[d] < width)
+            return false;
+    return rows_keep_step(input, output);
+}
+
 static bool is_routing(const uf_fused *kernel)
 {
     bool found = false;
@@ -103,22 +123,31 @@ static bool is_routing(const uf_fused *kernel)
     return found && kernel->node_count > 1;
 }
 
-static bool routing_is_legal(const uf_fused *kernel, const uf_tensor *input,
-                             const uf_tensor *output)
+// Whether a workgroup has all that `node` reads for its row before it stores anything. Top-k
+// routing holds the row in registers, and a norm hands it to a ROPE through shared memory.
+static bool loads_row_first(const uf_fused *kernel, int32_t node)
 {
-    const uf_tensor *logits =
-        uf_source(kernel->graph, &kernel->graph->tensors[kernel->nodes[0]], 0);
-    if (!logits || uf_rows(logits) == 1)
-        return true;
-    return input->offset == logits->offset && rows_on_rows(logits, output);
+    const uf_tensor *tensors = kernel->graph->tensors;
+    return is_routing(kernel) ||
+           (kernel->node_count > 2 && tensors[kernel->nodes[0]].op == UF_OP_RMS_NORM &&
+            tensors[kernel->nodes[1]].op == UF_OP_MUL &&
+            tensors[kernel->nodes[2]].op == UF_OP_ROPE && node < kernel->nodes[2]);
+}
+
+static bool bears_loaded_rows(const uf_fused *kernel, const uf_tensor *input,
+                              const uf_tensor *output)
+{
+    uint64_t rows = uf_rows(&kernel->graph->tensors[kernel->nodes[0]]);
+    return rows == 1 || (uf_rows(input) == rows && output->op != UF_OP_SET_ROWS &&
+                         (uf_tensors_coincide(input, output) || rows_by_rows(input, output)));
 }
 
 uf_aliasing uf_judge_aliasing(const uf_fused *kernel, int32_t node, int slot, int32_t output)
 {
     const uf_tensor *reader = &kernel->graph->tensors[node], *out = &kernel->graph->tensors[output];
     const uf_tensor *in = uf_source(kernel->graph, reader, slot);
-    if (is_routing(kernel))
-        return routing_is_legal(kernel, in, out) ? UF_ALIAS_LEGAL : UF_ALIAS_HARMFUL;
+    if (loads_row_first(kernel, node))
+        return bears_loaded_rows(kernel, in, out) ? UF_ALIAS_LEGAL : UF_ALIAS_HARMFUL;
     // The delta net keeps each column of its state in one invocation from start to end.
     if (reader->op == UF_OP_GATED_DELTA_NET && slot == 5 && out->op == UF_OP_CPY &&
         in->offset == out->offset)
@@ -129,13 +158,15 @@ uf_aliasing uf_judge_aliasing(const uf_fused *kernel, int32_t node, int slot, in
     if (exact && node == output && out->root == uf_owner(kernel->graph, reader->src[slot]) &&
         slot == 0)
         return UF_ALIAS_LEGAL;
+    // A lone element cannot be stored before all that it depends on has been read.
+    bool lone = uf_elements(out) == 1;
     switch (reach_through(kernel, node, slot)) {
     case ELEMENT:
     case ROW:
-        return exact || rows_on_rows(in, out) ? UF_ALIAS_LEGAL : UF_ALIAS_HARMFUL;
+        return exact || lone || rows_on_rows(in, out) ? UF_ALIAS_LEGAL : UF_ALIAS_HARMFUL;
     case UNKNOWN:
         return UF_ALIAS_UNKNOWN;
     default:
-        return UF_ALIAS_HARMFUL;
+        return lone ? UF_ALIAS_LEGAL : UF_ALIAS_HARMFUL;
     }
 }

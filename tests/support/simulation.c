@@ -191,16 +191,17 @@ static bool is_top_k(const simulation *sim, const deed *d)
     return sorts;
 }
 
-// A byte may be both input and output only if it has the same place in both.
+// A byte may be both input and output only if it has the same place in both; for top-k, which holds
+// a row in registers, the same row.
 static void check_aliasing(simulation *sim, const deed *d, int k, const uf_tensor *out)
 {
     const uf_tensor *in = &sim->layout->tensors[d->reads[k]];
     const uf_tensor *first = &sim->layout->tensors[d->group->nodes[0]];
-    if (!uf_ranges_meet(uf_tensor_range(in), uf_tensor_range(out)) ||
+    if (!uf_ranges_meet(uf_tensor_range(in), uf_tensor_range(out)) || uf_elements(out) == 1 ||
         (is_top_k(sim, d) && uf_rows(uf_source(sim->layout, first, 0)) == 1))
         return;
     bool same_count = uf_elements(in) == uf_elements(out);
-    bool local = (is_local(sim, d, k) || is_top_k(sim, d)) && in->type.size == out->type.size &&
+    bool local = is_local(sim, d, k) && in->type.size == out->type.size &&
                  (same_count || (uf_rows(in) == uf_rows(out) && in->ne[0] > out->ne[0]));
     uint64_t *place = uf_alloc(uf_span(in), sizeof *place);
     for (uint64_t i = 0, n = 0; i < piece_count(in); i++)
@@ -212,8 +213,10 @@ static void check_aliasing(simulation *sim, const deed *d, int k, const uf_tenso
         for (uf_range p = piece(out, i); p.size--; p.offset++, n++) {
             uint64_t at = p.offset - in->offset;
             uint64_t own = 1 + (same_count ? n : n / out_row * in_row + n % out_row);
-            if (p.offset >= in->offset && at < uf_span(in) && place[at] &&
-                (!local || place[at] != own))
+            if (p.offset < in->offset || at >= uf_span(in) || !place[at])
+                continue;
+            bool own_row = uf_rows(in) == uf_rows(out) && (place[at] - 1) / in_row == n / out_row;
+            if (is_top_k(sim, d) ? !own_row : !local || place[at] != own)
                 blame(sim, "a kernel overwrites its own input");
         }
     }

@@ -129,20 +129,49 @@ static void an_unknown_op_is_neither_blamed_nor_passed(void **state)
     assert_true(noted("possible stale-read"));
 }
 
-static void top_k_may_overwrite_one_row_only(void **state)
+static void top_k_may_overwrite_its_own_row_only(void **state)
 {
     (void)state;
-    for (int64_t rows = 1; rows <= 2; rows++) {
+    static const struct {
+        int64_t rows;
+        uint64_t ids, weights;
+        bool harms;
+    } cases[] = {{1, 2 * FAR, 16, false},
+                 {2, 2 * FAR, 16, true},
+                 {2, ROW - 32, 3 * FAR, false},
+                 {2, ROW - 16, 3 * FAR, true}};
+    for (size_t i = 0; i < UF_COUNT(cases); i++) {
+        int64_t rows = cases[i].rows;
         mock_run *m = mock_start(8);
         int32_t logits = input(m, "logits", 0, rows);
         int32_t probabilities = mock_node(m, "p", UF_OP_SOFT_MAX, FAR, logits, NONE);
-        int32_t sorted = mock_node(m, "sorted", UF_OP_ARGSORT, 2 * FAR, probabilities, NONE);
+        TENSOR(mock_view(m, probabilities, 0, N, rows, ROW))->op = UF_OP_RESHAPE;
+        int32_t sorted = mock_node(m, "sorted", UF_OP_ARGSORT, cases[i].ids, probabilities, NONE);
         int32_t ids = mock_view(m, sorted, 0, 8, rows, ROW);
-        int32_t weights = mock_node(m, "weights", UF_OP_GET_ROWS, 16, ids, ids);
-        TENSOR(weights)->src[0] = probabilities;
+        int32_t weights = mock_node(m, "weights", UF_OP_GET_ROWS, cases[i].weights, ids, ids);
+        TENSOR(weights)->src[0] = probabilities + 1;
         RUN("topk_moe_f32_8", "rww", logits, weights, sorted);
         mock_finish(m);
-        expect(m, rows == 1 ? NOTHING : UF_FUSION_OVERLAP);
+        expect(m, cases[i].harms ? UF_FUSION_OVERLAP : NOTHING);
+    }
+}
+
+static void a_norm_may_shift_one_row_only_if_a_rope_follows(void **state)
+{
+    (void)state;
+    for (int way = 0; way < 3; way++) {
+        mock_run *m = mock_start(8);
+        int32_t x = input(m, "x", 0, way == 1 ? 2 : 1), w = mock_weight(m, N, 1);
+        int32_t norm = mock_node(m, "norm", UF_OP_RMS_NORM, FAR, x, NONE);
+        int32_t y = mock_node(m, "y", UF_OP_MUL, way == 2 ? 16 : FAR, norm, w);
+        int32_t at = mock_weight(m, 1, 1);
+        if (way == 2)
+            RUN("rms_norm_mul_f32", "rrw", x, w, y);
+        else
+            RUN("rms_norm_mul_rope_f32_f32", "rrrrrw", x, w, y, at, x,
+                mock_node(m, "z", UF_OP_ROPE, 16, y, at));
+        mock_finish(m);
+        expect(m, way ? UF_FUSION_OVERLAP : NOTHING);
     }
 }
 
@@ -510,7 +539,8 @@ int main(void)
         cmocka_unit_test(unobserved_fusion_gives_a_note),
         cmocka_unit_test(an_unknown_fusion_is_judged_by_its_ops),
         cmocka_unit_test(an_unknown_op_is_neither_blamed_nor_passed),
-        cmocka_unit_test(top_k_may_overwrite_one_row_only),
+        cmocka_unit_test(top_k_may_overwrite_its_own_row_only),
+        cmocka_unit_test(a_norm_may_shift_one_row_only_if_a_rope_follows),
         cmocka_unit_test(crossing_spans_are_no_overlap),
         cmocka_unit_test(a_write_through_a_view_keeps_its_place),
         cmocka_unit_test(rows_are_settled_by_their_indices),
