@@ -57,6 +57,7 @@ static void add_reads(uf_builder *b, int32_t node)
             continue;
         uf_access access = whole(b, node, source, false);
         access.slot = slot;
+        access.picks = tensor->op == UF_OP_GET_ROWS && slot == 0;
         add_access(b, access);
     }
 }

@@ -47,6 +47,12 @@ static void receive(flow *f, int32_t index, const uf_action *reader)
         value->born = f->b->step->events[reader->event].first;
 }
 
+// Whether no indices can clear two accesses, so that a search for further conflicts may stop.
+static bool is_final(const uf_access *a, const uf_access *b, uf_shared shared)
+{
+    return !a->picks && !b->picks && uf_certain(a, b, shared);
+}
+
 static void check_written(uf_builder *b, int32_t index)
 {
     const uf_access *read = &b->accesses[index];
@@ -97,7 +103,7 @@ static void check_kept(flow *f, int32_t index)
                 continue; // it has the value from scratch, or needs none
             uf_add_breach(b, (uf_breach){UF_BREACH_CLOBBERED, f->write_access[entry], index,
                                          .bytes = shared});
-            if (uf_certain(write, read, shared))
+            if (is_final(write, read, shared))
                 return;
             continue;
         }
@@ -127,6 +133,23 @@ static int32_t first_later(const flow *f, int32_t position)
     return low;
 }
 
+// ACC and SET in place leave all but a window of their tensor as it was.
+static uf_footprint bytes_that_count(const uf_builder *b, const uf_access *access)
+{
+    const uf_tensor *node = &b->graph->tensors[access->node], *part = uf_source(b->graph, node, 1);
+    if ((node->op != UF_OP_ACC && node->op != UF_OP_SET) || node->root == UF_NO_TENSOR || !part ||
+        access->slot != 0 || part->type.id != node->type.id)
+        return access->bytes;
+    uf_tensor window = *part;
+    window.buffer = node->buffer;
+    window.offset = node->offset + (uint32_t)node->params[3];
+    for (int d = 0; d < UF_MAX_DIMS; d++)
+        window.nb[d] = d ? (uint32_t)node->params[d - 1] : node->type.size;
+    bool inside = uf_rows(part) <= UINT32_MAX / 4 &&
+                  uf_range_holds(uf_tensor_range(node), uf_tensor_range(&window));
+    return inside ? uf_footprint_of(&window) : access->bytes;
+}
+
 static void check_order(flow *f, int32_t index)
 {
     uf_builder *b = f->b;
@@ -139,14 +162,15 @@ static void check_order(flow *f, int32_t index)
         if (!(early->write || access->write) || owner_of(b, early) != owner_of(b, access) ||
             position_of(b, early) < position)
             continue;
-        uf_shared shared = uf_share(&b->budget, &access->bytes, &early->bytes);
+        uf_footprint own = bytes_that_count(b, access), other = bytes_that_count(b, early);
+        uf_shared shared = uf_share(&b->budget, &own, &other);
         if (!shared.bytes)
             continue;
         bool elided = early->write && b->values[early->value].state == UF_VALUE_ELIDED &&
                       early->node > access->node;
         uf_add_breach(b, (uf_breach){elided ? UF_BREACH_EARLY : UF_BREACH_INVERTED,
                                      f->ordered_access[entry], index, .bytes = shared});
-        if (uf_certain(early, access, shared))
+        if (is_final(early, access, shared))
             return;
     }
 }

@@ -16,7 +16,10 @@ void uf_check_host_race(uf_inquiry *q)
                             "the device's work was %s and not yet waited for, so timing decides "
                             "which comes first",
                             race->earlier.touch->command == UF_ABSENT ? "requested" : "submitted");
+        const char *from = race->earlier.graph < q->step->number
+                               ? uf_say(q, "%" PRIu64 "-", race->earlier.graph)
+                               : "";
         uf_advise(q, finding, "replay",
-                  uf_say(q, "--graphs %" PRIu64 " --reschedule", q->step->number));
+                  uf_say(q, "--graphs %s%" PRIu64 " --reschedule", from, q->step->number));
     }
 }

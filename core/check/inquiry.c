@@ -14,28 +14,40 @@ bool uf_has_room(uf_inquiry *inquiry)
     return arrlen(inquiry->found.findings) < MAX_STEP_FINDINGS;
 }
 
-void uf_name_tensor(uf_inquiry *inquiry, uf_finding *finding, int32_t tensor)
+static void name_tensor(uf_inquiry *inquiry, uf_finding *finding, const uf_graph *graph,
+                        int32_t tensor)
 {
     size_t at = arrlenu(finding->nodes);
     while (at > 0 && finding->nodes[at - 1].index > tensor)
         at--;
     if (at > 0 && finding->nodes[at - 1].index == tensor)
         return;
-    uf_finding_node(&inquiry->found, finding, inquiry->graph, tensor);
+    uf_finding_node(&inquiry->found, finding, graph, tensor);
     uf_named_node node = arrpop(finding->nodes);
     arrins(finding->nodes, at, node);
 }
 
+static void name_action(uf_inquiry *inquiry, uf_finding *finding, const uf_memory *memory,
+                        int32_t action)
+{
+    const uf_graph *graph = memory->step->graph;
+    const uf_action *a = &memory->actions[action];
+    for (int32_t k = 0; k < a->node_count; k++)
+        if (k < MAX_NAMED_VIEWS || uf_does_work(&graph->tensors[a->nodes[k]]))
+            name_tensor(inquiry, finding, graph, a->nodes[k]);
+    for (int32_t i = 0; a->actor == UF_BY_TRANSFER && i < a->access_count; i++)
+        name_tensor(inquiry, finding, graph, memory->accesses[a->first_access + i].tensor);
+}
+
+void uf_name_tensor(uf_inquiry *inquiry, uf_finding *finding, int32_t tensor)
+{
+    name_tensor(inquiry, finding, inquiry->graph, tensor);
+}
+
 void uf_name_action(uf_inquiry *inquiry, uf_finding *finding, int32_t action)
 {
-    if (action == UF_ABSENT)
-        return;
-    const uf_action *a = &inquiry->memory->actions[action];
-    for (int32_t k = 0; k < a->node_count; k++)
-        if (k < MAX_NAMED_VIEWS || uf_does_work(&inquiry->graph->tensors[a->nodes[k]]))
-            uf_name_tensor(inquiry, finding, a->nodes[k]);
-    for (int32_t i = 0; a->actor == UF_BY_TRANSFER && i < a->access_count; i++)
-        uf_name_tensor(inquiry, finding, inquiry->memory->accesses[a->first_access + i].tensor);
+    if (action != UF_ABSENT)
+        name_action(inquiry, finding, inquiry->memory, action);
 }
 
 uf_finding *uf_accuse(uf_inquiry *inquiry, uf_kind kind, uf_blame blame, uf_range bytes,
@@ -158,6 +170,21 @@ static bool frees_at_exit(uf_inquiry *inquiry, const uf_touch *touch)
     return events[e].kind == UF_EVENT_END;
 }
 
+// A finding's nodes are those of its graph. So the earlier side is named if its graph is the same
+// one again, or if the later side has no tensor in its own: the finding then moves back.
+static void name_earlier_graph(uf_inquiry *inquiry, uf_finding *finding, const uf_party *earlier)
+{
+    const uf_graph *graph = earlier->memory->step->graph;
+    if (earlier->touch->action == UF_ABSENT)
+        return;
+    if (!graph->hash || graph->hash != inquiry->graph->hash) {
+        if (arrlen(finding->nodes))
+            return;
+        finding->graph = earlier->graph;
+    }
+    name_action(inquiry, finding, earlier->memory, earlier->touch->action);
+}
+
 uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *race,
                            const char *lacking)
 {
@@ -193,6 +220,8 @@ uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *rac
     uf_finding *finding = uf_accuse(inquiry, kind, blame, race->bytes.span, "%s", cause);
     finding->cause = cause;
     uf_name_action(inquiry, finding, blame.victim);
+    if (!same_step)
+        name_earlier_graph(inquiry, finding, &race->earlier);
     const char *first = say_place(inquiry, &race->earlier),
                *second = say_place(inquiry, &race->later);
     if (*first)

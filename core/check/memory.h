@@ -103,6 +103,7 @@ typedef struct uf_access {
     int32_t action, node, slot; // `slot` is which source of `node` is read
     int32_t tensor, value;
     bool write, partial;
+    bool picks;        // GET_ROWS: it counts as reading all, unless its indices are at hand
     bool unbound;      // no command of the group binds it
     uint64_t commands; // of the group that make it, a bit each, modulo 64
 } uf_access;

@@ -63,22 +63,24 @@ static bool list_rows(const uf_indices *indices, const uf_access *access, uf_spa
 {
     const uf_graph *graph = indices->memory->step->graph;
     const uf_tensor *node = &graph->tensors[access->node];
-    const uf_tensor *from = uf_source(graph, node, 0), *ids = uf_source(graph, node, 1);
+    const uf_tensor *table = &graph->tensors[access->tensor], *ids = uf_source(graph, node, 1);
+    const uf_tensor *from = access->write ? uf_source(graph, node, 0) : node; // a row per index
     if (!from || !ids || (ids->type.id != UF_TYPE_I64 && ids->type.id != UF_TYPE_I32) ||
-        !uf_elements(ids) || from->ne[2] > node->ne[2] || from->ne[3] > node->ne[3] ||
+        !uf_elements(ids) || from->ne[2] > table->ne[2] || from->ne[3] > table->ne[3] ||
         *indices->budget < 0 || uf_rows(from) > (uint64_t)*indices->budget)
         return false;
     const uint8_t *bytes = host_bytes(indices, node->src[1], arena);
-    uf_tensor row = *node;
+    uf_tensor row = *table;
     row.ne[1] = row.ne[2] = row.ne[3] = 1;
     *indices->budget -= (int64_t)uf_rows(from);
     for (uint64_t r = 0, count = (uint64_t)from->ne[1]; bytes && r < uf_rows(from); r++) {
         uint64_t at[3] = {r % count, r / count % (uint64_t)from->ne[2],
                           r / count / (uint64_t)from->ne[2]};
         uint64_t index = index_at(ids, bytes, at);
-        if (index >= (uint64_t)node->ne[1])
+        if (index >= (uint64_t)table->ne[1])
             return false;
-        row.offset = node->offset + index * node->nb[1] + at[1] * node->nb[2] + at[2] * node->nb[3];
+        row.offset =
+            table->offset + index * table->nb[1] + at[1] * table->nb[2] + at[2] * table->nb[3];
         uf_spans_add(rows, uf_tensor_range(&row));
     }
     return bytes != NULL;
@@ -116,6 +118,13 @@ static uf_shared rows_share(const uf_indices *indices, const uf_spans *rows, uf_
     return total;
 }
 
+// Fills `rows` for a side that goes by indices that are at hand.
+static bool has_rows(const uf_indices *indices, uf_side side, uf_spans *rows, uf_arena *arena)
+{
+    return side.access && (side.access->partial || side.access->picks) &&
+           list_rows(indices, side.access, rows, arena);
+}
+
 static bool is_partial(uf_side side)
 {
     return side.access && side.access->partial;
@@ -123,25 +132,24 @@ static bool is_partial(uf_side side)
 
 uf_certainty uf_settle(const uf_indices *indices, uf_side a, uf_side b, uf_shared *shared)
 {
-    if (uf_certain(a.access, b.access, *shared))
-        return UF_CERTAIN;
+    uf_certainty certainty = uf_certain(a.access, b.access, *shared) ? UF_CERTAIN : UF_POSSIBLE;
     if (!indices->step || shared->estimated)
-        return UF_POSSIBLE;
-    if (!is_partial(a))
-        return uf_settle(indices, b, a, shared);
+        return certainty;
     uf_arena arena = {0};
-    uf_spans rows = {0}, other_rows = {0};
-    uf_certainty certainty = UF_POSSIBLE;
-    if (list_rows(indices, a.access, &rows, &arena) &&
-        (!is_partial(b) || list_rows(indices, b.access, &other_rows, &arena))) {
-        uf_shared exact = rows_share(indices, &rows, b, is_partial(b) ? &other_rows : NULL);
-        if (*indices->budget >= 0)
+    uf_spans rows[2] = {0};
+    bool has_a = has_rows(indices, a, &rows[0], &arena);
+    bool has_b = has_rows(indices, b, &rows[1], &arena);
+    if (has_a || has_b) {
+        uf_shared exact = has_a ? rows_share(indices, &rows[0], b, has_b ? &rows[1] : NULL)
+                                : rows_share(indices, &rows[1], a, NULL);
+        bool settled = (has_a || !is_partial(a)) && (has_b || !is_partial(b));
+        if (*indices->budget >= 0 && (settled || !exact.bytes))
             certainty = exact.bytes ? UF_CERTAIN : UF_DISJOINT;
-        if (certainty == UF_CERTAIN)
+        if (*indices->budget >= 0 && settled && exact.bytes)
             *shared = exact;
     }
     uf_arena_free(&arena);
-    uf_spans_free(&rows);
-    uf_spans_free(&other_rows);
+    uf_spans_free(&rows[0]);
+    uf_spans_free(&rows[1]);
     return certainty;
 }

@@ -1,4 +1,4 @@
-// Which rows a SET_ROWS writes is in its indices, which a trace may or may not hold.
+// Which rows a SET_ROWS writes or a GET_ROWS reads is in its indices, which a trace may lack.
 #ifndef UF_ROWS_H
 #define UF_ROWS_H
 

@@ -33,6 +33,9 @@ static const char *say_transfer(uf_inquiry *inquiry, const uf_memory *memory,
         return uf_say(inquiry, "a %s of the host", event->kind == UF_EVENT_READ ? "read" : "write");
     if (event->direct)
         return uf_say(inquiry, "the program's store to %s", what);
+    const uf_buffer *buffer = uf_find_buffer(memory->catalog, event->range.buffer);
+    if (event->kind != UF_EVENT_COPY && buffer && buffer->host && !transfer->async)
+        return uf_say(inquiry, "the program's access to %s", what);
     return uf_say(inquiry, "the %s%s of %s", transfer->async ? "asynchronous " : "",
                   nouns[transfer->kind], what);
 }

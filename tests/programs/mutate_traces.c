@@ -326,12 +326,12 @@ static bool mutate_step(const uf_catalog *catalog, const uf_step *step, uint64_t
     return !harm;
 }
 
-// The simulation needs row indices, which may lie in blobs. It knows no other values, so the
-// checker is not told which bytes are zeros either.
+// The simulation needs the indices of SET_ROWS, which may lie in blobs. It knows no other values,
+// so the checker is not told them either.
 static bool prepare_data(uf_trace *trace, uf_step *step, uf_error *error)
 {
     for (uf_event *e = step->events; e < step->events + step->event_count; e++) {
-        if (e->data.kind == UF_BYTES_FILL && e->type.id != UF_TYPE_I64)
+        if (e->type.id != UF_TYPE_I64)
             e->data.kind = UF_BYTES_ABSENT;
         if (e->kind != UF_EVENT_WRITE || e->type.id != UF_TYPE_I64 || !e->data.blob.at)
             continue;
