@@ -88,13 +88,18 @@ static inline struct ggml_tensor *add_output(rig *r, struct ggml_tensor *tensor)
     return tensor;
 }
 
+// In [-1, 1].
+static inline float uniform(rig *r)
+{
+    r->seed = r->seed * 6364136223846793005U + 1442695040888963407U;
+    return (float)(r->seed >> 40) / (float)(1 << 23) - 1;
+}
+
 // Uploads uniform values in [-limit, limit], and leaves them in `values`.
 static inline void fill(rig *r, struct ggml_tensor *tensor, float limit, float *values)
 {
-    for (int64_t i = 0; i < ggml_nelements(tensor); i++) {
-        r->seed = r->seed * 6364136223846793005U + 1442695040888963407U;
-        values[i] = limit * ((float)(r->seed >> 40) / (float)(1 << 23) - 1);
-    }
+    for (int64_t i = 0; i < ggml_nelements(tensor); i++)
+        values[i] = limit * uniform(r);
     ggml_backend_tensor_set(tensor, values, 0, ggml_nbytes(tensor));
 }
 

@@ -1,0 +1,96 @@
+"""`info` and `check` on fusions, ops and hazards that the models of the healthy set do not have."""
+import collections
+import json
+import os
+import re
+
+import pytest
+
+from harness import ggml_program, record, unfuse, unfuse_json
+
+FULL = bool(os.environ.get("UNFUSE_FULL"))
+NUMBERS = ("8224", "9222") if FULL else ("9222",)
+# Debian's lavapipe has too few push constants for the first three, and 8224 lacks the others.
+NOT_EVERYWHERE = ("MULTI_ADD", "RMS_NORM_MUL_ROPE", "RMS_NORM_MUL_ROPE_VIEW_SET_ROWS",
+                  "SSM_CONV_SILU", "SSM_CONV_BIAS_SILU", "SNAKE")
+# The other kernels take lavapipe long to compile.
+FUSIONS = ("MULTI_ADD", "MUL_MAT_ADD", "MUL_MAT_ID_ADD_ID")
+if FULL:
+    FUSIONS += NOT_EVERYWHERE[1:] + (
+        "MUL_MAT_ADD_ADD", "MUL_MAT_ID_MUL", "MUL_MAT_ID_ADD_ID_MUL", "RMS_NORM_MUL",
+        "ROPE_VIEW_SET_ROWS", "TOPK_MOE_EARLY_SOFTMAX", "TOPK_MOE_EARLY_SOFTMAX_NORM",
+        "TOPK_MOE_SIGMOID_NORM_BIAS", "TOPK_MOE_LATE_SOFTMAX")
+QUICK_OPS = ("im2col_3d", "pool", "count_equal", "silu_back", "acc", "empty", "long_cumsum",
+             "long_soft_max")
+
+
+def assert_all_attributed(trace):
+    info = unfuse_json("info", trace)
+    assert info["unattributed"] == info["nodes_without_command"] == info["repeated_dispatches"] == 0
+    return info
+
+
+@pytest.mark.parametrize("number", NUMBERS)
+@pytest.mark.parametrize("fusion", FUSIONS)
+def test_an_output_on_each_source(tmp_path, fusion, number):
+    trace = tmp_path / "t.uft"
+    done = unfuse("record", "-o", trace, "--data", "none", "--", ggml_program("layouts", number),
+                  fusion, check=0)
+    layouts = [json.loads(line) for line in done.stdout.splitlines()]
+    graphs = unfuse_json("dump", trace)["graphs"]
+    assert len(layouts) == len(graphs) == assert_all_attributed(trace)["graphs"] > 8
+    report, findings = unfuse_json("check", trace, check=None), collections.defaultdict(list)
+    assert report["notes"] == []
+    for finding in report["findings"]:
+        findings[finding["graph"]].append(finding)
+
+    apart = {}  # a pattern's first layout has no overlap
+    for layout, graph in zip(layouts, graphs):
+        fused = len(graph["groups"]) == 1
+        can_fuse, result = apart.setdefault(layout["pattern"], (fused, layout["result"]))
+        assert can_fuse or fusion in NOT_EVERYWHERE
+        assert fused == can_fuse or "viewed" in layout["layout"], layout
+        blocked = [entry["name"] for entry in graph["blocked"]]
+        assert (fusion in blocked) == (can_fuse and not fused), layout
+
+        found = findings[graph["graph"]]
+        if layout["harms_fused" if fused else "harms_unfused"]:
+            assert [f["kind"] for f in found] == ["fusion-overlap" if fused else "stale-read"], layout
+            assert f"'{layout['source']}'" in " ".join(found[0]["evidence"])
+        else:
+            assert found == [], layout
+            assert layout["result"] == result or not fused, layout
+
+
+def test_other_ops_are_explained_and_not_blamed(tmp_path):
+    trace = tmp_path / "t.uft"
+    done = unfuse("record", "-o", trace, "--", ggml_program("ops"), *(() if FULL else QUICK_OPS),
+                  check=0)
+    info = assert_all_attributed(trace)
+    assert info["graphs"] == len(done.stdout.split()) >= len(QUICK_OPS) and info["fusions"] == []
+    # AdamW also writes to two of its sources, and Vulkan leaves some ops to the CPU.
+    notes = unfuse_json("check", trace)["notes"]
+    assert [note for note in notes if not re.search("adamw|what CPU fuses", note, re.I)] == []
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("number", NUMBERS)
+def test_hazards_and_their_twins(tmp_path, number):
+    reorders = ("columns", "in_place", "window", "set_rows", "get_rows", "fused", "early_read")
+    races = {"hasty_write": {"first"}, "hasty_input": {"fresh"}, "refill": {"fresh"},
+             "peek": {"first"}}
+    trace = record(tmp_path / "t.uft", [ggml_program("hazards", number)])
+    assert_all_attributed(trace)
+    report = unfuse_json("check", trace, check=1)
+    expected = [("reorder", name, {"first", "second"}) for name in reorders]
+    expected += [("host-race", name, parts) for name, parts in races.items()]
+    assert len(report["findings"]) == len(expected) and report["notes"] == []
+    for finding, (kind, name, parts) in zip(report["findings"], expected):
+        assert finding["kind"] == kind and "healthy" not in finding["message"]
+        assert {f"faulty {name} {part}" for part in parts} <= {n["name"] for n in finding["nodes"]}
+    assert [node["op"] for node in report["findings"][-3]["nodes"]] == ["SQR", "NONE"]
+
+    # Without indices, what SET_ROWS writes is open.
+    report = unfuse_json("check", record(trace, [ggml_program("hazards", number), "set_rows"],
+                                         "--data", "none"))
+    assert [note.split(",")[0] for note in report["notes"]] == ["possible reorder"]
