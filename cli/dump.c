@@ -207,7 +207,8 @@ static void print_event(dumper *d, const uf_event *event, int32_t *split_end)
                        event);
         break;
     case UF_EVENT_SYNC:
-        printf("      wait for %s\n", backend_name(d, event->backend));
+        printf("      wait for %s%s\n", event->async ? "an event of " : "",
+               backend_name(d, event->backend));
         break;
     default:
         break;

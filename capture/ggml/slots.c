@@ -177,7 +177,8 @@ static gg_buffer *device_wrap_memory(gg_device *device, void *memory, size_t siz
     return end_allocation(outer, buffer, REC_FOUND);
 }
 
-// The wait is for all of a backend's work if it has been given none since the event.
+// The wait is for all of a backend's work if it has been given none since the event, and else for
+// a part.
 static void device_wait_for_event(gg_device *device, void *event)
 {
     const void *key = event;
@@ -191,7 +192,7 @@ static void device_wait_for_event(gg_device *device, void *event)
             if (shim_find(mark.backend)->work == mark.work)
                 rec_sync(mark.id);
             else
-                rec_complete_reads(mark.id, mark.next_read);
+                rec_sync_partly(mark.id, mark.next_read);
         }
 }
 

@@ -100,6 +100,8 @@ uint64_t rec_next_read(void);
 // Completes the reads of a backend that came before a serial; for backend 0, the thread's own.
 void rec_complete_reads(uint32_t backend, uint64_t before);
 void rec_sync(uint32_t backend);
+// A wait for the backend's work up to some point, at which `next_read` was the next read's serial.
+void rec_sync_partly(uint32_t backend, uint64_t next_read);
 
 // Commands are listed only for a trace that has not seen this hash lately.
 typedef struct rec_commands {

@@ -180,6 +180,13 @@ void rec_complete_reads(uint32_t backend, uint64_t before)
     }
 }
 
+void rec_sync_partly(uint32_t backend, uint64_t next_read)
+{
+    if (rec_backend_find(backend))
+        rec_emit(&(uf_event){.kind = UF_EVENT_SYNC, .backend = backend, .async = true});
+    rec_complete_reads(backend, next_read);
+}
+
 void rec_sync(uint32_t backend)
 {
     if (rec_backend_find(backend))

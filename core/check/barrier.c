@@ -30,3 +30,11 @@ bool uf_barrier_orders(const uf_command *barrier, uf_use before, uf_use after,
             return true;
     return barrier->range_count == 0;
 }
+
+bool uf_ends_transfers(const uf_catalog *catalog, const uf_event *event)
+{
+    if (event->kind != UF_EVENT_SYNC || !event->backend)
+        return false;
+    const uf_backend *backend = event->async ? uf_find_backend(catalog, event->backend) : NULL;
+    return !backend || !backend->observed;
+}

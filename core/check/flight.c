@@ -408,7 +408,7 @@ bool uf_flight_step(uf_flight *f, const uf_memory *memory, const uf_step *step, 
             release_transfers(f, 0, (uint64_t)event->first + (uint64_t)event->count);
         } else if (event->kind == UF_EVENT_WAIT) {
             wait_for(f, find_lane(f, event->queue, 0), event->serial);
-        } else if (event->kind == UF_EVENT_SYNC && event->backend) {
+        } else if (uf_ends_transfers(memory->catalog, event)) {
             release_transfers(f, event->backend, UINT64_MAX);
         }
         for (; event->kind != UF_EVENT_SUBMIT && first < touch; first++)

@@ -1,5 +1,6 @@
 // Ties WRITE, READ and COPY events to the tensors that they move and the commands that do it.
 #include "core/base/hash.h"
+#include "core/check/barrier.h"
 #include "core/check/builder.h"
 
 #include <string.h>
@@ -148,7 +149,7 @@ static void find_completions(uf_builder *b, const int32_t *time_of)
             if (event->kind == UF_EVENT_SUBMIT && transfer->command >= event->first &&
                 transfer->command < event->first + event->count)
                 submit = event;
-            if ((event->kind == UF_EVENT_SYNC && event->backend == asked->backend) ||
+            if ((uf_ends_transfers(b->catalog, event) && event->backend == asked->backend) ||
                 (event->kind == UF_EVENT_WAIT && submit && event->queue == submit->queue &&
                  event->serial >= submit->serial)) {
                 transfer->done = time_of[e];

@@ -136,7 +136,7 @@ typedef enum uf_event_kind {
     UF_EVENT_READ,      // the host asks for `range`; into `other`, if that is one of our buffers
     UF_EVENT_RESULT,    // what read number `serial` returned, once that was valid
     UF_EVENT_COPY,      // from `other` to `range`
-    UF_EVENT_SYNC,      // the host has waited for all work of `backend`
+    UF_EVENT_SYNC,      // the host has waited for all work of `backend`; if `async`, for a part
     UF_EVENT_BEGIN,     // the graph starts
     UF_EVENT_SPLIT,     // `backend` is handed nodes [first, first + count)
     UF_EVENT_SPLIT_END, // that call has returned; a device may still be at work
@@ -177,7 +177,7 @@ typedef struct uf_event {
     bool in_graph;
     uint64_t graph;
     uint32_t backend; // whose call this happened in, or 0 for a call on a buffer
-    bool async;       // WRITE, READ, COPY: may happen at any time up to `backend`'s next SYNC
+    bool async;       // WRITE, READ, COPY: may happen at any time up to `backend`'s next full SYNC
     bool direct;      // WRITE, READ: no call; the bytes were seen in host memory at this point
     uf_range range, other;
     const char *name; // WRITE, READ, COPY: the tensor's

@@ -215,7 +215,7 @@ static bool is_busy(const emitter *e, uint32_t backend)
     const uf_event *event;
     for (size_t age = 0; (event = past_event(e, age)); age++)
         if (event->backend == backend && event->kind != UF_EVENT_WAIT)
-            return event->kind != UF_EVENT_SYNC;
+            return event->kind != UF_EVENT_SYNC || event->async;
     return false;
 }
 

@@ -175,6 +175,14 @@ def test_an_optimiser_step_may_change_its_moments(folder):
     assert not any("run to run" in note for note in verdict["notes"])
 
 
+def test_waits_for_events_are_replayed(folder):
+    trace = record(folder / "pipelined.uft", [ggml_program("pipelined")])
+    assert unfuse_json("check", trace)["findings"] == []
+    verdict = replay(trace)
+    assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
+    assert any("waited for events" in note for note in verdict["notes"])
+
+
 def test_a_moved_model_is_found_and_a_changed_one_refused(tmp_path):
     first, moved = tmp_path / "first.gguf", tmp_path / "other place" / "moved.gguf"
     shutil.copy(model("qwen3"), first)
