@@ -2,6 +2,9 @@
 
 #include "replay/bisect/observed.h"
 
+// Medians this far apart are worth a word, even within the noise.
+static const double notable_ratio = 1.5;
+
 static bool measure(uf_hunt *hunt, uf_trial *const *trials, size_t count, uf_profile *profiles,
                     uf_error *error)
 {
@@ -43,29 +46,50 @@ static uf_order order_of(const uf_profile profiles[2])
     return uf_is_slower(&profiles[1].total, &profiles[0].total) ? UF_FIRST_SLOWER : UF_LEVEL;
 }
 
-bool uf_race_run(uf_hunt *hunt, uf_trial *first, uf_trial *second, uf_race *race)
+// On a busy machine the noise can swallow a real difference, which must not pass for none.
+static void note_noise(uf_hunt *hunt, const uf_race *race)
 {
-    uf_trial *trials[] = {first, second};
-    *race = (uf_race){{first, second}, .ratio = 1};
-    if (first->failure.status || second->failure.status ||
-        !uf_stopwatch(hunt, trials, 2, race->profiles))
+    const uf_measure *a = &race->profiles[0].total, *b = &race->profiles[1].total;
+    if (UF_MAX(a->median, b->median) > notable_ratio * UF_MIN(a->median, b->median))
+        uf_report_note(&hunt->result->report,
+                       "%s takes %s and %s takes %s, but too unsteadily to count; try again on an "
+                       "idle machine",
+                       race->trials[0]->label, uf_measure_text(hunt, a), race->trials[1]->label,
+                       uf_measure_text(hunt, b));
+}
+
+static bool time_twice(uf_hunt *hunt, uf_trial *const trials[2], uf_race *race)
+{
+    if (!uf_stopwatch(hunt, trials, 2, race->profiles))
         return false;
     uf_order order = order_of(race->profiles);
-    if (order != UF_LEVEL && !hunt->setup->measure && uf_dispatch_alike(hunt, first, second))
-        order = UF_LEVEL;
     if (order != UF_LEVEL && !uf_stopwatch(hunt, trials, 2, race->profiles))
         return false;
     if (order != UF_LEVEL && order_of(race->profiles) == order) {
         int loser = order == UF_SECOND_SLOWER;
         race->order = order;
         race->ratio = race->profiles[loser].total.median / race->profiles[!loser].total.median;
+    } else {
+        note_noise(hunt, race);
     }
+    return true;
+}
+
+bool uf_race_run(uf_hunt *hunt, uf_trial *first, uf_trial *second, uf_race *race)
+{
+    static const char *const outcomes[] = {[UF_LEVEL] = "within the noise",
+                                           [UF_FIRST_SLOWER] = "slower",
+                                           [UF_SECOND_SLOWER] = "faster"};
+    *race = (uf_race){{first, second}, .ratio = 1};
+    if (first->failure.status || second->failure.status)
+        return false;
+    bool alike = !hunt->setup->measure && uf_dispatch_alike(hunt, first, second);
+    if (!alike && !time_twice(hunt, (uf_trial *[]){first, second}, race))
+        return false;
     if (hunt->setup->progress)
         hunt->setup->progress(
             uf_arena_printf(hunt->arena, "%s against %s", first->label, second->label),
-            race->order == UF_LEVEL          ? "within the noise"
-            : race->order == UF_FIRST_SLOWER ? "slower"
-                                             : "faster");
+            alike ? "the same commands" : outcomes[race->order]);
     return true;
 }
 

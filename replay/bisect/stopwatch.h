@@ -16,8 +16,8 @@ typedef struct uf_race {
 // Times trials side by side, into one profile each. If that fails, those at fault are listed.
 bool uf_stopwatch(uf_hunt *hunt, uf_trial *const *trials, size_t count, uf_profile *profiles);
 
-// A search makes many comparisons, so a difference counts only if a second measurement has it too,
-// and never between trials that dispatch the same.
+// A search makes many comparisons, so a difference counts only if a second measurement has it too.
+// Trials that dispatch the same are level without being timed.
 // False if a trial is unusable.
 bool uf_race_run(uf_hunt *hunt, uf_trial *first, uf_trial *second, uf_race *race);
 // Adds a race that has a loser as a `slowdown` finding, at the graph that lost the most.

@@ -14,15 +14,6 @@ uf_selection uf_selection_make(uf_arena *arena, const uf_catalog *catalog, const
     };
 }
 
-bool uf_is_concurrent_transfer(const uf_event *event)
-{
-    if (event->kind == UF_EVENT_COPY)
-        return event->in_graph || event->async;
-    if (event->kind == UF_EVENT_WRITE)
-        return event->async || (event->in_graph && !event->direct);
-    return event->kind == UF_EVENT_READ && (event->async || event->in_graph);
-}
-
 static int32_t *place_events(uf_arena *arena, const uf_step *step)
 {
     int32_t *nodes = UF_NEW(arena, int32_t, step->event_count), next = 0;

@@ -40,8 +40,6 @@ typedef struct uf_excerpt {
 
 // A selection of nothing.
 uf_selection uf_selection_make(uf_arena *arena, const uf_catalog *catalog, const uf_step *step);
-// Whether an event is a transfer that the graph makes, or that may overlap with it in time.
-bool uf_is_concurrent_transfer(const uf_event *event);
 
 // Leading selections of nothing are passed over. `pack` closes large gaps in buffers, and drops
 // their unused ends. The result points into the catalog and the selections.

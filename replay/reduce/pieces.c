@@ -103,6 +103,16 @@ static void list_nodes(lister *l, const uf_event *split)
     }
 }
 
+// Whether an event is a transfer that the graph makes, or that may overlap with it in time.
+static bool is_concurrent_transfer(const uf_event *event)
+{
+    if (event->kind == UF_EVENT_COPY)
+        return event->in_graph || event->async;
+    if (event->kind == UF_EVENT_WRITE)
+        return event->async || (event->in_graph && !event->direct);
+    return event->kind == UF_EVENT_READ && (event->async || event->in_graph);
+}
+
 // `late`: a graph has begun before this event, and may still be at work.
 static void list_event(lister *l, int32_t index, bool late)
 {
@@ -113,7 +123,7 @@ static void list_event(lister *l, int32_t index, bool late)
             ? l->raced.size && event->range.buffer == l->raced.buffer
             : (stores || event->kind == UF_EVENT_READ) && (uf_ranges_meet(l->raced, event->range) ||
                                                            uf_ranges_meet(l->raced, event->other));
-    if (!uf_is_concurrent_transfer(event) && !(late && (suspect || stores)))
+    if (!is_concurrent_transfer(event) && !(late && (suspect || stores)))
         return;
     int32_t source;
     if (suspect && event->kind == UF_EVENT_COPY)

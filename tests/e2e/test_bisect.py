@@ -10,6 +10,10 @@ from harness import (RELEASES, ROOT, UNFUSE, llama_simple, nkvo_command, record,
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
 
+# Lavapipe then computes on the thread that reads the clock. Waking other threads can take
+# milliseconds on a busy machine, which would drown the kernels.
+STEADY = {"LP_NUM_THREADS": 0}
+
 # Appended to our norm kernel, whose work can be done twice without harm.
 THREE_BITS = """
 layout(constant_id = 100) const uint VARIANT = 0;
@@ -111,11 +115,21 @@ def test_variants_names_the_slow_bit_and_the_wrong_one(l2, tmp_path):
     kernel = tmp_path / "three_bits.comp"
     ours = (ROOT / "kernels" / "norm.comp").read_text()
     kernel.write_text(ours.replace("void main()", "void normalise_once()") + THREE_BITS)
-    found = bisect(l2, "--variants", "--kernel", f"l2_norm={kernel}", check=1)
+    found = bisect(l2, "--variants", "--kernel", f"l2_norm={kernel}", env=STEADY, check=1)
     assert {bit["name"]: bit["effect"] for bit in found["bits"][1:]} == {"wasteful": "slower", "broken": "wrong"}
     assert sorted(found["culprits"]) == ["broken", "wasteful"]
     assert [mask["result"] for mask in found["masks"]] == ["right"] * 4 + ["wrong"] * 4
     assert found["best"] in (0, 1)
+
+
+def test_a_fusion_that_does_its_work_many_times_over_is_slower(tmp_path):
+    kernel = tmp_path / "wasteful.comp"
+    ours = (ROOT / "kernels" / "norm.comp").read_text()
+    kernel.write_text(ours.replace("void main()", "void normalise_once()") +
+                      "void main() { for (uint i = 0; i < 30; i++) { normalise_once(); barrier(); } }")
+    found = bisect(ROOT / "traces" / "chains.uft", "--fusions", "--time", "--engine", "builtin",
+                   "--kernel", f"rms_norm+mul+add={kernel}", env=STEADY, check=1)
+    assert "RMS_NORM+MUL+ADD" in found["culprits"] and found["findings"][0]["kind"] == "slowdown"
 
 
 @pytest.mark.parametrize("words, message", [
