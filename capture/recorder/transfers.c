@@ -48,12 +48,20 @@ static bool is_uniform(const uint8_t *bytes, uint64_t size)
     return size > 64 && memcmp(bytes, bytes + 1, size - 1) == 0;
 }
 
+// That a cache in host memory is still empty gives nothing away, and the checks need to know.
+static bool is_empty_state(const uf_event *event, const void *bytes)
+{
+    const rec_buffer *buffer = event->direct ? rec_buffer_find(event->range.buffer) : NULL;
+    return buffer && buffer->info.usage == UF_USAGE_ANY && is_uniform(bytes, event->range.size) &&
+           *(const uint8_t *)bytes == 0;
+}
+
 static void put_bytes(rec_sink *sink, uf_event *event, const void *bytes, bool are_weights)
 {
     if (are_weights && rec_recall_weights(sink, event))
         return;
     event->kind = UF_EVENT_WRITE;
-    if (rec_options.data == UF_DATA_NONE || !bytes)
+    if (!bytes || (rec_options.data == UF_DATA_NONE && !is_empty_state(event, bytes)))
         event->data = (uf_data){.kind = UF_BYTES_ABSENT};
     else if (is_uniform(bytes, event->range.size))
         event->data = (uf_data){.kind = UF_BYTES_FILL, .fill = *(const uint8_t *)bytes};

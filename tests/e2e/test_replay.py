@@ -150,6 +150,16 @@ def test_another_backend_can_stand_in(qwen3):
     assert "Vulkan0" in replay(qwen3, "--backend", "CUDA", check=125)["error"]
 
 
+def test_a_backend_that_stands_in_knows_that_a_cache_is_still_empty(folder):
+    verdict = replay(record(folder / "state.uft", llama_simple("qwen35", tokens=1)), "--backend", "CPU")
+    assert verdict["findings"] == [] and "rescheduled" not in verdict
+
+
+def test_a_backend_that_does_not_reorder_is_not_blamed_for_the_recorded_order(folder):
+    verdict = replay(record_case(folder, "reorder"), "--backend", "CPU")
+    assert verdict["findings"] == [] and verdict["rescheduled"]
+
+
 def test_the_schedulers_read_of_the_picked_experts_is_no_output(folder):
     # The fused top-k leaves the rest of each row of that tensor unwritten.
     trace = record(folder / "experts.uft", llama_simple("qwen3moe", tokens=1, gpu_layers=1),
