@@ -170,19 +170,39 @@ static bool frees_at_exit(uf_inquiry *inquiry, const uf_touch *touch)
     return events[e].kind == UF_EVENT_END;
 }
 
-// A finding's nodes are those of its graph. So the earlier side is named if its graph is the same
-// one again, or if the later side has no tensor in its own: the finding then moves back.
+// The tensor of the present graph that does again what one of an earlier graph did, or none.
+static int32_t find_again(const uf_graph *graph, const uf_graph *earlier, int32_t index)
+{
+    if (graph->hash && graph->hash == earlier->hash)
+        return index;
+    const uf_tensor *wanted = &earlier->tensors[index];
+    for (int32_t i = 0; i < graph->tensor_count && *wanted->name; i++)
+        if (graph->tensors[i].op == wanted->op && uf_same_shape(&graph->tensors[i], wanted) &&
+            strcmp(graph->tensors[i].name, wanted->name) == 0)
+            return i;
+    return UF_NO_TENSOR;
+}
+
+// A finding's nodes are those of its graph. So the earlier side is named if that has them again, or
+// if the later side has no tensor in its own: the finding then moves back.
 static void name_earlier_graph(uf_inquiry *inquiry, uf_finding *finding, const uf_party *earlier)
 {
     const uf_graph *graph = earlier->memory->step->graph;
     if (earlier->touch->action == UF_ABSENT)
         return;
-    if (!graph->hash || graph->hash != inquiry->graph->hash) {
-        if (arrlen(finding->nodes))
-            return;
+    uf_finding side = {0};
+    name_action(inquiry, &side, earlier->memory, earlier->touch->action);
+    size_t count = arrlenu(side.nodes), found = 0;
+    while (found < count && (side.nodes[found].index = find_again(
+                                 inquiry->graph, graph, side.nodes[found].index)) != UF_NO_TENSOR)
+        found++;
+    for (size_t i = 0; found == count && i < count; i++)
+        uf_name_tensor(inquiry, finding, side.nodes[i].index);
+    arrfree(side.nodes);
+    if (arrlen(finding->nodes) == 0) {
         finding->graph = earlier->graph;
+        name_action(inquiry, finding, earlier->memory, earlier->touch->action);
     }
-    name_action(inquiry, finding, earlier->memory, earlier->touch->action);
 }
 
 uf_finding *uf_accuse_race(uf_inquiry *inquiry, uf_kind kind, const uf_race *race,
