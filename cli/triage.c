@@ -119,7 +119,7 @@ static bool clears_the_recording(triage *t, const uf_finding *finding)
         switches[i] = uf_arena_printf(t->arena, "%s=1", t->bisection.culprits[i]);
     uf_replay_options options = t->options;
     options.switches = switches;
-    options.graphs = (uf_window){true, t->reduction.first_graph, finding->graph};
+    options.graphs = (uf_window){true, t->reduction.first_graph, t->reduction.last_graph};
     options.no_validation = finding->kind != UF_VALIDATION;
     uf_verdict verdict = {0};
     uf_error error;

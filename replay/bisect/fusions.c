@@ -122,7 +122,7 @@ static bool search(uf_hunt *hunt, sites *s, uf_error *error)
     for (int32_t i = 0; i < attribution->group_count; i++)
         if (attribution->groups[i].fused)
             arrput(s->groups, &attribution->groups[i]);
-    // Node numbers mean something in this graph only. A race may need the graphs before it, though.
+    // Node numbers mean something in this graph only. A race may need its neighbours, though.
     if (held->kind != UF_HOST_RACE && held->kind != UF_MISSING_BARRIER)
         hunt->graphs = (uf_window){true, held->graph, held->graph};
     uf_remedies remedies = {hunt, (int32_t)arrlen(s->groups), trial_without, .context = s};

@@ -197,16 +197,14 @@ static bool shows_within(uf_hunt *hunt, uf_trial *trial, uint64_t first, uint64_
     return false;
 }
 
-// Judging one graph is quicker, but a race may need the graphs before it to be judged too.
+// Judging one graph is quicker, but a race may need the neighbours to be judged too.
 static void narrow_to_graph(uf_hunt *hunt, uf_trial *trial, uint64_t graph)
 {
-    const uf_window *given = &hunt->setup->options.graphs;
-    if (uf_trace_catalog(hunt->trace)->step_count < 2 || trial->failure.status ||
-        shows_within(hunt, trial, graph, graph))
+    uint64_t steps = uf_trace_catalog(hunt->trace)->step_count;
+    if (steps < 2 || trial->failure.status || shows_within(hunt, trial, graph, graph))
         return;
-    uint64_t first = given->limited ? given->first : uf_trace_number(hunt->trace, 0);
-    if (graph < first + 2 || !shows_within(hunt, trial, graph - 1, graph))
-        hunt->graphs = (uf_window){true, first, graph};
+    if (steps < 4 || !shows_within(hunt, trial, graph - (graph > 0), graph + 1))
+        hunt->graphs = hunt->setup->options.graphs;
 }
 
 void uf_hunt_hold(uf_hunt *hunt, uf_trial *trial, const uf_finding *finding)

@@ -130,7 +130,8 @@ static void write_settings(exporter *e)
             device = e->catalog->buffers[i].device_name;
     fputs("/* ---- The case ---- */\n\n#define DEVICE ", e->out);
     uf_c_string(e->out, device);
-    fprintf(e->out, "\n#define MODE %s\n#define LIMIT %g\n#define ROUNDS %d\n\n",
+    fprintf(e->out,
+            "\n#define MODE %s\n#define LIMIT %g\n#ifndef ROUNDS\n#define ROUNDS %d\n#endif\n\n",
             e->scheduled ? "SCHEDULED" : "FROZEN", limit_of(e->graph),
             is_proven(e, UF_HOST_RACE) || is_proven(e, UF_MISSING_BARRIER) ? RACE_ROUNDS : ROUNDS);
 }

@@ -20,7 +20,8 @@ static int32_t find_earlier(const teller *t, const uf_tensor *tensor, int32_t kn
     const uf_graph *all = &t->story->graph;
     for (int32_t i = known - 1; i >= 0; i--) {
         const uf_tensor *earlier = &all->tensors[i];
-        if ((i < t->first_node || i >= all->node_count) && earlier->op == tensor->op &&
+        if ((i < t->first_node || i >= all->node_count) &&
+            t->story->characters[i].copy_of == UF_NO_TENSOR && earlier->op == tensor->op &&
             (earlier->root == UF_NO_TENSOR) == (tensor->root == UF_NO_TENSOR) &&
             strcmp(earlier->name, tensor->name) == 0 && earlier->type.id == tensor->type.id &&
             uf_same_shape(earlier, tensor) && uf_tensors_coincide(earlier, tensor))
@@ -34,15 +35,34 @@ static int32_t place_of(const teller *t, int32_t index)
     return index == UF_NO_TENSOR ? index : t->places[index];
 }
 
+// Per tensor of the step: the one of which the scheduler made it a copy, or UF_NO_TENSOR.
+static int32_t *find_originals(uf_arena *arena, const uf_step *step)
+{
+    int32_t *originals = UF_NEW(arena, int32_t, step->graph->tensor_count);
+    for (int32_t i = 0; i < step->graph->tensor_count; i++)
+        originals[i] = UF_NO_TENSOR;
+    for (int32_t i = 0; i < step->event_count; i++) {
+        int32_t source = UF_NO_TENSOR, target = UF_NO_TENSOR;
+        if (step->events[i].kind == UF_EVENT_COPY && step->events[i].in_graph)
+            uf_copy_tensors(step, i, &source, &target);
+        if (target >= step->graph->node_count)
+            originals[target] = source;
+    }
+    return originals;
+}
+
+// A scheduler's copy is never shared: in each graph it stands for another value.
 static void add_tensors(teller *t)
 {
     uf_graph *all = &t->story->graph;
     const uf_graph *graph = t->step->graph;
+    const int32_t *originals = find_originals(&t->story->arena, t->step);
     int32_t known = all->tensor_count;
     t->places = UF_NEW(&t->story->arena, int32_t, graph->tensor_count);
     for (int32_t i = 0; i < graph->tensor_count; i++) {
-        int32_t place =
-            i < graph->node_count ? t->first_node + i : find_earlier(t, &graph->tensors[i], known);
+        int32_t place = i < graph->node_count ? t->first_node + i : UF_NO_TENSOR;
+        if (place == UF_NO_TENSOR && originals[i] == UF_NO_TENSOR)
+            place = find_earlier(t, &graph->tensors[i], known);
         t->places[i] = place == UF_NO_TENSOR ? all->tensor_count++ : place;
     }
     for (int32_t i = 0; i < graph->tensor_count; i++) {
@@ -54,6 +74,7 @@ static void add_tensors(teller *t)
             if ((tensor.src[slot] = place_of(t, tensor.src[slot])) != UF_NO_TENSOR)
                 t->story->characters[tensor.src[slot]].is_read = true;
         all->tensors[t->places[i]] = tensor;
+        t->story->characters[t->places[i]].copy_of = place_of(t, originals[i]);
         t->story->characters[t->places[i]].is_result =
             i < graph->node_count && (tensor.flags & UF_FLAG_OUTPUT);
     }
@@ -122,8 +143,6 @@ static void tell_copy(teller *t, int32_t index)
     if (source == UF_NO_TENSOR || target == UF_NO_TENSOR)
         return;
     const uf_event *copy = &t->step->events[index];
-    if (target >= t->step->graph->node_count && copy->in_graph)
-        t->story->characters[t->places[target]].copy_of = t->places[source];
     save_results(t, copy->range, false);
     arrput(t->story->deeds, ((uf_deed){UF_DEED_COPY, t->places[target], t->places[source], copy}));
 }
@@ -134,6 +153,13 @@ static void tell_write(teller *t, const uf_event *write)
     int32_t tensor = tensor_of(story, write, story->graph.node_count, story->graph.tensor_count);
     if (tensor == UF_NO_TENSOR)
         return;
+    // Each graph brings its own values for what they share; the last to be written are enough.
+    for (ptrdiff_t i = arrlen(story->deeds) - 1; i >= 0 && story->deeds[i].kind == UF_DEED_WRITE &&
+                                                 t->step == story->steps && !write->in_graph;
+         i--)
+        if (story->deeds[i].tensor == tensor &&
+            uf_range_holds(write->range, story->deeds[i].event->range))
+            arrdel(story->deeds, i);
     save_results(t, write->range, false);
     arrput(story->deeds, ((uf_deed){UF_DEED_WRITE, tensor, .event = write}));
 }
@@ -175,8 +201,6 @@ static void tell(uf_story *story, const uf_catalog *catalog, int32_t room)
     all->tensors = UF_NEW(&story->arena, uf_tensor, room);
     all->program_order = UF_NEW(&story->arena, int32_t, all->node_count);
     story->characters = UF_NEW(&story->arena, uf_character, room);
-    for (int32_t i = 0; i < room; i++)
-        story->characters[i].copy_of = UF_NO_TENSOR;
     // The first step writes the given values of all, so every tensor has to be known by then.
     teller *tellers = UF_NEW(&story->arena, teller, story->step_count);
     int32_t first_node = 0;

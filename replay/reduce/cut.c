@@ -69,6 +69,8 @@ void uf_excerpt_make(const uf_catalog *catalog, const uf_selection *selections, 
 {
     for (; count > 1 && is_empty(selections); count--)
         selections++;
+    while (count > 1 && is_empty(&selections[count - 1]))
+        count--;
     *excerpt = (uf_excerpt){.count = count};
     excerpt->cuts = UF_NEW(&excerpt->arena, uf_cut, count);
     uf_buffer *buffers =

@@ -41,7 +41,7 @@ typedef struct uf_excerpt {
 // A selection of nothing.
 uf_selection uf_selection_make(uf_arena *arena, const uf_catalog *catalog, const uf_step *step);
 
-// Leading selections of nothing are passed over. `pack` closes large gaps in buffers, and drops
+// Selections of nothing are dropped from both ends. `pack` closes large gaps in buffers, and drops
 // their unused ends. The result points into the catalog and the selections.
 void uf_excerpt_make(const uf_catalog *catalog, const uf_selection *selections, size_t count,
                      bool pack, uf_excerpt *excerpt);

@@ -33,6 +33,11 @@ static bool is_schedulers(const uf_finding *finding)
     return finding && (finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE);
 }
 
+bool uf_is_race(const uf_finding *finding)
+{
+    return finding && (finding->kind == UF_HOST_RACE || finding->kind == UF_MISSING_BARRIER);
+}
+
 static bool names_node(const uf_finding *finding, const uf_named_node *node)
 {
     for (size_t i = 0; i < arrlenu(finding->nodes); i++)

@@ -24,6 +24,8 @@ bool uf_oracle_open(uf_oracle *oracle, const uf_reduce_setup *setup, const char 
                     uf_report *notes, uf_error *error);
 void uf_oracle_close(uf_oracle *oracle);
 
+// Whether a finding, which may be NULL, is of two accesses with nothing to order them.
+bool uf_is_race(const uf_finding *finding);
 // The symptom, or else the proof, or NULL.
 const uf_finding *uf_oracle_finding(const uf_oracle *oracle);
 // Whether the values that the graph computes with can matter to the answer.

@@ -143,7 +143,7 @@ void uf_list_pieces(const uf_selection *selection, const uf_oracle *oracle, bool
     const uf_finding *finding = oracle->proof ? oracle->proof : oracle->symptom;
     lister l = {selection, step->graph, pieces,
                 uf_alloc((size_t)step->graph->node_count, sizeof(uf_rank)), .copied = UF_NO_TENSOR};
-    if (finding && (finding->kind == UF_HOST_RACE || finding->kind == UF_MISSING_BARRIER))
+    if (uf_is_race(finding))
         l.raced = finding->bytes;
     rank_nodes(&l, oracle, finding && finding->graph == step->number);
     if (uf_keeps_context(oracle))

@@ -20,11 +20,10 @@ typedef struct reducer {
     uf_trace *trace;
     uf_oracle oracle;
     uf_fetcher fetcher;
-    // The last `count` of each are in use. The finding is in the very last, which is step `index`.
     uf_step steps[UF_MOST_GRAPHS];
     uf_selection selections[UF_MOST_GRAPHS];
-    size_t count;
-    uint64_t index;
+    size_t count;   // of those that are in use
+    uint64_t index; // of the finding's step
     bool pack;
     uf_piece *pieces; // an stb_ds array, in run order
     bool real;        // feeds take the recorded run's values, unless `invented`
@@ -92,7 +91,7 @@ static void count_nodes(uf_reduction *result, const uf_excerpt *excerpt)
     result->first_graph = excerpt->cuts->selection->step->number;
     result->nodes = result->nodes_before = 0;
     for (const uf_cut *cut = excerpt->cuts; cut < excerpt->cuts + excerpt->count; cut++) {
-        result->graph = cut->selection->step->number;
+        result->last_graph = cut->selection->step->number;
         result->nodes += cut->graph.node_count;
         result->nodes_before += cut->selection->step->graph->node_count;
     }
@@ -101,8 +100,7 @@ static void count_nodes(uf_reduction *result, const uf_excerpt *excerpt)
 static bool write_selection(reducer *r, uf_error *error)
 {
     uf_excerpt excerpt;
-    uf_excerpt_make(uf_trace_catalog(r->trace), r->selections + UF_MOST_GRAPHS - r->count, r->count,
-                    r->pack, &excerpt);
+    uf_excerpt_make(uf_trace_catalog(r->trace), r->selections, r->count, r->pack, &excerpt);
     count_nodes(r->result, &excerpt);
     edit_header(r, &excerpt.arena, &excerpt.catalog.header);
     arrclear(r->result->user_data);
@@ -131,19 +129,29 @@ static size_t select_pieces(reducer *r, uf_rank rank)
     return count;
 }
 
-// Works on the last `count` steps up to the finding's from now on.
-static bool load_steps(reducer *r, size_t count, uf_error *error)
+// Works on these steps from now on.
+static bool load_steps(reducer *r, uint64_t first, size_t count, uf_error *error)
 {
-    for (; r->count < count; r->count++) {
-        size_t at = UF_MOST_GRAPHS - 1 - r->count;
-        if (!uf_trace_step(r->trace, r->index - r->count, &r->steps[at], error))
-            return false;
-        r->selections[at] = uf_selection_make(&r->arena, uf_trace_catalog(r->trace), &r->steps[at]);
-    }
     arrclear(r->pieces);
-    for (size_t i = 0; i < count; i++)
-        uf_list_pieces(&r->selections[UF_MOST_GRAPHS - count + i], &r->oracle, i > 0, &r->pieces);
+    for (r->count = 0; r->count < count; r->count++) {
+        uf_step *step = &r->steps[r->count];
+        if (!uf_trace_step(r->trace, first + r->count, step, error))
+            return false;
+        r->selections[r->count] = uf_selection_make(&r->arena, uf_trace_catalog(r->trace), step);
+        uf_list_pieces(&r->selections[r->count], &r->oracle, r->count > 0, &r->pieces);
+    }
     return true;
+}
+
+// Takes in more of the steps before the finding's; false if there are none. A race may be named
+// after its earlier side, so it gets the next step too.
+static bool widen(reducer *r)
+{
+    size_t after = uf_is_race(uf_oracle_finding(&r->oracle)) &&
+                   r->index + 1 < uf_trace_catalog(r->trace)->step_count;
+    size_t before = (size_t)UF_MIN(r->index, UF_MIN(2 * r->count, UF_MOST_GRAPHS - after) - 1);
+    return r->failure.status == UF_OK && before + 1 + after > r->count &&
+           load_steps(r, r->index - before, before + 1 + after, &r->failure);
 }
 
 static bool may_go_on(const reducer *r)
@@ -216,10 +224,8 @@ static bool find_start(reducer *r)
     if (r->oracle.rescheduled && fails_with_some_rank(r))
         return true;
     r->oracle.rescheduled = false;
-    size_t most = (size_t)UF_MIN(r->index + 1, (uint64_t)UF_MOST_GRAPHS);
     while (!fails_in_some_layout(r))
-        if (r->count == most || r->failure.status != UF_OK ||
-            !load_steps(r, UF_MIN(2 * r->count, most), &r->failure))
+        if (!widen(r))
             return false;
     if (r->oracle.asks_scheduler && r->count == 1)
         uf_report_note(&r->result->report,
@@ -283,9 +289,11 @@ static bool choose_step(reducer *r, uf_error *error)
         return uf_fail(error, UF_BAD_INPUT,
                        "no fault was found in %s, so there is nothing to reduce", r->setup->trace);
     r->real = uf_oracle_needs_values(&r->oracle) || r->setup->keep_data;
-    return ((!finding && !window->limited) ||
-            uf_trace_find(r->trace, finding ? finding->graph : window->first, &r->index, error)) &&
-           load_steps(r, 1, error);
+    if ((finding || window->limited) &&
+        !uf_trace_find(r->trace, finding ? finding->graph : window->first, &r->index, error))
+        return false;
+    r->result->graph = uf_trace_number(r->trace, r->index);
+    return load_steps(r, r->index, 1, error);
 }
 
 static bool publish(reducer *r, uf_error *error)
@@ -361,7 +369,7 @@ void uf_reduction_free(uf_reduction *result)
 const char *uf_reduction_graphs(uf_arena *arena, const uf_reduction *result)
 {
     return result->graphs > 1 ? uf_arena_printf(arena, "graphs %" PRIu64 " to %" PRIu64,
-                                                result->first_graph, result->graph)
+                                                result->first_graph, result->last_graph)
                               : uf_arena_printf(arena, "graph %" PRIu64, result->graph);
 }
 

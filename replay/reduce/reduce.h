@@ -13,7 +13,7 @@ typedef struct uf_reduce_setup {
     bool keep_healthy;         // with no finding, write the first graph whole and do not fail
 } uf_reduce_setup;
 
-// A result has at most this many graphs: the finding's own, and those just before it.
+// A result has at most this many graphs: the finding's own, and its neighbours.
 enum { UF_MOST_GRAPHS = 8 };
 
 // The start of a reduced trace's `parent`, and its end if the fault is to be shown by handing the
@@ -23,8 +23,9 @@ enum { UF_MOST_GRAPHS = 8 };
 
 // The zero value is empty.
 typedef struct uf_reduction {
-    uf_report report;            // the finding as the written trace gives it, and notes
-    uint64_t first_graph, graph; // of the parent; the finding is in the second
+    uf_report report;                 // the finding as the written trace gives it, and notes
+    uint64_t graph;                   // the finding's, in the parent
+    uint64_t first_graph, last_graph; // those that were kept
     uint32_t graphs;
     int32_t nodes_before, nodes;
     uint64_t size;          // of the file

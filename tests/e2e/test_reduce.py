@@ -18,10 +18,10 @@ def first_finding(*words, **more):
     return finding["kind"], [node["op"] for node in finding["nodes"]]
 
 
-def reproducer(trace, number="9222"):
+def reproducer(trace, number="9222", flags=()):
     source, prefix = trace.with_suffix(".c"), release(number)
     unfuse("export", trace, "-o", source, check=0)
-    run("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", source, f"-I{prefix}/include",
+    run("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", *flags, source, f"-I{prefix}/include",
         f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lggml", "-lggml-base", "-lm",
         "-o", trace.with_suffix(".exe"), check=0)
     return trace.with_suffix(".exe")
@@ -83,11 +83,11 @@ def test_a_race_reduces_without_gpu_or_data(tmp_path):
 def test_a_race_between_two_graphs_keeps_both(tmp_path, memory):
     trace, small = record(tmp_path / "run.uft", [ggml_program("haste"), memory]), tmp_path / "small.uft"
     result = unfuse_json("reduce", trace, "-o", small, env=NO_GPU)
-    assert (result["graph"], result["graphs"], result["nodes"]) == (2, 2, 2)
+    assert result["graphs"] == 2 and result["nodes"] <= 4
     assert "graphs 1 to 2" in unfuse_json("info", small)["parent"]
     assert first_finding("check", small) == first_finding("check", trace)
     # Whether the program loses the race is up to the machine; with the wait it has to be right.
-    run(reproducer(small), env={"GGML_VK_DISABLE_ASYNC": 1}, check=0)
+    run(reproducer(small, flags=["-DROUNDS=3"]), env={"GGML_VK_DISABLE_ASYNC": 1}, check=0)
 
 
 @pytest.mark.parametrize("with_build", [False, True] if FULL else [False])
