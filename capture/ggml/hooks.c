@@ -155,14 +155,29 @@ static gg_scheduler *hook_backend_sched_new(gg_backend **backends, gg_buffer_typ
     return real.backend_sched_new(backends, types, count, size, parallel, offload);
 }
 
+// False if one of them is not watched.
+static bool watch_backends(gg_scheduler *scheduler)
+{
+    bool all = true;
+    for (int i = 0; i < shim_ggml.backend_sched_get_n_backends(scheduler); i++) {
+        gg_backend *backend = shim_ggml.backend_sched_get_backend(scheduler, i);
+        all &= shim_find_current(backend) || shim_find_current(watched_backend(backend));
+    }
+    return all;
+}
+
 // ggml's waiting form calls the other one, which then ends the graph before the wait.
 static int run_scheduled(int (*compute)(gg_scheduler *, gg_graph *), gg_scheduler *scheduler,
                          gg_graph *graph)
 {
     if (shim_depth > 0 || !rec_active() || (shim_open() && shim_open() != graph))
         return compute(scheduler, graph);
-    for (int i = 0; i < shim_ggml.backend_sched_get_n_backends(scheduler); i++)
-        watched_backend(shim_ggml.backend_sched_get_backend(scheduler, i));
+    if (!watch_backends(scheduler)) {
+        REC_LOCKED
+            rec_remark("the program uses tensor parallelism, so each part that a device computes "
+                       "is a graph of its own");
+        return compute(scheduler, graph);
+    }
     if (!shim_open())
         shim_open_graph(graph, scheduler, NULL);
     int status = compute(scheduler, graph);

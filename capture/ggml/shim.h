@@ -54,8 +54,13 @@ shim_watch *shim_watch_object(void *object, const shim_patch *patches, size_t co
     ((__typeof__(&(hook)))shim_find(object)                                                        \
          ->original[shim_ggml.abi.offsets.slot / sizeof(uf_function)])
 
-// slots.c. Each needs the lock, accepts NULL, and does nothing for an object that it knows.
+// slots.c
 
+// For tensor parallelism, ggml has a meta device that deals work out to real ones. It and its
+// objects are passed over, so that the calls which they make are recorded. Accepts NULL.
+bool shim_is_meta(gg_device *device);
+
+// Each needs the lock, accepts NULL, and does nothing for an object that it knows.
 void shim_watch_device(gg_device *device);
 void shim_watch_buffer_type(gg_buffer_type *type);
 shim_watch *shim_watch_backend(gg_backend *backend);

@@ -25,6 +25,11 @@ bool shim_leave(uint32_t outer)
     return --shim_depth == 0;
 }
 
+bool shim_is_meta(gg_device *device)
+{
+    return device && shim_ggml.abi.backend_dev_type(device) == GG_DEVICE_META;
+}
+
 // Backends.
 
 static void backend_free(gg_backend *backend)
@@ -86,6 +91,8 @@ shim_watch *shim_watch_backend(gg_backend *backend)
         return watch;
     const gg_abi *ggml = &shim_ggml.abi;
     gg_device *device = ggml->backend_get_device(backend);
+    if (shim_is_meta(device))
+        return NULL;
     gg_registry *registry = device ? ggml->backend_dev_backend_reg(device) : NULL;
     uf_backend info = {.name = ggml->backend_name(backend),
                        .registry = registry ? ggml->backend_reg_name(registry) : "",
@@ -138,7 +145,8 @@ static gg_buffer *type_allocate(gg_buffer_type *type, size_t size)
 
 void shim_watch_buffer_type(gg_buffer_type *type)
 {
-    if (type && !shim_find_current(type))
+    if (type && !shim_find_current(type) &&
+        !shim_is_meta(shim_ggml.abi.backend_buft_get_device(type)))
         shim_watch_object(type, (shim_patch[]){SHIM_PATCH(buffer_type.alloc, type_allocate)}, 1);
 }
 
@@ -205,6 +213,6 @@ void shim_watch_device(gg_device *device)
         SHIM_PATCH(device.event_synchronize, device_wait_for_event),
         SHIM_PATCH(device.init, device_init),
     };
-    if (device && !shim_find_current(device))
+    if (device && !shim_find_current(device) && !shim_is_meta(device))
         shim_watch_object(device, patches, UF_COUNT(patches));
 }

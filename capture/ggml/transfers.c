@@ -228,6 +228,8 @@ shim_watch *shim_watch_buffer(gg_buffer *buffer, uint32_t scratch, rec_origin or
 
     gg_buffer_type *type = ggml->backend_buffer_get_type(buffer);
     gg_device *device = ggml->backend_buft_get_device(type);
+    if (shim_is_meta(device))
+        return NULL;
     void *base = ggml->backend_buffer_get_base(buffer);
     uf_buffer info = {.size = ggml->backend_buffer_get_size(buffer),
                       .alignment = ggml->backend_buft_get_alignment(type),

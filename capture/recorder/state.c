@@ -108,7 +108,8 @@ void rec_stop(const char *reason)
     atomic_store(&state, OFF);
     if (!said) {
         said = true;
-        fprintf(stderr, "unfuse: recording stopped, and the program runs on: %s\n", reason);
+        // The program may be in the middle of a line.
+        fprintf(stderr, "\nunfuse: recording stopped, and the program runs on: %s\n", reason);
         rec_sign(UF_SIGN_FAILED);
     }
     rec_close_sinks(REC_BROKEN);

@@ -15,7 +15,7 @@ typedef struct gg_registry gg_registry;
 typedef struct gg_scheduler gg_scheduler;
 
 enum { GG_NAME_SIZE = 64 };
-enum { GG_DEVICE_CPU, GG_DEVICE_GPU, GG_DEVICE_INTEGRATED, GG_DEVICE_ACCELERATOR };
+enum { GG_DEVICE_CPU, GG_DEVICE_GPU, GG_DEVICE_INTEGRATED, GG_DEVICE_ACCELERATOR, GG_DEVICE_META };
 
 // The head of a tensor. A build may lengthen the name, and private fields follow it.
 typedef struct gg_tensor {

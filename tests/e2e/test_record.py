@@ -74,6 +74,15 @@ def test_stores_to_state_on_the_host_are_told_from_what_graphs_write(tmp_path, n
     assert_replays_exactly(trace)
 
 
+@pytest.mark.parametrize("options, graphs", [([], 4), (["--graphs", "2-"], 2)])
+def test_tensor_parallelism_gives_a_graph_for_each_device(tmp_path, options, graphs):
+    trace = record(tmp_path / "t.uft", habit("parallel", 2), *options)
+    assert_observed(trace, graphs)
+    assert "tensor parallelism" in info(trace)["notes"][0]
+    assert unfuse_json("check", trace)["findings"] == []
+    assert_replays_exactly(trace)
+
+
 def test_offsets_beyond_four_gibibytes(tmp_path):
     trace = record(tmp_path / "t.uft", habit("far", 5))
     if os.environ.get("UNFUSE_FULL"):  # every worker clears 5 GiB

@@ -178,6 +178,37 @@ static void transfers(rig *r, long rounds)
     ggml_backend_event_free(event);
 }
 
+static struct ggml_backend_meta_split_state mirrored(const tensor *leaf, void *context)
+{
+    (void)leaf, (void)context;
+    return (struct ggml_backend_meta_split_state){.axis = GGML_BACKEND_SPLIT_AXIS_MIRRORED,
+                                                  .n_segments = 1};
+}
+
+// Tensor parallelism, over the one device taken twice.
+static void parallel(rig *r, long rounds)
+{
+    float values[N];
+    ggml_backend_dev_t device = ggml_backend_get_device(r->gpu);
+    ggml_backend_sched_free(r->scheduler);
+    ggml_backend_free(r->gpu);
+    r->gpu = ggml_backend_dev_init(
+        ggml_backend_meta_device((ggml_backend_dev_t[]){device, device}, 2, mirrored, NULL), NULL);
+    r->scheduler =
+        ggml_backend_sched_new((ggml_backend_t[]){r->gpu, r->cpu}, NULL, 2, MAX_NODES, false, true);
+    tensor *w = new_weight(r, "w", N, 1);
+    place_weights(r, r->gpu);
+    fill(r, w, 1, values);
+    tensor *x = new_input(r, "x", GGML_TYPE_F32, N, r->cpu);
+    tensor *y = add_output(r, ggml_mul(r->work, x, w));
+    ggml_backend_sched_alloc_graph(r->scheduler, r->graph);
+    for (long round = 0; round < rounds; round++) {
+        fill(r, x, 1, values);
+        ggml_backend_sched_graph_compute(r->scheduler, r->graph);
+        show(y);
+    }
+}
+
 static const struct {
     const char *name;
     void (*run)(rig *r, long number);
@@ -189,7 +220,8 @@ static const struct {
               {"transfers", transfers},
               {"far", far},
               {"small-state", small_state},
-              {"large-state", large_state}};
+              {"large-state", large_state},
+              {"parallel", parallel}};
 
 int main(int argc, char **argv)
 {
