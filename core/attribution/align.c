@@ -43,11 +43,18 @@ static int32_t allowance(const search *s, int64_t cost)
     return (int32_t)UF_MIN(most - cost, UF_COST_UNATTRIBUTED + UF_COST_MISSING_NODE);
 }
 
+// Whether whatever follows costs the same after either. What continues a group depends on its
+// leader.
+static bool end_alike(const reading *a, const reading *b)
+{
+    return a->cursor == b->cursor && a->group.first == b->group.first &&
+           a->group.leader == b->group.leader;
+}
+
 static void offer(search *s, reading candidate)
 {
     int32_t at = 0;
-    while (at < s->next_count && (s->next[at].cursor != candidate.cursor ||
-                                  s->next[at].group.first != candidate.group.first))
+    while (at < s->next_count && !end_alike(&s->next[at], &candidate))
         at++;
     if (at < s->next_count && s->next[at].cost <= candidate.cost)
         return;

@@ -19,7 +19,8 @@ typedef struct uf_kernel {
     // Spare slots hold offset 0 of the first binding's buffer, to that buffer's end. In every
     // kernel a spare slot may also repeat another binding.
     bool pads_with_origin;
-    bool multi_pass; // one node takes several dispatches, of this kernel or its siblings
+    bool multi_pass; // one node takes several dispatches in turn, of this kernel or its siblings
+    int32_t passes;  // how many, or 0 if its shape decides that
     bool per_token;  // takes a dispatch for each row of its ids, with a workgroup row per expert
     bool hadamard;   // does a MUL_MAT without reading its src[0]
 } uf_kernel;

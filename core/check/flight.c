@@ -195,8 +195,15 @@ static bool fenced_narrowly(uf_flight *f, const lane *l, const entry *earlier,
     return false;
 }
 
+static bool is_a_pass(const uf_party *party)
+{
+    int32_t command = party->touch->command;
+    return command != UF_ABSENT && party->memory->kernels[command] &&
+           party->memory->kernels[command]->multi_pass;
+}
+
 // The dispatches of one group split the work in ways that only their shaders know. It is certain
-// only that a pass which reads scratch needs the pass that wrote it.
+// only that a known pass needs the one before, and a reader of scratch its writer.
 static bool share_work(const uf_party *a, const uf_party *b)
 {
     if (a->graph != b->graph || a->memory != b->memory)
@@ -204,7 +211,7 @@ static bool share_work(const uf_party *a, const uf_party *b)
     if (a->touch->command == b->touch->command && a->touch->event == b->touch->event)
         return true;
     if (a->touch->action != b->touch->action || a->touch->action == UF_ABSENT ||
-        stage_of(a) != stage_of(b))
+        stage_of(a) != stage_of(b) || (is_a_pass(a) && is_a_pass(b)))
         return false;
     return !(a->touch->scratch && a->touch->write && !b->touch->write);
 }

@@ -118,27 +118,36 @@ static void accuse_scratch(uf_inquiry *q, const uf_breach *breach)
     uf_advise_dump(q, finding);
 }
 
-// Only where the shape of the dispatch shows that it can do no more than one token.
-static void check_tokens(uf_inquiry *q, int32_t index)
+// How many dispatches a group must have, or 0 if that is open. Tokens count only where the shape of
+// the dispatch shows that it can do no more than one.
+static int64_t dispatches_due(uf_inquiry *q, const uf_group *group, const uf_kernel *kernel)
+{
+    const uf_tensor *ids = uf_source(q->graph, &q->graph->tensors[group->nodes[0]], 2);
+    const uint32_t *shape = q->memory->step->commands[group->main_command].groups;
+    bool by_token = kernel->per_token && ids && shape[1] == ids->ne[0] && shape[2] == 1;
+    return by_token ? ids->ne[1] : kernel->passes;
+}
+
+static void check_dispatches(uf_inquiry *q, int32_t index)
 {
     const uf_memory *memory = q->memory;
     const uf_group *group = &memory->attribution->groups[memory->actions[index].group];
     const uf_kernel *kernel = memory->kernels[group->main_command];
-    const uf_tensor *ids = uf_source(q->graph, &q->graph->tensors[group->nodes[0]], 2);
-    const uint32_t *shape = memory->step->commands[group->main_command].groups;
-    if (!kernel || !kernel->per_token || !ids || shape[1] != ids->ne[0] || shape[2] != 1 ||
-        !memory->step->finished || memory->attribution->unattributed)
+    if (!kernel || !memory->step->finished || memory->attribution->unattributed)
         return;
+    int64_t due = dispatches_due(q, group, kernel);
     int32_t count = 0, last = group->nodes[group->node_count - 1];
-    for (int32_t k = 0; k < group->command_count; k++)
-        count += memory->attribution->served[group->commands[k]].role == UF_ROLE_COMPUTE;
-    if (count >= ids->ne[1])
+    for (int32_t k = 0; k < group->command_count; k++) {
+        uf_role role = memory->attribution->served[group->commands[k]].role;
+        count += role == UF_ROLE_COMPUTE || (role == UF_ROLE_PREPARE && kernel->multi_pass);
+    }
+    if (count >= due)
         return;
-    const char *cause =
-        uf_say(q, "it has dispatches for only %d of its %" PRId64 " tokens", count, ids->ne[1]);
+    const char *cause = uf_say(q, "it has dispatches for only %d of its %" PRId64 " %s", count, due,
+                               kernel->multi_pass ? "passes" : "tokens");
     uf_finding *finding = uf_accuse(
         q, UF_STALE_READ, (uf_blame){index, UF_ABSENT}, uf_tensor_range(&q->graph->tensors[last]),
-        "%s%s leaves part of its result unwritten: %s", uf_say_action(q, memory, index),
+        "%s%s leaves its result unfinished: %s", uf_say_action(q, memory, index),
         uf_say_kernel(q, memory, index), cause);
     finding->cause = cause;
     uf_finding_evidence(&q->found, finding, "%s", uf_say_layout(q, q->graph, last));
@@ -162,7 +171,7 @@ void uf_check_stale_read(uf_inquiry *q)
     }
     for (int32_t a = 0; a < memory->action_count; a++)
         if (memory->actions[a].actor == UF_BY_COMMANDS && uf_has_room(q))
-            check_tokens(q, a);
+            check_dispatches(q, a);
     for (int32_t i = 0; i < memory->breach_count && uf_has_room(q); i++) {
         const uf_breach *breach = &memory->breaches[i];
         bool overwrites = breach->kind == UF_BREACH_CLOBBERED || breach->kind == UF_BREACH_EARLY ||

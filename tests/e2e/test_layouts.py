@@ -62,10 +62,11 @@ def test_an_output_on_each_source(tmp_path, fusion, number):
             assert layout["result"] == result or not fused, layout
 
 
-def test_other_ops_are_explained_and_not_blamed(tmp_path):
+@pytest.mark.parametrize("in_program_order", [None, 1])
+def test_other_ops_are_explained_and_not_blamed(tmp_path, in_program_order):
     trace = tmp_path / "t.uft"
     done = unfuse("record", "-o", trace, "--", ggml_program("ops"), *(() if FULL else QUICK_OPS),
-                  check=0)
+                  check=0, env={"GGML_VK_DISABLE_GRAPH_OPTIMIZE": in_program_order})
     info = assert_all_attributed(trace)
     assert info["graphs"] == len(done.stdout.split()) >= len(QUICK_OPS) and info["fusions"] == []
     # AdamW also writes to two of its sources, and Vulkan leaves some ops to the CPU.

@@ -376,6 +376,30 @@ static void scratch_is_prepared_and_ordered(void **state)
     }
 }
 
+// Two in a row, in place, so that the passes of the second are those of the first over again.
+static void every_pass_runs_and_waits_for_the_last(void **state)
+{
+    (void)state;
+    static const int kinds[] = {NOTHING, UF_MISSING_BARRIER, UF_STALE_READ};
+    for (int fault = 0; fault < 3; fault++) {
+        mock_run *m = mock_start(8);
+        int32_t x = input(m, "x", 0, 1);
+        for (int round = 0; round < 2; round++) {
+            x = mock_node(m, "y", UF_OP_SOFT_MAX, 0, x, NONE);
+            RUN("soft_max_large1_f32", "rw", x, MOCK_TO_SCRATCH);
+            mock_barrier(m);
+            RUN("soft_max_large2_f32", "rwr", x, x, MOCK_TO_SCRATCH);
+            if (round || fault != 1)
+                mock_barrier(m);
+            if (round || fault != 2)
+                RUN("soft_max_large3_f32", "rwr", x, x, MOCK_TO_SCRATCH);
+            mock_barrier(m);
+        }
+        mock_finish(m);
+        expect(m, kinds[fault]);
+    }
+}
+
 // Two products share one conversion of x, and a node between them writes over x.
 static void a_conversion_outlives_its_source_but_not_a_change_to_it(void **state)
 {
@@ -549,6 +573,7 @@ int main(void)
         cmocka_unit_test(order_runs_across_graphs_and_repeats_are_folded),
         cmocka_unit_test(the_host_waits_before_it_reuses_pinned_bytes),
         cmocka_unit_test(scratch_is_prepared_and_ordered),
+        cmocka_unit_test(every_pass_runs_and_waits_for_the_last),
         cmocka_unit_test(a_conversion_outlives_its_source_but_not_a_change_to_it),
         cmocka_unit_test(clearing_zeros_late_is_only_latent),
         cmocka_unit_test(a_cache_in_use_may_be_discarded_but_not_written_or_freed),
