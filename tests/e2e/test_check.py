@@ -146,7 +146,7 @@ def test_no_data_means_no_prompt(tmp_path):
     private = recorded("qzjxk", *NO_DATA)
     assert b"qzjxk" not in private and not holds_tokens(private, "qzjxk")
     # Every token and activation differs for another prompt, and yet no byte of the trace does.
-    assert any(private == recorded("wvbfm", *NO_DATA) for _ in range(3))
+    assert private == recorded("wvbfm", *NO_DATA)
 
 
 def test_damaged_traces(tmp_path):

@@ -91,7 +91,7 @@ def test_threads_leave_nothing_unattributed(tmp_path):
 
 @pytest.mark.parametrize("damage", ["cut", "corrupt"])
 def test_damage_is_said(tmp_path, damage):
-    trace = record_case(tmp_path, "threads")
+    trace = harness.record(tmp_path / "t.uft", [harness.ggml_program("hazards")])
     data = bytearray(trace.read_bytes())
     at = len(data) * 9 // 10
     if damage == "cut":

@@ -74,7 +74,6 @@ def test_other_ops_are_explained_and_not_blamed(tmp_path, in_program_order):
     assert [note for note in notes if not re.search("adamw|what CPU fuses", note, re.I)] == []
 
 
-@pytest.mark.sanitize
 @pytest.mark.parametrize("number", NUMBERS)
 def test_hazards_and_their_twins(tmp_path, number):
     reorders = ("columns", "in_place", "window", "set_rows", "get_rows", "fused", "early_read")
