@@ -283,15 +283,35 @@ static void emit_feeds(emitter *e)
     c->cut->added = (int32_t)arrlen(e->step->events);
 }
 
-// Nobody has seen what the part computes, so its results have no hash and no samples.
-static void emit_outputs(emitter *e)
+// The latest submission that nothing has waited for, or NULL.
+static const uf_event *last_in_flight(const emitter *e)
 {
-    const uf_cutter *c = e->cutter;
-    const uf_catalog *catalog = c->catalog;
+    const uf_event *event;
+    for (size_t age = 0; (event = past_event(e, age)); age++)
+        if (event->kind == UF_EVENT_SUBMIT && kept_serial(e, event->queue, event->serial))
+            break;
+    return event;
+}
+
+// The recorded program may have waited only in a later step.
+static void emit_final_waits(emitter *e)
+{
+    const uf_catalog *catalog = e->cutter->catalog;
+    for (const uf_event *submit; (submit = last_in_flight(e));) {
+        uf_event wait = {UF_EVENT_WAIT, .queue = submit->queue, .serial = submit->serial};
+        arrput(e->step->events, wait);
+    }
     for (uint32_t i = 0; i < catalog->backend_count; i++)
         if (is_busy(e, catalog->backends[i].id))
             arrput(e->step->events,
                    ((uf_event){UF_EVENT_SYNC, .backend = catalog->backends[i].id}));
+}
+
+// Nobody has seen what the part computes, so its results have no hash and no samples.
+static void emit_outputs(emitter *e)
+{
+    const uf_cutter *c = e->cutter;
+    emit_final_waits(e);
     for (int32_t i = 0; i < c->cut->graph.node_count; i++) {
         const uf_tensor *node = &c->cut->graph.tensors[i];
         if (!(node->flags & UF_FLAG_OUTPUT) || !node->buffer || !uf_is_contiguous(node))

@@ -216,18 +216,27 @@ static bool fails_in_some_layout(reducer *r)
     return fails_with_some_rank(r);
 }
 
+static bool came_through_scheduler(const uf_step *step)
+{
+    for (int32_t i = 0; i < step->event_count; i++)
+        if (step->events[i].kind == UF_EVENT_BEGIN)
+            return step->events[i].scheduled;
+    return false;
+}
+
 // Tries the guilty graph through the scheduler, then as recorded, then behind more and more graphs.
 static bool find_start(reducer *r)
 {
     r->pack = true;
-    r->oracle.rescheduled = r->oracle.asks_scheduler;
+    bool asks = r->oracle.asks_scheduler && came_through_scheduler(r->steps);
+    r->oracle.rescheduled = asks;
     if (r->oracle.rescheduled && fails_with_some_rank(r))
         return true;
     r->oracle.rescheduled = false;
     while (!fails_in_some_layout(r))
         if (!widen(r))
             return false;
-    if (r->oracle.asks_scheduler && r->count == 1)
+    if (asks && r->count == 1)
         uf_report_note(&r->result->report,
                        "the scheduler does not bring the fault about from this graph alone, so "
                        "the result shows it in the recorded layout only");

@@ -86,6 +86,9 @@ def test_a_race_between_two_graphs_keeps_both(tmp_path, memory):
     assert result["graphs"] == 2 and result["nodes"] <= 4
     assert "graphs 1 to 2" in unfuse_json("info", small)["parent"]
     assert first_finding("check", small) == first_finding("check", trace)
+    # Graph 1 is waited for only in the next step; taken alone, it must not seem to race.
+    unfuse("export", trace, "--graphs", 1, "-o", tmp_path / "alone.c", check=0)
+    assert "host-race" not in (tmp_path / "alone.c").read_text()
     # Whether the program loses the race is up to the machine; with the wait it has to be right.
     run(reproducer(small, flags=["-DROUNDS=3"]), env={"GGML_VK_DISABLE_ASYNC": 1}, check=0)
 
