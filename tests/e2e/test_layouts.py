@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harness import ggml_program, record, unfuse, unfuse_json
+from harness import ggml_program, record, run, unfuse, unfuse_json
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
 NUMBERS = ("8224", "9222") if FULL else ("9222",)
@@ -20,8 +20,8 @@ if FULL:
         "MUL_MAT_ADD_ADD", "MUL_MAT_ID_MUL", "MUL_MAT_ID_ADD_ID_MUL", "RMS_NORM_MUL",
         "ROPE_VIEW_SET_ROWS", "TOPK_MOE_EARLY_SOFTMAX", "TOPK_MOE_EARLY_SOFTMAX_NORM",
         "TOPK_MOE_SIGMOID_NORM_BIAS", "TOPK_MOE_LATE_SOFTMAX")
-QUICK_OPS = ("im2col_3d", "pool", "count_equal", "silu_back", "acc", "empty", "long_cumsum",
-             "long_soft_max")
+# Only the last has scratch, so they can share a process.
+QUICK_OPS = ("im2col_3d", "pool", "count_equal", "silu_back", "acc", "empty", "long_soft_max")
 
 
 def assert_all_attributed(trace):
@@ -49,7 +49,7 @@ def test_an_output_on_each_source(tmp_path, fusion, number):
         fused = len(graph["groups"]) == 1
         can_fuse, result = apart.setdefault(layout["pattern"], (fused, layout["result"]))
         assert can_fuse or fusion in NOT_EVERYWHERE
-        assert fused == can_fuse or "viewed" in layout["layout"], layout
+        assert fused == can_fuse or layout["guarded"], layout
         blocked = [entry["name"] for entry in graph["blocked"]]
         assert (fusion in blocked) == (can_fuse and not fused), layout
 
@@ -64,14 +64,15 @@ def test_an_output_on_each_source(tmp_path, fusion, number):
 
 @pytest.mark.parametrize("in_program_order", [None, 1])
 def test_other_ops_are_explained_and_not_blamed(tmp_path, in_program_order):
-    trace = tmp_path / "t.uft"
-    done = unfuse("record", "-o", trace, "--", ggml_program("ops"), *(() if FULL else QUICK_OPS),
-                  check=0, env={"GGML_VK_DISABLE_GRAPH_OPTIMIZE": in_program_order})
-    info = assert_all_attributed(trace)
-    assert info["graphs"] == len(done.stdout.split()) >= len(QUICK_OPS) and info["fusions"] == []
-    # AdamW also writes to two of its sources, and Vulkan leaves some ops to the CPU.
-    notes = unfuse_json("check", trace)["notes"]
-    assert [note for note in notes if not re.search("adamw|what CPU fuses", note, re.I)] == []
+    program = ggml_program("ops")
+    for names in [[name] for name in run(program, check=0).stdout.split()] if FULL else [QUICK_OPS]:
+        trace = record(tmp_path / "t.uft", [program, *names],
+                       env={"GGML_VK_DISABLE_GRAPH_OPTIMIZE": in_program_order})
+        info = assert_all_attributed(trace)
+        assert info["graphs"] == len(names) and info["fusions"] == []
+        # AdamW also writes to two of its sources, and Vulkan leaves some ops to the CPU.
+        notes = unfuse_json("check", trace)["notes"]
+        assert [note for note in notes if not re.search("adamw|what CPU fuses", note, re.I)] == []
 
 
 @pytest.mark.parametrize("number", NUMBERS)

@@ -144,13 +144,16 @@ static tensor *pinned(const scene *s)
     return t;
 }
 
-// The source of an upload is refilled.
+// The source of an upload is refilled. Some schedulers would wait before they compute.
 static void refill(scene *s)
 {
-    tensor *staged = pinned(s), *result = add_output(s->r, read_row(s));
+    tensor *staged = pinned(s);
+    add_output(s->r, read_row(s));
     ggml_backend_sched_alloc_graph(s->r->scheduler, s->r->graph);
     ggml_backend_tensor_set_async(s->r->gpu, s->fresh, staged->data, 0, ROW);
-    start(s, result);
+    ggml_backend_graph_compute_async(s->r->gpu, s->r->graph);
+    if (!s->faulty)
+        ggml_backend_synchronize(s->r->gpu);
     ggml_backend_tensor_set(staged, (float[N]){3, 4}, 0, ROW);
 }
 

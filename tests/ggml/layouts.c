@@ -320,6 +320,15 @@ static bool does_harm_unfused(const scene *s, const source *in, tensor *out)
     return false;
 }
 
+// ggml's guard passes over a source that its readers have as a leaf.
+static bool is_guarded(const scene *s, const source *in)
+{
+    for (int i = 0; i < ggml_graph_n_nodes(s->graph); i++)
+        if (ggml_graph_node(s->graph, i)->view_src == in->leaf)
+            return true;
+    return false;
+}
+
 static void upload(rig *r, tensor *t)
 {
     static char bytes[2 * SLOT];
@@ -398,9 +407,10 @@ static void compute(rig *r, const struct pattern *p, scene s, int output, place 
     ggml_backend_graph_compute(r->gpu, s.graph);
     uint64_t hash = digest(s.outputs[0], s.outputs[1] ? digest(s.outputs[1], 0) : 0);
     printf("{\"fusion\": \"%s\", \"pattern\": %d, \"layout\": \"output %d %s%s%s source %d\", "
-           "\"source\": \"%s\", \"harms_fused\": %s, \"harms_unfused\": %s, \"result\": %u}\n",
+           "\"source\": \"%s\", \"guarded\": %s, "
+           "\"harms_fused\": %s, \"harms_unfused\": %s, \"result\": %u}\n",
            p->name, (int)(p - patterns), output, places[place], s.viewed ? " viewed" : "",
-           s.strided ? " strided" : "", s.moved, in->leaf->name,
+           s.strided ? " strided" : "", s.moved, in->leaf->name, truth(is_guarded(&s, in)),
            truth(does_harm(in->leaf, out, in->habit, s.rows)),
            truth(does_harm_unfused(&s, in, out)), (unsigned)hash);
     number++;

@@ -1,7 +1,10 @@
 // usage: ops [NAME...]
 // Healthy graphs, through the scheduler, of ops that language models do not have and of ops whose
-// size makes them take several passes. Each is followed by nodes that reuse its memory. Prints the
-// name of each graph that it computes.
+// size makes them take several passes. Each is followed by nodes that reuse its memory. Without a
+// name, it lists them.
+//
+// lavapipe follows the stale bindings of a recycled descriptor set into freed memory. So no buffer
+// is freed here, and graphs that make the backend replace its scratch need a process each.
 #include "cases.h"
 
 #include <string.h>
@@ -141,7 +144,6 @@ static void compute(rig *r, tensor *(*build)(context c))
         tensor *result = build(c);
         add_output(r, result->type == F32 ? ggml_sqr(c, ggml_sqr(c, result)) : result);
     }
-    // No scheduler is freed: lavapipe follows the stale bindings of a recycled descriptor set.
     ggml_backend_sched_t scheduler =
         ggml_backend_sched_new((ggml_backend_t[]){r->gpu, r->cpu}, NULL, 2, 256, false, true);
     for (tensor *t = ggml_get_first_tensor(c); t; t = ggml_get_next_tensor(c, t))
@@ -158,12 +160,13 @@ static void compute(rig *r, tensor *(*build)(context c))
 int main(int argc, char **argv)
 {
     rig r = rig_open();
-    for (size_t g = 0; g < sizeof graphs / sizeof *graphs; g++)
-        for (int i = argc > 1; i < argc; i++)
-            if (argc == 1 || strcmp(argv[i], graphs[g].name) == 0) {
-                puts(graphs[g].name);
+    for (size_t g = 0; g < sizeof graphs / sizeof *graphs; g++) {
+        if (argc == 1)
+            puts(graphs[g].name);
+        for (int i = 1; i < argc; i++)
+            if (strcmp(argv[i], graphs[g].name) == 0)
                 compute(&r, graphs[g].build);
-            }
+    }
     rig_close(&r);
     return 0;
 }
