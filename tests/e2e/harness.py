@@ -16,6 +16,9 @@ UNFUSE = BUILD / "bin" / "unfuse"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unfuse-tests"
 RELEASES = ("8224", "8606", "8646", "9222")
 ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "gemma3", "mamba")
+# Lavapipe then computes on the thread that reads the clock. Waking other threads can take
+# milliseconds on a busy machine, which would drown the kernels.
+STEADY = {"LP_NUM_THREADS": 0}
 
 
 def run(*command, env=None, check=None, timeout=900, **more):

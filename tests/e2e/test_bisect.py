@@ -5,14 +5,10 @@ import shutil
 
 import pytest
 
-from harness import (RELEASES, ROOT, UNFUSE, llama_simple, nkvo_command, record, record_case,
-                     release, run, unfuse, unfuse_json)
+from harness import (RELEASES, ROOT, STEADY, UNFUSE, llama_simple, nkvo_command, record,
+                     record_case, release, run, unfuse, unfuse_json)
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
-
-# Lavapipe then computes on the thread that reads the clock. Waking other threads can take
-# milliseconds on a busy machine, which would drown the kernels.
-STEADY = {"LP_NUM_THREADS": 0}
 
 # Appended to our norm kernel, whose work can be done twice without harm.
 THREE_BITS = """

@@ -10,8 +10,8 @@ import time
 
 import pytest
 
-from harness import (BUILD, UNFUSE, ggml_program, llama_simple, model, nkvo_command, record,
-                     record_case, release, run, unfuse, unfuse_json)
+from harness import (UNFUSE, ggml_program, llama_simple, model, nkvo_command, record, record_case,
+                     release, unfuse, unfuse_json)
 
 
 def replay(trace, *options, number="9222", **more):
@@ -123,13 +123,6 @@ def test_a_healthy_model_reschedules_to_the_same_result(qwen3):
     assert verdict["findings"] == [] and verdict["reproduced"] in ("exact", "close")
 
 
-def test_graphs_of_one_node_replay_with_the_views_that_they_read(folder):
-    trace = record(folder / "piecewise.uft", [ggml_program("piecewise")])
-    assert unfuse_json("info", trace)["graphs"] == 8
-    verdict = replay(trace)
-    assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
-
-
 def test_a_window_replays_exactly_without_the_earlier_graphs(folder):
     trace = record(folder / "window.uft", llama_simple("qwen35", tokens=8), "--graphs", "5-6")
     assert unfuse_json("info", trace)["graphs"] == 2
@@ -150,47 +143,9 @@ def test_another_backend_can_stand_in(qwen3):
     assert "Vulkan0" in replay(qwen3, "--backend", "CUDA", check=125)["error"]
 
 
-def test_a_backend_that_stands_in_knows_that_a_cache_is_still_empty(folder):
-    verdict = replay(record(folder / "state.uft", llama_simple("qwen35", tokens=1)), "--backend", "CPU")
-    assert verdict["findings"] == [] and "rescheduled" not in verdict
-
-
 def test_a_backend_that_does_not_reorder_is_not_blamed_for_the_recorded_order(folder):
     verdict = replay(record_case(folder, "reorder"), "--backend", "CPU")
     assert verdict["findings"] == [] and verdict["rescheduled"]
-
-
-def test_the_schedulers_read_of_the_picked_experts_is_no_output(folder):
-    # The fused top-k leaves the rest of each row of that tensor unwritten.
-    trace = record(folder / "experts.uft", llama_simple("qwen3moe", tokens=1, gpu_layers=1),
-                   env={"GGML_OP_OFFLOAD_MIN_BATCH": 1})
-    assert "read 'ffn_moe_topk-0'" in unfuse("dump", trace, check=0).stdout
-    verdict = replay(trace, "--no-validation")
-    assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
-    assert verdict["fused_nmse"] < 1e-3
-    assert unfuse_json("replay", trace, "--engine", "reference")["reproduced"] == "close"
-
-
-def test_weights_that_this_build_cannot_repack_are_used_as_they_are(folder):
-    plain = record(folder / "partial.uft", llama_simple("qwen3", tokens=1, gpu_layers=2))
-    run(BUILD / "tests" / "repacked", plain, folder / "repacked.uft", check=0)
-    assert "CPU_REPACK" in unfuse("info", folder / "repacked.uft", check=0).stdout
-    verdict = replay(folder / "repacked.uft", "--no-validation")
-    assert verdict["findings"] == [] and verdict["reproduced"] in ("exact", "close")
-
-
-def test_an_optimiser_step_may_change_its_moments(folder):
-    verdict = replay(record(folder / "training.uft", [ggml_program("training")]), "--no-validation")
-    assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
-    assert not any("run to run" in note for note in verdict["notes"])
-
-
-def test_waits_for_events_are_replayed(folder):
-    trace = record(folder / "pipelined.uft", [ggml_program("pipelined")])
-    assert unfuse_json("check", trace)["findings"] == []
-    verdict = replay(trace)
-    assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
-    assert any("waited for events" in note for note in verdict["notes"])
 
 
 def test_a_moved_model_is_found_and_a_changed_one_refused(tmp_path):

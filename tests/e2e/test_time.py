@@ -1,7 +1,7 @@
 """`unfuse replay --time`. Nothing here depends on how fast the machine is."""
 import pytest
 
-from harness import record_case, release, unfuse, unfuse_json
+from harness import STEADY, record_case, release, unfuse, unfuse_json
 
 # Many times the work of the fused kernel that it replaces.
 SLOW = """#version 450
@@ -21,7 +21,7 @@ def residual(tmp_path_factory):
 
 
 def timed(*words):
-    return unfuse_json("replay", *words, "--time")
+    return unfuse_json("replay", *words, "--time", env=STEADY)
 
 
 def test_a_build_is_timed_fused_beside_unfused(residual):
@@ -45,7 +45,7 @@ def test_different_engines_are_shown_but_not_judged(residual):
 def test_a_slow_fused_kernel_is_a_slowdown(residual, tmp_path):
     (tmp_path / "slow.comp").write_text(SLOW)
     verdict = unfuse_json("replay", residual, "--time", "--engine", "builtin", "--kernel",
-                          f"mul_mat+add={tmp_path}/slow.comp", check=1)
+                          f"mul_mat+add={tmp_path}/slow.comp", env=STEADY, check=1)
     [finding] = verdict["findings"]
     assert finding["kind"] == "slowdown" and [n["op"] for n in finding["nodes"]] == ["MUL_MAT", "ADD"]
 
