@@ -21,6 +21,7 @@ endforeach()
 
 add_subdirectory(capture)
 add_subdirectory(fuzz)
+add_subdirectory(layer)
 if(UNFUSE_VIEWER)
   add_subdirectory(viewer)
 endif()

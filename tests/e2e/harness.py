@@ -21,9 +21,16 @@ ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "gemma3", "mam
 STEADY = {"LP_NUM_THREADS": 0}
 
 
+def patience(env):
+    """Adds tests/layer/patience.c, unless the test or the user has a say in which layers load."""
+    chosen = any(name.startswith("VK_") for name in (*env, *os.environ))
+    return {} if chosen else {"VK_ADD_LAYER_PATH": BUILD / "tests" / "layer",
+                              "VK_INSTANCE_LAYERS": "VK_LAYER_UNFUSE_patience"}
+
+
 def run(*command, env=None, check=None, timeout=900, **more):
     """Runs a command on the first Vulkan device; `check` is the exit status to insist on."""
-    merged = {**os.environ, "GGML_VK_VISIBLE_DEVICES": "0", **(env or {})}
+    merged = {**os.environ, "GGML_VK_VISIBLE_DEVICES": "0", **patience(env or {}), **(env or {})}
     merged = {name: str(value) for name, value in merged.items() if value is not None}
     if "input" not in more:
         more.setdefault("stdin", subprocess.DEVNULL)
