@@ -193,6 +193,14 @@ def window(screen, trace, **settings):
                 os.killpg(process.pid, 9)
 
 
+def test_quitting_succeeds_though_a_wake_up_is_still_on_its_way(screen, traces, tmp_path):
+    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", Path(__file__).with_name("late_wakeups.c"), "-o",
+        tmp_path / "late.so", check=0)
+    with window(screen, traces / "residual.uft", LD_PRELOAD=str(tmp_path / "late.so")) as w:
+        w.do("key", "f")
+        w.shows("nodes 0-41 - ")
+
+
 def test_the_window_opens_on_the_finding_and_pins_what_is_clicked(screen, traces):
     with window(screen, traces / "residual.uft") as w:
         w.shows("graph 0, nodes 37-41, fusion-overlap - ")

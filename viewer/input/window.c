@@ -133,8 +133,7 @@ bool vw_run_window(vw_view *view, vw_painter *painter, int width, int height, do
     bool ok = open_window(&w, width, height, error) && present(&w, error);
     while (ok && !w.controls.quit)
         ok = !await_change(&w) || present(&w, error);
-    if (w.handle)
-        SDL_DestroyWindow(w.handle);
-    SDL_Quit();
+    // The window goes with the process. SDL sends itself wake-ups over a second X11 connection, and
+    // if one of those arrives after SDL_DestroyWindow or SDL_Quit, Xlib exits with status 1.
     return ok;
 }
