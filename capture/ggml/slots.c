@@ -68,7 +68,7 @@ static void backend_record_event(gg_backend *backend, void *event)
         }
 }
 
-static void backend_optimize(gg_backend *backend, gg_graph *graph)
+static void backend_optimize(gg_backend *backend, gg_graph *graph, void *options)
 {
     gg_tensor **before = NULL;
     if (shim_depth == 0)
@@ -76,7 +76,7 @@ static void backend_optimize(gg_backend *backend, gg_graph *graph)
             before = memcpy(uf_alloc((size_t)graph->node_count, sizeof *before), graph->nodes,
                             (size_t)graph->node_count * sizeof *before);
     uint32_t outer = shim_enter(backend);
-    SHIM_ORIGINAL(backend, backend.optimize, backend_optimize)(backend, graph);
+    SHIM_ORIGINAL(backend, backend.optimize, backend_optimize)(backend, graph, options);
     shim_leave(outer);
     if (before)
         REC_LOCKED

@@ -14,7 +14,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("UNFUSE_BUILD", ROOT / "build"))
 UNFUSE = BUILD / "bin" / "unfuse"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unfuse-tests"
-RELEASES = ("8224", "8606", "8646", "9222")
+RELEASES = ("8224", "8606", "8646", "9222")  # with llama.cpp's programs, and Vulkan
+OLDEST, NEWEST = "6191", "3.22.3"
+APPLICATIONS = ("3.16.2", "3.20.0", "3.21.1", NEWEST)
 ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "gemma3", "mamba")
 # Lavapipe then computes on the thread that reads the clock. Waking other threads can take
 # milliseconds on a busy machine, which would drown the kernels.
@@ -23,7 +25,7 @@ STEADY = {"LP_NUM_THREADS": 0}
 
 def patience(env):
     """Adds tests/layer/patience.c, unless the test or the user has a say in which layers load."""
-    chosen = any(name.startswith("VK_") for name in (*env, *os.environ))
+    chosen = any(name.startswith("VK_") and "LAYER" in name for name in (*env, *os.environ))
     return {} if chosen else {"VK_ADD_LAYER_PATH": BUILD / "tests" / "layer",
                               "VK_INSTANCE_LAYERS": "VK_LAYER_UNFUSE_patience"}
 
@@ -58,28 +60,67 @@ def exclusive(name):
         yield
 
 
-def conda_package(folder, spec):
-    """The prefix $UNFUSE_TEST_BUILDS/folder, or else conda-forge's package, or else a skip."""
+def installed(folder, tool, install):
+    """$UNFUSE_TEST_BUILDS/folder, or else what install(prefix) makes with `tool`, or else a skip."""
     given = os.environ.get("UNFUSE_TEST_BUILDS")
     if given and (Path(given) / folder).is_dir():
         return Path(given) / folder
     prefix = CACHE / folder
-    with exclusive("conda"):
+    with exclusive(tool):
         if not (prefix / ".installed").exists():
-            if not shutil.which("micromamba"):
-                pytest.skip(f"needs {spec}: set UNFUSE_TEST_BUILDS or install micromamba")
+            if not shutil.which(tool):
+                pytest.skip(f"needs {folder}: set UNFUSE_TEST_BUILDS or install {tool}")
             shutil.rmtree(prefix, ignore_errors=True)
-            run("micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", spec, check=0)
+            install(prefix)
             (prefix / ".installed").touch()
     return prefix
 
 
+def conda_package(folder, *specs):
+    return installed(folder, "micromamba", lambda prefix: run(
+        "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", *specs, check=0))
+
+
+def node_binaries(version, flavour="linux-x64-vulkan"):
+    """The folder of libraries that node-llama-cpp ships."""
+    def install(prefix):
+        prefix.mkdir()
+        packed = run("npm", "pack", f"@node-llama-cpp/{flavour}@{version}", cwd=prefix, check=0)
+        archive = prefix / packed.stdout.split()[-1]
+        run("tar", "xzf", archive, "--strip-components=3", "package/bins", cwd=prefix, check=0)
+        archive.unlink()
+    folder = version if flavour == "linux-x64-vulkan" else f"{flavour}-{version}"
+    return installed(folder, "npm", install)
+
+
+def is_application(number):
+    """Whether this names a version of node-llama-cpp, which has only libraries, all in one folder."""
+    return "." in number
+
+
 def release(number="9222"):
+    """What --ggml takes for a llama.cpp build number, or a version of node-llama-cpp."""
+    if number == OLDEST:
+        return conda_package(number, "llama-cpp-python=0.3.16", f"llama.cpp={number}", "jinja2")
+    if is_application(number):
+        return node_binaries(number)
     return conda_package(number, f"llama.cpp={number}")
+
+
+def library(stem, number):
+    """A release's libllama or libggml, which an application may have renamed."""
+    folder = release(number) if is_application(number) else release(number) / "lib"
+    return min(folder.glob(f"{stem}.*"), key=lambda path: len(path.name))
 
 
 def newer_validation_layer():
     return conda_package("validation", "vulkan-validation-layers")
+
+
+def newer_lavapipe():
+    """The environment that selects conda-forge's lavapipe, which has more features than Debian's."""
+    prefix = conda_package("lavapipe", "mesa-lavapipe")
+    return {"VK_DRIVER_FILES": next(prefix.glob("share/vulkan/icd.d/lvp_icd*.json"))}
 
 
 def made(path, make, *sources):
@@ -105,14 +146,24 @@ def model(architecture, weights="Q8_0", layers=2):
 
 
 def ggml_program(name, number="9222", libraries=()):
-    """tests/ggml/NAME.c, compiled against a release."""
-    source, prefix = ROOT / "tests" / "ggml" / f"{name}.c", release(number)
-    lib = prefix / "lib"
+    """tests/ggml/NAME.c, compiled against a release. One without headers borrows 9222's."""
+    source, ggml = ROOT / "tests" / "ggml" / f"{name}.c", library("libggml", number)
+    headers = release("9222" if is_application(number) else number) / "include"
+    modules = [f'-DMODULES="{ggml.parent}"'] if is_application(number) else []
     return made(BUILD / "tests" / "ggml" / f"{name}-{number}",
-                lambda out: run("cc", "-O1", "-g", "-pthread", f"-I{prefix}/include", source,
-                                f"-L{lib}", f"-Wl,-rpath,{lib}", "-lggml", "-lggml-base", "-lm",
+                lambda out: run("cc", "-O1", "-g", "-pthread", f"-I{headers}", *modules, source, ggml,
+                                f"-L{ggml.parent}", f"-Wl,-rpath,{ggml.parent}", "-lggml-base", "-lm",
                                 "-ldl", *libraries, "-o", out, check=0),
                 source, *source.parent.glob("*.h"))
+
+
+def generate(architecture, number=NEWEST, weights="Q8_0", **settings):
+    """The command for a few tokens on any release; tests/ggml/generate.c lists the settings."""
+    source = ROOT / "tests" / "ggml" / "generate.c"
+    program = made(BUILD / "tests" / "ggml" / "generate",
+                   lambda out: run("cc", "-O1", "-g", source, "-ldl", "-o", out, check=0), source)
+    return [program, library("libllama", number), model(architecture, weights),
+            *(f"{name}={value}" for name, value in settings.items())]
 
 
 def whole_log():

@@ -9,6 +9,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+// The folder of the backends, for a release that does not keep them where ggml looks.
+#ifndef MODULES
+#define MODULES NULL
+#endif
+
 enum { MAX_NODES = 4096 };
 
 typedef struct rig {
@@ -29,7 +34,7 @@ static inline struct ggml_context *new_context(void)
 static inline rig rig_open(void)
 {
     if (ggml_backend_reg_count() == 0)
-        ggml_backend_load_all();
+        ggml_backend_load_all_from_path(MODULES);
     rig r = {.gpu = ggml_backend_init_by_name("Vulkan0", NULL),
              .cpu = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL),
              .weights = new_context(),
