@@ -1,57 +1,10 @@
 #include "replay/ggml/build.h"
 
+#include "core/base/containers.h"
 #include "core/base/text.h"
-#include "core/os/file.h"
 
+#include <stdio.h>
 #include <string.h>
-
-static const char *library_in(uf_arena *arena, const char *folder)
-{
-    static const char *const names[] = {"libggml.so", "libggml.so.0"};
-    for (size_t i = 0; i < UF_COUNT(names); i++) {
-        const char *path = uf_arena_printf(arena, "%s/%s", folder, names[i]);
-        if (uf_is_file(path))
-            return path;
-    }
-    return NULL;
-}
-
-const char *uf_ggml_find(uf_arena *arena, const char *given, uf_error *error)
-{
-    static const char *const places[] = {
-        "",
-        "/lib",
-        "/lib64",
-        "/lib/x86_64-linux-gnu",
-        "/lib/aarch64-linux-gnu",
-        "/bin",
-        "/build/bin",
-        "/src",
-        "/build/src",
-        "/../lib",
-    };
-    const char *real = uf_real_path(arena, given);
-    if (!real) {
-        uf_error_set(error, UF_BAD_INPUT, "there is no ggml at %s: no such file or folder", given);
-        return NULL;
-    }
-    bool is_folder = uf_is_dir(real);
-    if (!is_folder && uf_starts_with(uf_base_name(real), "libggml.so"))
-        return real;
-    // Any other file of a build, such as libllama.so or a program, leads to its libggml.
-    bool is_bin = !is_folder || strcmp(uf_base_name(real), "bin") == 0;
-    const char *top = is_folder ? real : uf_dir_name(arena, real);
-    for (size_t i = 0; i < UF_COUNT(places) - !is_bin; i++) {
-        const char *folder = uf_real_path(arena, uf_arena_printf(arena, "%s%s", top, places[i]));
-        const char *library = folder ? library_in(arena, folder) : NULL;
-        if (library)
-            return library;
-    }
-    uf_error_set(error, UF_BAD_INPUT,
-                 "there is no libggml.so in %s; replay needs a build with -DBUILD_SHARED_LIBS=ON",
-                 given);
-    return NULL;
-}
 
 // The capture library's hooks come first, as they would for a program linked to ggml.
 static uf_function find_function(void *library, const char *name)
@@ -73,13 +26,105 @@ static bool load_functions(uf_ggml_build *build, uf_error *error)
         NULL, "unfuse_ggml_begin");
     build->observe_end = uf_library_function(NULL, "unfuse_ggml_end");
     build->observe_number = (void (*)(uint64_t))uf_library_function(NULL, "unfuse_ggml_number");
-    return gg_abi_load(&build->abi, find_function, build->library, error) &&
-           (!missing || uf_fail(error, UF_CANNOT_RUN, "this ggml has no %s", missing));
+    if (!gg_abi_load(&build->abi, find_function, build->library, error))
+        return false;
+    const char *version = build->abi.version(), *commit = build->abi.commit();
+    build->version = version && *version ? version : "unknown";
+    build->commit = commit && *commit ? commit : "unknown";
+    return !missing || uf_fail(error, UF_CANNOT_RUN, "this ggml has no %s", missing);
+}
+
+// The devices that libggml knows of. False if this build has no libggml.
+static bool ask_registry(uf_ggml_build *build, uf_arena *arena, const char *folder)
+{
+    static const char *const module_places[] = {"", "/ggml", "/../bin", "/../libexec"};
+    void *library = build->library;
+    size_t (*backends)(void) = (size_t(*)(void))find_function(library, "ggml_backend_reg_count");
+    size_t (*devices)(void) = (size_t(*)(void))find_function(library, "ggml_backend_dev_count");
+    uf_function load = find_function(library, "ggml_backend_load_all_from_path");
+    uf_function get = find_function(library, "ggml_backend_dev_get");
+    if (!backends || !devices || !load || !get)
+        return false;
+    for (size_t i = 0; i < UF_COUNT(module_places) && backends() == 0; i++) {
+        const char *modules = uf_arena_printf(arena, "%s%s", folder, module_places[i]);
+        if (uf_is_dir(modules))
+            ((void (*)(const char *))load)(modules);
+    }
+    for (size_t i = 0; i < devices(); i++)
+        arrput(build->devices, ((gg_device * (*)(size_t)) get)(i));
+    return true;
+}
+
+// "libggml-cpu-haswell.so" and "libggml-cpu-x64.so" are two makes of the backend "cpu".
+static const char *backend_of(uf_arena *arena, const char *path)
+{
+    const char *name = uf_base_name(path) + strlen("libggml-");
+    return uf_arena_printf(arena, "%.*s", (int)strcspn(name, "-."), name);
+}
+
+typedef struct module {
+    const char *backend;
+    uf_function start;
+    int score; // how well it suits this machine; 0 for not at all
+} module;
+
+static module open_module(uf_arena *arena, const char *path)
+{
+    uf_error error;
+    void *library = uf_library_open(path, &error);
+    if (!library) {
+        uf_print_message(error.message);
+        return (module){.backend = ""};
+    }
+    uf_function start = uf_library_function(library, "ggml_backend_init");
+    int (*score)(void) = (int (*)(void))uf_library_function(library, "ggml_backend_score");
+    return (module){backend_of(arena, path), start, !start ? 0 : score ? score() : 1};
+}
+
+// Does libggml's work: for each backend, starts the best make that finds a device.
+static void load_modules(uf_ggml_build *build, uf_arena *arena, const char **files)
+{
+    module *modules = UF_NEW(arena, module, arrlenu(files) + 1);
+    for (size_t i = 0; i < arrlenu(files); i++)
+        modules[i] = open_module(arena, files[i]);
+    for (;;) {
+        module *best = modules;
+        for (size_t i = 0; i < arrlenu(files); i++)
+            best = modules[i].score >= best->score ? &modules[i] : best;
+        if (best->score <= 0)
+            return;
+        best->score = 0;
+        gg_registry *registry = ((gg_registry * (*)(void)) best->start)();
+        size_t count = registry ? build->backend_reg_dev_count(registry) : 0;
+        for (size_t i = 0; i < count; i++)
+            arrput(build->devices, build->backend_reg_dev_get(registry, i));
+        for (size_t i = 0; count && i < arrlenu(files); i++)
+            if (strcmp(modules[i].backend, best->backend) == 0)
+                modules[i].score = 0;
+    }
+}
+
+static void find_devices(uf_ggml_build *build, uf_arena *arena, const char *library)
+{
+    const char *folder = uf_dir_name(arena, library);
+    bool registered = ask_registry(build, arena, folder);
+    for (size_t i = 0; i < arrlenu(build->devices); i++) {
+        int type = build->abi.backend_dev_type(build->devices[i]);
+        if (type == GG_DEVICE_GPU || type == GG_DEVICE_INTEGRATED)
+            return;
+    }
+    // libggml does not look into the folders in which applications keep their GPU backends.
+    const char **files = uf_ggml_backend_files(arena, library);
+    for (size_t i = arrlenu(files); registered && i-- > 0;)
+        if (strcmp(uf_dir_name(arena, files[i]), folder) == 0 || strstr(files[i], "/../") ||
+            strcmp(backend_of(arena, files[i]), "cpu") == 0)
+            arrdel(files, i);
+    load_modules(build, arena, files);
+    arrfree(files);
 }
 
 bool uf_ggml_load(uf_ggml_build *build, const char *library, uf_error *error)
 {
-    static const char *const module_places[] = {"", "/ggml", "/../bin", "/../libexec"};
     build->library = uf_library_open(library, error);
     if (!build->library || !load_functions(build, error))
         return false;
@@ -92,55 +137,77 @@ bool uf_ggml_load(uf_ggml_build *build, const char *library, uf_error *error)
     bool ok =
         !base || !uf_is_file(own) || uf_same_file(own, base) ||
         uf_fail(error, UF_CANNOT_RUN, "%s loads %s, which belongs to another build", library, base);
-    for (size_t i = 0; ok && i < UF_COUNT(module_places) && build->backend_reg_count() == 0; i++) {
-        const char *modules = uf_arena_printf(&arena, "%s%s", folder, module_places[i]);
-        if (uf_is_dir(modules))
-            build->backend_load_all_from_path(modules);
-    }
+    ok = ok && uf_map_file(base ? base : library, &build->base_file, error);
+    if (ok)
+        find_devices(build, &arena, library);
     uf_arena_free(&arena);
     return ok;
 }
 
-// ggml exports no counts and checks no ranges, and forks append to its tables. So a search that
-// finds nothing goes a little past the known end, and reads only what points into a library.
-static bool is_name(const char *candidate, const char *name)
+void uf_ggml_forget(uf_ggml_build *build)
+{
+    arrfree(build->devices);
+    uf_unmap_file(&build->base_file);
+}
+
+// ggml exports no counts, and a number past the end of a table aborts a Debug build. So a search
+// goes beyond the entries that every release has only for a name that the library's file holds.
+static bool mentions(const uf_ggml_build *build, const char *before, size_t size, const char *name)
+{
+    char text[128];
+    memcpy(text, before, size);
+    size_t length = size + (size_t)snprintf(text + size, sizeof text - size, "%s", name) + 1;
+    return length <= sizeof text &&
+           memmem(build->base_file.data, build->base_file.size, text, length);
+}
+
+static bool is_in_library(const char *text)
 {
     uf_function address;
-    memcpy(&address, &candidate, sizeof address);
-    return candidate && uf_library_path(address) && strcmp(candidate, name) == 0;
+    memcpy(&address, &text, sizeof address);
+    return text && uf_library_path(address);
 }
 
 int uf_ggml_op_number(const uf_ggml_build *build, const char *family, const char *name)
 {
-    enum { MOST_OPS = 256, PAST_THE_END = 16 };
+    enum { MOST_OPS = 256, MOST_APPENDED = 64 };
     bool unary = strcmp(family, "UNARY") == 0, glu = strcmp(family, "GLU") == 0;
     const char *(*name_of)(int) = unary ? build->abi.unary_op_name
                                   : glu ? build->abi.glu_op_name
                                         : build->abi.op_name;
-    const char *last = unary ? "TRUNC" : glu ? "GEGLU_QUICK" : "GLU";
+    const char *last = unary ? "GELU_ERF" : glu ? "GEGLU_QUICK" : "GLU";
     int number = 0;
     for (bool ended = false; !ended && number < MOST_OPS; number++) {
         const char *candidate = name_of(number);
         if (strcmp(candidate, name) == 0)
             return number;
-        ended = strcmp(candidate, last) == 0 ||
-                (unary && number == 14 && strcmp(candidate, "GELU_ERF") == 0);
+        ended = strcmp(candidate, last) == 0;
     }
-    for (int end = number + PAST_THE_END; number < end; number++)
-        if (is_name(name_of(number), name))
+    // A linker may keep a name as the tail of another.
+    if (!mentions(build, "", 0, name))
+        return -1;
+    for (int end = number + MOST_APPENDED; number < end && is_in_library(name_of(number)); number++)
+        if (strcmp(name_of(number), name) == 0)
             return number;
     return -1;
 }
 
 int uf_ggml_type_number(const uf_ggml_build *build, uf_type type)
 {
-    enum { IN_EVERY_RELEASE = 40, MOST_TYPES = 64 };
+    enum { IN_EVERY_RELEASE = 40, MOST_TYPES = 256 };
+    static const char converter[] = "quantize_row_";
     for (int number = 0; number < MOST_TYPES; number++) {
-        if (build->abi.blck_size(number) != type.block || build->abi.type_size(number) != type.size)
-            continue;
+        // "q2_0" is the tail of "tq2_0", in builds that have it and in those that do not.
+        if (number == IN_EVERY_RELEASE && !mentions(build, "", 1, type.name) &&
+            !mentions(build, converter, strlen(converter), type.name))
+            break;
         const char *name = build->abi.type_name(number);
-        if (number < IN_EVERY_RELEASE ? strcmp(name, type.name) == 0 : is_name(name, type.name))
-            return number;
+        if (!name || (number >= IN_EVERY_RELEASE && !is_in_library(name)) ||
+            strcmp(name, type.name) != 0)
+            continue;
+        bool same =
+            build->abi.blck_size(number) == type.block && build->abi.type_size(number) == type.size;
+        return same ? number : -1;
     }
     return -1;
 }

@@ -104,8 +104,8 @@ static uint32_t find_devices(const uf_ggml_engine *engine, const char *name,
 {
     uint32_t count = 0;
     found[0] = NULL;
-    for (size_t i = 0; i < engine->build.backend_dev_count() && count < MOST_DEVICES; i++) {
-        gg_device *device = engine->build.backend_dev_get(i);
+    for (size_t i = 0; i < arrlenu(engine->build.devices) && count < MOST_DEVICES; i++) {
+        gg_device *device = engine->build.devices[i];
         if (name ? strcasecmp(engine->build.abi.backend_dev_name(device), name) == 0 ||
                        strcasecmp(registry_of(engine, device), name) == 0
                  : !is_host(engine, device))
@@ -124,10 +124,9 @@ static gg_device *find_device(const uf_ggml_engine *engine, const char *name)
 static const char *list_devices(uf_ggml_engine *engine)
 {
     const char *list = "";
-    for (size_t i = 0; i < engine->build.backend_dev_count(); i++)
-        list =
-            uf_arena_printf(&engine->arena, "%s%s%s", list, i ? ", " : "",
-                            engine->build.abi.backend_dev_name(engine->build.backend_dev_get(i)));
+    for (size_t i = 0; i < arrlenu(engine->build.devices); i++)
+        list = uf_arena_printf(&engine->arena, "%s%s%s", list, i ? ", " : "",
+                               engine->build.abi.backend_dev_name(engine->build.devices[i]));
     return *list ? list : "none";
 }
 

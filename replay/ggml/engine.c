@@ -139,7 +139,7 @@ static bool supports(uf_engine *base, const uf_slice *slice, uf_error *error)
         ok = check_alignment(engine, device, slice->graph, i, error) &&
              (engine->build.backend_dev_supports_op(device, rebuilt->tensors[i]) ||
               uf_fail(error, UF_CANNOT_RUN, "%s of ggml %s cannot run %s on %s, as '%s' needs",
-                      engine->build.abi.backend_dev_name(device), engine->build.abi.version(),
+                      engine->build.abi.backend_dev_name(device), engine->build.version,
                       node->op_name, (source ? source : node)->type.name, node->name));
     }
     uf_rebuilt_free(rebuilt);
@@ -156,12 +156,16 @@ static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
         return false;
     uf_ggml_set_threads(engine, instance, slice->threads);
     // Like the scheduler's splits: a window on the node list, with the whole graph's use counts.
-    gg_graph split = rebuilt->graph;
-    split.capacity = split.leaf_count = 0;
-    split.leaves = NULL;
-    split.nodes += slice->first;
-    split.node_count = slice->count;
-    int status = engine->build.backend_graph_compute_async(instance->backend, &split);
+    struct {
+        gg_graph graph;
+        gg_graph_room room;
+    } split = {.graph = rebuilt->graph};
+    split.graph.capacity = split.graph.leaf_count = 0;
+    split.graph.leaves = NULL;
+    split.graph.nodes += slice->first;
+    split.graph.node_count = slice->count;
+    int status = engine->build.backend_graph_compute_async(instance->backend, &split.graph,
+                                                           GG_UNKNOWN_BATCH_SIZE);
     instance->busy = instance->device != engine->cpu;
     return status == 0 || uf_fail(error, UF_FOUND, "ggml returned status %d", status);
 }
@@ -176,8 +180,7 @@ static bool wait_for_all(uf_engine *base, uf_error *error)
 static const char *version(uf_engine *base)
 {
     uf_ggml_engine *engine = (uf_ggml_engine *)base;
-    const gg_abi *abi = &engine->build.abi;
-    return uf_arena_printf(&engine->arena, "%s %s", abi->version(), abi->commit());
+    return uf_arena_printf(&engine->arena, "%s %s", engine->build.version, engine->build.commit);
 }
 
 static void close_engine(uf_engine *base)
@@ -189,6 +192,7 @@ static void close_engine(uf_engine *base)
     hmfree(engine->memory);
     arrfree(engine->retired);
     arrfree(engine->reads);
+    uf_ggml_forget(&engine->build);
     uf_arena_free(&engine->arena);
     free(engine);
 }

@@ -1,5 +1,15 @@
 // Transfers and waits with their recorded timing: one added wait could hide a race.
+#include "core/base/text.h"
 #include "replay/ggml/internal.h"
+
+// ggml aborts where a backend cannot, and offers no way to ask.
+static bool can_fill(const uf_ggml_engine *engine, gg_buffer *buffer)
+{
+    const gg_abi *abi = &engine->build.abi;
+    const char *type = abi->backend_buft_name(abi->backend_buffer_get_type(buffer));
+    return uf_starts_with(type, "CPU") || uf_starts_with(type, "Vulkan") ||
+           uf_starts_with(type, "CUDA") || uf_starts_with(type, "ROCm");
+}
 
 // An observer that keeps no data must still learn that a state was cleared.
 static bool fill_event(uf_ggml_engine *engine, const uf_event *event)
@@ -7,7 +17,7 @@ static bool fill_event(uf_ggml_engine *engine, const uf_event *event)
     gg_tensor *tensor = uf_ggml_raw_tensor(engine, 0, event->range, event->name, event->type);
     // Vulkan fills whole words only, and not every backend fills at all.
     if (event->data.kind != UF_BYTES_FILL || (event->range.offset | event->range.size) % 4 != 0 ||
-        !tensor->buffer || !*gg_slot(tensor->buffer, engine->build.abi.offsets.buffer.memset))
+        !tensor->buffer || !can_fill(engine, tensor->buffer))
         return false;
     engine->build.backend_tensor_memset(tensor, event->data.fill, 0, event->range.size);
     return true;

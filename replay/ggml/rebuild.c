@@ -32,7 +32,7 @@ static bool check_meaning(const uf_ggml_build *build, const uf_tensor *node,
         return uf_fail(error, UF_CANNOT_RUN, "%s '%s' calls a function of the recorded program",
                        node->op_name, node->name);
     // A version is only a lower bound, so a build is trusted with whatever its own version made.
-    const char *version = build->abi.version();
+    const char *version = build->version;
     if (recorded && !is_older(version, recorded->version))
         return true;
     for (size_t i = 0; i < UF_COUNT(later_meanings); i++)
@@ -79,7 +79,7 @@ static bool convert_delta_net(const uf_ggml_build *build, const uf_graph *graph,
     int64_t size = v->ne[0], heads = v->ne[1], sequences = v->ne[3];
     int64_t snapshots = (node->ne[1] - v->ne[2] * sequences) / (size * sequences);
     bool in_params = counts_snapshots_in_params(build);
-    bool in_state = !in_params && !is_older(build->abi.version(), "0.12.0");
+    bool in_state = !in_params && !is_older(build->version, "0.12.0");
     if (in_params ? node->params[0] > 0
                   : node->params[0] == 0 &&
                         (in_state ? state->ne[0] == size * size * heads && state->ne[1] == snapshots
@@ -88,7 +88,7 @@ static bool convert_delta_net(const uf_ggml_build *build, const uf_graph *graph,
     if (snapshots != 1 || uf_does_work(state))
         return uf_fail(error, UF_CANNOT_RUN,
                        "ggml %s keeps the state of GATED_DELTA_NET '%s' in another form",
-                       build->abi.version(), node->name);
+                       build->version, node->name);
     out->params[0] = in_params;
     reshape(out->src[5], in_params ? (int64_t[]){size, size, heads, sequences}
                                    : (int64_t[]){size * size * heads, 1, sequences, 1});
@@ -103,7 +103,7 @@ static bool describe(const uf_ggml_build *build, const uf_graph *graph, int32_t 
     out->type = uf_ggml_type_number(build, in->type);
     if (out->type < 0)
         return uf_fail(error, UF_CANNOT_RUN, "ggml %s has no type %s, which '%s' needs",
-                       build->abi.version(), in->type.name, in->name);
+                       build->version, in->type.name, in->name);
 
     memcpy(out->params, in->params, sizeof out->params);
     int number = uf_ggml_op_number(build, in->family, in->op_name);
@@ -113,7 +113,7 @@ static bool describe(const uf_ggml_build *build, const uf_graph *graph, int32_t 
     bool runs = index < graph->node_count && uf_does_work(in);
     if (runs && (number < 0 || out->op < 0))
         return uf_fail(error, UF_CANNOT_RUN, "ggml %s has no op %s, which '%s' needs",
-                       build->abi.version(), in->op_name, in->name);
+                       build->version, in->op_name, in->name);
     // Only whether it has an op can matter of a tensor that is not computed here.
     if (number < 0 || out->op < 0)
         out->op = uf_ggml_op_number(build, "", "VIEW");

@@ -10,6 +10,7 @@ typedef struct uf_rebuilt {
     uf_arena arena;
     uint64_t hash;
     gg_graph graph;
+    gg_graph_room room;
     gg_tensor **tensors; // by the recorded index; they have no memory yet
 } uf_rebuilt;
 

@@ -5,7 +5,7 @@
 #include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/system.h"
-#include "replay/ggml/build.h"
+#include "replay/ggml/folder.h"
 #include "replay/switches.h"
 #include "replay/worker/protocol.h"
 
