@@ -24,10 +24,21 @@ STEADY = {"LP_NUM_THREADS": 0}
 
 
 def patience(env):
-    """Adds tests/layer/patience.c, unless the test or the user has a say in which layers load."""
+    """Adds tests/layer, unless the test or the user has a say in which layers load."""
     chosen = any(name.startswith("VK_") and "LAYER" in name for name in (*env, *os.environ))
     return {} if chosen else {"VK_ADD_LAYER_PATH": BUILD / "tests" / "layer",
                               "VK_INSTANCE_LAYERS": "VK_LAYER_UNFUSE_patience"}
+
+
+def hardware(*gpus):
+    """The environment in which lavapipe stands in for one or two GPUs, listed in this order.
+
+    Each is "integrated", "discrete", or "amd", which has a transfer queue. ggml chooses among them
+    as it would for a user. tests/layer/hardware.c has their names and ids.
+    """
+    drivers = [f"{BUILD}/tests/layer/drivers/{index}.json" for index in range(len(gpus))]
+    return {"TEST_LAYER_GPUS": ",".join(gpus), "VK_DRIVER_FILES": ":".join(drivers),
+            "NODEVICE_SELECT": 1, "GGML_VK_VISIBLE_DEVICES": None}
 
 
 def run(*command, env=None, check=None, timeout=900, **more):
