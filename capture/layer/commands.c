@@ -87,7 +87,7 @@ __attribute__((always_inline)) static inline void append(layer_commands *list, p
 
 // A binding from an earlier round of updates counts only if the shader can reach it.
 static void unpack_dispatch(const layer_device *device, const packed *head, uf_range *ranges,
-                            uf_command *command)
+                            uf_command *command, uf_arena *arena)
 {
     const layer_pipeline *pipeline = rec_table_find(&device->pipelines, head->pipeline);
     uint32_t live = (head->fresh | (pipeline ? pipeline->declared : 0)) & head->values[3];
@@ -100,6 +100,8 @@ static void unpack_dispatch(const layer_device *device, const packed *head, uf_r
         if (ranges[slot].buffer)
             command->range_count = slot + 1;
     }
+    if (pipeline && pipeline->pushed_addresses)
+        layer_resolve_addresses(device, pipeline, command, arena);
 }
 
 static const uint64_t *unpack(const layer_device *device, const uint64_t *word, uf_command *command,
@@ -117,7 +119,7 @@ static const uint64_t *unpack(const layer_device *device, const uint64_t *word, 
                             .push = (const uint8_t *)(raw + head.range_count),
                             .push_size = head.push_size};
     if (head.kind == UF_COMMAND_DISPATCH) {
-        unpack_dispatch(device, &head, ranges, command);
+        unpack_dispatch(device, &head, ranges, command, arena);
     } else if (head.kind == UF_COMMAND_FILL) {
         command->fill = head.values[0];
         ranges->size -= ranges->size % 4;

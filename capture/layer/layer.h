@@ -16,7 +16,7 @@
 #define LAYER_FUNCTIONS(X) \
     X(DestroyDevice) X(SetDebugUtilsObjectNameEXT) \
     X(CreateBuffer) X(DestroyBuffer) X(CreateShaderModule) X(DestroyShaderModule) \
-    X(CreateComputePipelines) X(DestroyPipeline) \
+    X(GetBufferDeviceAddress) X(CreateComputePipelines) X(DestroyPipeline) \
     X(AllocateDescriptorSets) X(FreeDescriptorSets) X(ResetDescriptorPool) \
     X(DestroyDescriptorPool) X(UpdateDescriptorSets) X(CreateDescriptorUpdateTemplate) \
     X(AllocateCommandBuffers) X(FreeCommandBuffers) X(DestroyCommandPool) X(BeginCommandBuffer) \
@@ -37,12 +37,13 @@ LAYER_FUNCTIONS(X)
 typedef struct layer_buffer {
     rec_entry entry;
     uint32_t id;
-    uint64_t size;
+    uint64_t size, address; // the address is 0 until the program asks for it
 } layer_buffer;
 
 typedef struct layer_pipeline {
     rec_entry entry;
     uint32_t id, declared; // a bit per binding
+    uint32_t pushed_addresses;
 } layer_pipeline;
 
 typedef struct layer_bindings {
@@ -86,6 +87,9 @@ layer_bindings *layer_find_set(layer_device *device, VkDescriptorSet handle);
 void layer_write_bindings(layer_bindings *bindings, const VkWriteDescriptorSet *write);
 // Resolves the handle, and VK_WHOLE_SIZE.
 uf_range layer_range(const layer_device *device, VkDescriptorBufferInfo range);
+// Turns the device addresses among a dispatch's push constants into places in buffers.
+void layer_resolve_addresses(const layer_device *device, const layer_pipeline *pipeline,
+                             uf_command *dispatch, uf_arena *arena);
 
 // Adds what a command buffer holds to `joined`, which starts as zero. One list is joined at a time.
 void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_commands *joined);

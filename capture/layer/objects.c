@@ -1,6 +1,7 @@
 // Buffers, pipelines and descriptor sets. An object is forgotten before it is destroyed, since
 // another thread may be given its handle at once.
 #include "capture/layer/layer.h"
+#include "core/trace/features.h"
 #include "core/trace/spirv.h"
 
 VkResult layer_CreateBuffer(VkDevice handle, const VkBufferCreateInfo *info,
@@ -13,6 +14,7 @@ VkResult layer_CreateBuffer(VkDevice handle, const VkBufferCreateInfo *info,
     REC_LOCKED {
         layer_buffer *made = rec_table_take(&device->buffers, *buffer, sizeof *made);
         made->size = info->size;
+        made->address = 0;
         made->id = rec_self.vulkan_buffer = rec_scratch_new(device->id, info->size);
     }
     return result;
@@ -83,9 +85,23 @@ static uf_constant *list_constants(const VkSpecializationInfo *info)
     return constants;
 }
 
-static void note_pipeline(layer_device *device, const VkPipelineShaderStageCreateInfo *stage,
+// A stage's robustness overrides the pipeline's, and the newer flags replace the older.
+static uf_pipeline_settings settings_of(const VkComputePipelineCreateInfo *info)
+{
+    VkStructureType type = VK_STRUCTURE_TYPE_PIPELINE_ROBUSTNESS_CREATE_INFO_EXT;
+    const VkPipelineRobustnessCreateInfoEXT *robust = layer_find_in_chain(info->stage.pNext, type);
+    robust = robust ? robust : layer_find_in_chain(info->pNext, type);
+    const uf_pipeline_flags *newer =
+        layer_find_in_chain(info->pNext, (VkStructureType)UF_PIPELINE_FLAGS_TYPE);
+    return (uf_pipeline_settings){.flags = newer ? newer->flags : info->flags,
+                                  .storage_robustness = robust ? robust->storageBuffers : 0,
+                                  .uniform_robustness = robust ? robust->uniformBuffers : 0};
+}
+
+static void note_pipeline(layer_device *device, const VkComputePipelineCreateInfo *info,
                           VkPipeline handle)
 {
+    const VkPipelineShaderStageCreateInfo *stage = &info->stage;
     const VkShaderModuleCreateInfo *inline_module =
         layer_find_in_chain(stage->pNext, VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO);
     const VkPipelineShaderStageRequiredSubgroupSizeCreateInfo *subgroup = layer_find_in_chain(
@@ -109,9 +125,11 @@ static void note_pipeline(layer_device *device, const VkPipelineShaderStageCreat
         .writable = access.writable,
         .subgroup_size = subgroup ? subgroup->requiredSubgroupSize : 0,
         .full_subgroups = stage->flags & VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT,
-        .uses_addresses = access.uses_addresses};
+        .uses_addresses = access.pushed_addresses || access.other_addresses,
+        .settings = settings_of(info)};
     layer_pipeline *made = rec_table_take(&device->pipelines, handle, sizeof *made);
     made->declared = access.declared;
+    made->pushed_addresses = access.pushed_addresses;
     made->id = rec_pipeline_new(&pipeline, code, size);
     arrfree(constants);
 }
@@ -126,7 +144,7 @@ VkResult layer_CreateComputePipelines(VkDevice handle, VkPipelineCache cache, ui
     REC_LOCKED
         for (uint32_t i = 0; i < count; i++)
             if (pipelines[i])
-                note_pipeline(device, &infos[i].stage, pipelines[i]);
+                note_pipeline(device, &infos[i], pipelines[i]);
     return result;
 }
 

@@ -59,6 +59,7 @@ static const uf_step *copy_step(uf_arena *arena, const uf_step *step)
     for (uf_command *c = copy->commands; c < copy->commands + copy->command_count; c++) {
         c->ranges = uf_arena_copy(arena, c->ranges, c->range_count * sizeof(uf_range));
         c->push = uf_arena_copy(arena, c->push, c->push_size);
+        c->addresses = uf_arena_copy(arena, c->addresses, c->address_count * sizeof(uf_address));
     }
     return copy;
 }

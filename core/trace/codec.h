@@ -101,6 +101,12 @@ static inline bool uf_code_bool(uf_codec *codec, bool value)
     return uf_code_bounded(codec, value, 1, "a flag");
 }
 
+// Whether optional fields follow at the end of a record. A writer says so with `present`.
+static inline bool uf_code_optional(const uf_codec *codec, bool present)
+{
+    return codec->writing ? present : codec->at < codec->end;
+}
+
 // The length of a list whose entries take a byte or more each.
 uint32_t uf_code_count(uf_codec *codec, uint64_t count, uint32_t limit, const char *what);
 // Little-endian, in `size` bytes.

@@ -22,6 +22,30 @@ static void code_ranges(uf_codec *codec, uf_command *command)
     command->ranges = ranges;
 }
 
+static void code_address(uf_codec *codec, uf_address *address)
+{
+    address->word = uf_code_u32(codec, address->word);
+    address->binding = uf_code_u32(codec, address->binding);
+    address->distance = uf_code_u32(codec, address->distance);
+}
+
+static void code_addresses(uf_codec *codec, uf_command *command)
+{
+    if (!uf_code_optional(codec, command->address_count != 0))
+        return;
+    command->address_count =
+        uf_code_count(codec, command->address_count, UF_MAX_ADDRESSES, "addresses");
+    uf_address *list =
+        uf_code_array(codec, command->addresses, command->address_count, sizeof *list);
+    for (uint32_t i = 0; i < command->address_count; i++) {
+        UF_CODE_ENTRY(codec, uf_address, list, i, code_address);
+        uf_codec_require(
+            codec, list[i].word < command->push_size / 8 && list[i].binding < command->range_count,
+            "an address lies outside the push constants or names no binding");
+    }
+    command->addresses = list;
+}
+
 static void code_command(uf_codec *codec, uf_command *command)
 {
     code_ranges(codec, command);
@@ -33,6 +57,7 @@ static void code_command(uf_codec *codec, uf_command *command)
         command->push_size =
             uf_code_count(codec, command->push_size, UF_MAX_PUSH, "bytes of push constants");
         command->push = uf_code_bytes(codec, command->push, command->push_size);
+        code_addresses(codec, command);
     } else if (command->kind == UF_COMMAND_FILL) {
         command->fill = uf_code_u32(codec, command->fill);
     } else if (command->kind == UF_COMMAND_BARRIER) {

@@ -100,7 +100,7 @@ void uf_code_device(uf_codec *codec, uf_device *device)
     for (uint32_t i = 0; i < device->feature_count; i++)
         UF_CODE_ENTRY(codec, uf_feature_block, blocks, i, code_features);
     device->features = blocks;
-    if (codec->writing ? device->max_push_size != 0 : codec->at < codec->end)
+    if (uf_code_optional(codec, device->max_push_size != 0))
         device->max_push_size = uf_code_u32(codec, device->max_push_size);
 }
 
@@ -140,6 +140,16 @@ static void code_constant(uf_codec *codec, uf_constant *constant)
     constant->value = uf_code_u32(codec, constant->value);
 }
 
+static void code_settings(uf_codec *codec, uf_pipeline_settings *settings)
+{
+    bool any = settings->flags || settings->storage_robustness || settings->uniform_robustness;
+    if (!uf_code_optional(codec, any))
+        return;
+    settings->flags = uf_code_uint(codec, settings->flags);
+    settings->storage_robustness = uf_code_u32(codec, settings->storage_robustness);
+    settings->uniform_robustness = uf_code_u32(codec, settings->uniform_robustness);
+}
+
 void uf_code_pipeline(uf_codec *codec, uf_pipeline *pipeline)
 {
     pipeline->id = code_id(codec, pipeline->id);
@@ -160,4 +170,5 @@ void uf_code_pipeline(uf_codec *codec, uf_pipeline *pipeline)
     pipeline->subgroup_size = uf_code_u32(codec, pipeline->subgroup_size);
     pipeline->full_subgroups = uf_code_bool(codec, pipeline->full_subgroups);
     pipeline->uses_addresses = uf_code_bool(codec, pipeline->uses_addresses);
+    code_settings(codec, &pipeline->settings);
 }

@@ -16,6 +16,7 @@ static const uf_feature_info features[] = {
     {1000141000, 3, "ShaderBfloat16FeaturesKHR"},
     {1000154000, 1, "ShaderSMBuiltinsFeaturesNV"},
     {1000161001, 20, "DescriptorIndexingFeatures"},
+    {1000172000, 1, "CooperativeMatrixConversionFeaturesQCOM"},
     {1000175000, 1, "ShaderSubgroupExtendedTypesFeatures"},
     {1000177000, 3, "8BitStorageFeatures"},
     {1000180000, 2, "ShaderAtomicInt64Features"},
@@ -38,6 +39,7 @@ static const uf_feature_info features[] = {
     {1000323000, 1, "ShaderSubgroupUniformControlFlowFeaturesKHR"},
     {1000325000, 1, "ZeroInitializeWorkgroupMemoryFeatures"},
     {1000336000, 4, "WorkgroupMemoryExplicitLayoutFeaturesKHR"},
+    {1000341000, 2, "FaultFeaturesEXT"},
     {1000413000, 1, "Maintenance4Features"},
     {1000416000, 2, "ShaderSubgroupRotateFeatures"},
     {1000434000, 1, "ShaderMaximalReconvergenceFeaturesKHR"},
@@ -51,6 +53,9 @@ static const uf_feature_info features[] = {
     {1000567000, 2, "ShaderFloat8FeaturesEXT"},
     {1000593000, 7, "CooperativeMatrix2FeaturesNV"},
     {1000627000, 1, "Shader64BitIndexingFeaturesEXT"},
+    {1000672000, 4, "ShaderOCPMicroscalingTypesFeaturesEXT"},
+    {1000673000, 4, "ShaderMixedFloatDotProductFeaturesVALVE"},
+    {1000689000, 1, "CooperativeMatrixDecodeVectorFeaturesNV"},
 };
 
 const uf_feature_info *uf_feature_find(uint32_t structure_type)

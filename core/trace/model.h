@@ -89,6 +89,12 @@ typedef struct uf_constant {
 
 enum { UF_MAX_BINDINGS = 32, UF_MAX_PUSH = 256 };
 
+// What a pipeline was created with, beside its shader. Zeros are Vulkan's defaults.
+typedef struct uf_pipeline_settings {
+    uint64_t flags;                                  // VkPipelineCreateFlags2
+    uint32_t storage_robustness, uniform_robustness; // VkPipelineRobustnessBufferBehavior
+} uf_pipeline_settings;
+
 typedef struct uf_pipeline {
     uint32_t id, device;
     const char *name, *entry;
@@ -99,6 +105,7 @@ typedef struct uf_pipeline {
     uint32_t readable, writable; // a bit per binding; permission only, no proof of an access
     uint32_t subgroup_size;      // required, or 0
     bool full_subgroups, uses_addresses;
+    uf_pipeline_settings settings;
 } uf_pipeline;
 
 // Commands: what the GPU was told.
@@ -110,6 +117,15 @@ typedef enum uf_command_kind {
     UF_COMMAND_BARRIER,
     UF_COMMAND_OTHER, // one that touches memory in a way that we do not record
 } uf_command_kind;
+
+// A buffer device address among push constants. It is counted from a binding, so whatever moves
+// the bindings of a dispatch moves its addresses too.
+typedef struct uf_address {
+    uint32_t word; // of 64 bits, in the push constants
+    uint32_t binding, distance;
+} uf_address;
+
+enum { UF_MAX_ADDRESSES = UF_MAX_PUSH / 8 };
 
 typedef struct uf_command {
     uf_command_kind kind;
@@ -124,6 +140,8 @@ typedef struct uf_command {
     struct {
         uint32_t source_stages, target_stages, source_access, target_access; // Vulkan's flags
     } barrier;
+    const uf_address *addresses;
+    uint32_t address_count;
 } uf_command;
 
 // Events: what happened, in order.

@@ -1,6 +1,7 @@
 #include "core/trace/spirv.h"
 
 #include "core/base/alloc.h"
+#include "core/trace/addresses.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,26 +9,23 @@
 enum { MAGIC = 0x07230203, HEADER_WORDS = 5, MAX_IDS = 4194304, MASK_BITS = 32 };
 
 enum {
+    OP_CAPABILITY = 17,
     OP_TYPE_ARRAY = 28,
     OP_TYPE_RUNTIME_ARRAY = 29,
     OP_TYPE_STRUCT = 30,
     OP_TYPE_POINTER = 32,
-    OP_TYPE_FORWARD_POINTER = 39,
     OP_VARIABLE = 59,
     OP_DECORATE = 71,
     OP_MEMBER_DECORATE = 72,
-    OP_CONVERT_U_TO_PTR = 120,
-    OP_BITCAST = 124,
 };
 enum { NON_WRITABLE = 24, NON_READABLE = 25, BINDING = 33, DESCRIPTOR_SET = 34 };
-enum { PHYSICAL_STORAGE_BUFFER = 5349 };
+enum { PHYSICAL_STORAGE_BUFFER_ADDRESSES = 5347 };
 
 // What is known of one id. Types pass theirs on to the variables that are made of them.
 typedef struct facts {
     uint16_t unwritable_members, unreadable_members;
     uint8_t binding;
     bool bound, other_set, array, unwritable, unreadable;
-    bool address_type, address; // a type that is or holds a device address; a value of one
 } facts;
 
 typedef struct scan {
@@ -108,28 +106,6 @@ static void take(scan *s, const uint32_t word[4])
     }
 }
 
-// The capability alone proves nothing: the functions that decode a cooperative matrix are handed
-// addresses into a bound buffer. What counts is an address made from a number or kept in a block.
-static void follow_addresses(scan *s, const uint32_t word[4], const char *instruction)
-{
-    uint32_t op = word[0] & 0xffff, length = word[0] >> 16, member;
-    facts *first = facts_of(s, word[1]), *second = facts_of(s, word[2]);
-    if (op == OP_TYPE_POINTER || op == OP_TYPE_FORWARD_POINTER) {
-        first->address_type = word[2] == PHYSICAL_STORAGE_BUFFER;
-    } else if (op == OP_TYPE_ARRAY || op == OP_TYPE_RUNTIME_ARRAY) {
-        first->address_type = second->address_type;
-    } else if (op == OP_TYPE_STRUCT) {
-        for (size_t i = 2; i < length; i++) {
-            memcpy(&member, instruction + i * 4, 4);
-            s->access->uses_addresses |= facts_of(s, member)->address_type;
-        }
-    } else if (first->address_type) {
-        second->address = true;
-        s->access->uses_addresses |=
-            op == OP_CONVERT_U_TO_PTR || (op == OP_BITCAST && !facts_of(s, word[3])->address);
-    }
-}
-
 bool uf_spirv_scan(const void *code, size_t size, uf_spirv_access *access)
 {
     *access = (uf_spirv_access){0};
@@ -142,7 +118,7 @@ bool uf_spirv_scan(const void *code, size_t size, uf_spirv_access *access)
         return false;
 
     scan s = {uf_alloc(word[3], sizeof(facts)), word[3], access};
-    bool ok = true;
+    bool ok = true, has_addresses = false;
     for (size_t at = HEADER_WORDS, length; ok && at < count; at += length) {
         memset(word, 0, sizeof word);
         memcpy(word, (const char *)code + at * 4, 4);
@@ -152,8 +128,12 @@ bool uf_spirv_scan(const void *code, size_t size, uf_spirv_access *access)
             break;
         memcpy(word, (const char *)code + at * 4, UF_MIN(length * 4, sizeof word));
         take(&s, word);
-        follow_addresses(&s, word, (const char *)code + at * 4);
+        has_addresses |=
+            (word[0] & 0xffff) == OP_CAPABILITY && word[1] == PHYSICAL_STORAGE_BUFFER_ADDRESSES;
     }
     free(s.ids);
+    if (ok && has_addresses)
+        uf_follow_addresses((const char *)code + HEADER_WORDS * sizeof *word, count - HEADER_WORDS,
+                            s.id_count, access);
     return ok;
 }

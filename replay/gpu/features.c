@@ -60,10 +60,23 @@ static const char *const dispensable[] = {
     "VK_EXT_memory_budget",
     "VK_EXT_memory_priority",
     "VK_EXT_pipeline_robustness",
+    "VK_KHR_external_semaphore_fd",
+    "VK_KHR_internally_synchronized_queues",
     "VK_KHR_pipeline_executable_properties",
     "VK_KHR_portability_subset",
     "VK_NV_shader_sm_builtins",
 };
+
+// Structures that are newer than some headers.
+enum { VULKAN_1_4 = 55, SYNCHRONIZED_QUEUES = 1000504000, INDEXING_64 = 1000627000 };
+enum { VULKAN_1_4_PIPELINE_ROBUSTNESS = 18 }; // a member
+
+// Whether a structure's members change no result.
+static bool is_optional(uint32_t type)
+{
+    return type == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_FAULT_FEATURES_EXT ||
+           type == SYNCHRONIZED_QUEUES;
+}
 
 static const feature *find_feature(VkStructureType type, size_t member)
 {
@@ -75,8 +88,7 @@ static const feature *find_feature(VkStructureType type, size_t member)
 
 static bool is_core(VkStructureType type)
 {
-    // The structure of Vulkan 1.4 is newer than some headers.
-    bool core = (int)type == 55;
+    bool core = (int)type == VULKAN_1_4;
     for (size_t i = 0; i < UF_COUNT(features); i++)
         core |= features[i].type == type;
     return core;
@@ -162,7 +174,8 @@ static bool choose_block(uf_gpu *gpu, const uf_feature_block *wanted, bool dropp
     bool offered = false;
     for (size_t m = 0; m < MAX_MEMBERS; m++)
         offered |= enabled->members[m];
-    bool needed = !is_core(enabled->type) && (offered || !dropped_extension);
+    bool needed =
+        !is_core(enabled->type) && !is_optional(enabled->type) && (offered || !dropped_extension);
     for (size_t m = 0; m < MAX_MEMBERS; m++) {
         bool want = m < wanted->count && wanted->values[m];
         const feature *known = find_feature(enabled->type, m);
@@ -187,6 +200,26 @@ static bool is_enabled(const VkDeviceCreateInfo *create, const char *name)
     return false;
 }
 
+static bool has_member(const VkDeviceCreateInfo *create, uint32_t type, size_t member)
+{
+    const block *b = create->pNext;
+    while (b && b->type != type)
+        b = b->next;
+    return b && b->members[member];
+}
+
+static void describe_recorded(uf_gpu_info *info, const VkDeviceCreateInfo *create)
+{
+    const feature addresses = V12(bufferDeviceAddress, false);
+    info->addresses =
+        has_member(create, addresses.type, addresses.member) ||
+        has_member(create, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES, 0);
+    info->pipeline_robustness =
+        has_member(create, VULKAN_1_4, VULKAN_1_4_PIPELINE_ROBUSTNESS) ||
+        has_member(create, VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_PIPELINE_ROBUSTNESS_FEATURES_EXT, 0);
+    info->indexing64 = has_member(create, INDEXING_64, 0);
+}
+
 bool uf_gpu_choose_features(uf_gpu *gpu, const uf_device *recorded, VkDeviceCreateInfo *create,
                             uf_error *error)
 {
@@ -198,6 +231,7 @@ bool uf_gpu_choose_features(uf_gpu *gpu, const uf_device *recorded, VkDeviceCrea
         for (uint32_t i = 0; i < recorded->feature_count; i++)
             if (!choose_block(gpu, &recorded->features[i], dropped, create, error))
                 return false;
+        describe_recorded(info, create);
     } else {
         choose_ours(gpu, create);
         if (!is_enabled(create, "subgroupSizeControl"))

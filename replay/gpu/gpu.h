@@ -32,6 +32,7 @@ typedef struct uf_gpu_info {
     uint32_t max_groups[3], max_invocations, max_shared_size, max_push_size, max_bindings;
     uint64_t offset_alignment, max_binding_size;
     bool float16, int8, int16, int64, storage8, storage16, scalar_layout, integer_dot;
+    bool addresses, pipeline_robustness, indexing64; // only ever for a recorded device
 } uf_gpu_info;
 
 uf_gpu *uf_gpu_open(const uf_gpu_setup *setup, uf_error *error);
@@ -67,6 +68,7 @@ typedef struct uf_shader {
     uint32_t constant_count;
     uint32_t subgroup_size; // required, or 0
     bool full_subgroups;
+    uf_pipeline_settings settings; // what the device has no feature for is left out
 } uf_shader;
 
 // Compiles the shader, or what --kernel puts in its place, and returns an id for
@@ -89,7 +91,8 @@ bool uf_gpu_admits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *erro
 
 // Checks every range against its buffer and the device's limits, and keeps a copy of the commands.
 // Plans run one after another; within one, only its own barriers give order. A binding with buffer
-// 0 or size 0 gets a small dummy. A plan outlives the replacement of its buffers.
+// 0 or size 0 gets a small dummy, and addresses are those of our buffers. A plan outlives the
+// replacement of its buffers.
 uf_plan *uf_plan_prepare(uf_gpu *gpu, const uf_command *commands, size_t count,
                          uf_clocking clocking, uf_error *error);
 // Waits for the plan if it is running. Accepts NULL.

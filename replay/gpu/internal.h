@@ -17,7 +17,7 @@
     X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceQueueFamilyProperties) \
     X(CreateDevice) X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit) X(QueueWaitIdle) \
     X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements) X(BindBufferMemory) \
-    X(AllocateMemory) X(FreeMemory) X(MapMemory) \
+    X(AllocateMemory) X(FreeMemory) X(MapMemory) X(GetBufferDeviceAddress) \
     X(CreateShaderModule) X(DestroyShaderModule) X(CreateComputePipelines) X(DestroyPipeline) \
     X(CreatePipelineLayout) X(DestroyPipelineLayout) \
     X(CreateDescriptorSetLayout) X(DestroyDescriptorSetLayout) \
@@ -32,8 +32,8 @@
 typedef struct uf_gpu_buffer {
     VkBuffer handle;
     VkDeviceMemory memory;
-    uint64_t size;
-    uint8_t *mapped; // NULL if its bytes travel through the staging buffer
+    uint64_t size, address; // the address is 0 on a device without them
+    uint8_t *mapped;        // NULL if its bytes travel through the staging buffer
 } uf_gpu_buffer;
 
 typedef struct uf_gpu_kernel {

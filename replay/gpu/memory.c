@@ -27,11 +27,14 @@ static VkMemoryPropertyFlags allocate(uf_gpu *gpu, uf_gpu_buffer *buffer,
 {
     VkMemoryRequirements needs;
     gpu->vk.GetBufferMemoryRequirements(gpu->device, buffer->handle, &needs);
+    VkMemoryAllocateFlagsInfo addressed = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
+                                           .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     uf_error why = {UF_CANNOT_RUN, "no heap is that large"};
     for (int wish = 0; wish < 2; wish++)
         for (uint32_t i = 0; i < gpu->memory.memoryTypeCount; i++) {
             VkMemoryType type = gpu->memory.memoryTypes[i];
             VkMemoryAllocateInfo request = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                                            .pNext = gpu->info.addresses ? &addressed : NULL,
                                             .allocationSize = needs.size,
                                             .memoryTypeIndex = i};
             if (needs.memoryTypeBits >> i & 1 &&
@@ -52,6 +55,9 @@ static bool create(uf_gpu *gpu, uint64_t size, bool pinned, uf_gpu_buffer *buffe
                                .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
                                         VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
                                         VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+    // Also for kernels that are given none: the driver hands some to those that decode matrices.
+    if (gpu->info.addresses)
+        info.usage |= VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
     if (!UF_VK(gpu, error, CreateBuffer, gpu->device, &info, NULL, &buffer->handle))
         return false;
     VkMemoryPropertyFlags got = allocate(gpu, buffer, pinned ? on_host : on_device, error);
@@ -61,6 +67,10 @@ static bool create(uf_gpu *gpu, uint64_t size, bool pinned, uf_gpu_buffer *buffe
         UF_VK(gpu, error, BindBufferMemory, gpu->device, buffer->handle, buffer->memory, 0) &&
         (!map ||
          UF_VK(gpu, error, MapMemory, gpu->device, buffer->memory, 0, VK_WHOLE_SIZE, 0, &mapped))) {
+        VkBufferDeviceAddressInfo which = {.sType = VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
+                                           .buffer = buffer->handle};
+        buffer->address =
+            gpu->info.addresses ? gpu->vk.GetBufferDeviceAddress(gpu->device, &which) : 0;
         buffer->mapped = mapped;
         return true;
     }

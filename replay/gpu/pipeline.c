@@ -1,4 +1,5 @@
 // Compute pipelines.
+#include "core/trace/features.h"
 #include "core/trace/spirv.h"
 #include "replay/gpu/internal.h"
 
@@ -56,6 +57,37 @@ static bool create_layout(uf_gpu *gpu, uf_gpu_kernel *kernel, uf_error *error)
            UF_VK(gpu, error, CreatePipelineLayout, gpu->device, &layout, NULL, &kernel->layout);
 }
 
+typedef struct settings_chain {
+    VkPipelineRobustnessCreateInfoEXT robustness;
+    uf_pipeline_flags flags;
+} settings_chain;
+
+static VkPipelineRobustnessBufferBehaviorEXT behaviour(uint32_t recorded)
+{
+    return recorded <= VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_ROBUST_BUFFER_ACCESS_2_EXT ? recorded
+                                                                                         : 0;
+}
+
+// The driver gets only the flags that change what a kernel computes.
+static void apply_settings(const uf_gpu *gpu, uf_pipeline_settings settings, settings_chain *chain,
+                           VkComputePipelineCreateInfo *create)
+{
+    create->flags = settings.flags & VK_PIPELINE_CREATE_DISABLE_OPTIMIZATION_BIT;
+    if (gpu->info.pipeline_robustness &&
+        (settings.storage_robustness || settings.uniform_robustness)) {
+        chain->robustness = (VkPipelineRobustnessCreateInfoEXT){
+            .sType = VK_STRUCTURE_TYPE_PIPELINE_ROBUSTNESS_CREATE_INFO_EXT,
+            .storageBuffers = behaviour(settings.storage_robustness),
+            .uniformBuffers = behaviour(settings.uniform_robustness)};
+        create->pNext = &chain->robustness;
+    }
+    if (gpu->info.indexing64 && settings.flags & UF_PIPELINE_64_BIT_INDEXING) {
+        chain->flags = (uf_pipeline_flags){UF_PIPELINE_FLAGS_TYPE, create->pNext,
+                                           create->flags | UF_PIPELINE_64_BIT_INDEXING};
+        create->pNext = &chain->flags;
+    }
+}
+
 static bool compile(uf_gpu *gpu, const uf_shader *shader, uf_gpu_kernel *kernel, uf_error *error)
 {
     VkSpecializationMapEntry *entries = uf_alloc(shader->constant_count + 1, sizeof *entries);
@@ -82,6 +114,8 @@ static bool compile(uf_gpu *gpu, const uf_shader *shader, uf_gpu_kernel *kernel,
                   .pName = shader->entry ? shader->entry : "main",
                   .pSpecializationInfo = shader->constant_count ? &constants : NULL},
         .layout = kernel->layout};
+    settings_chain chain;
+    apply_settings(gpu, shader->settings, &chain, &create);
     bool ok =
         UF_VK(gpu, error, CreateShaderModule, gpu->device, &module, NULL, &create.stage.module) &&
         UF_VK(gpu, error, CreateComputePipelines, gpu->device, VK_NULL_HANDLE, 1, &create, NULL,

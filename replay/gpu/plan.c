@@ -80,6 +80,8 @@ bool uf_gpu_admits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *erro
         return uf_fail(error, UF_CANNOT_RUN,
                        "%u bytes of push constants do not suit maxPushConstantsSize (%u)",
                        dispatch->push_size, info->max_push_size);
+    if (dispatch->address_count && !info->addresses)
+        return uf_fail(error, UF_CANNOT_RUN, "it needs the feature bufferDeviceAddress");
     for (int axis = 0; axis < 3; axis++)
         if (dispatch->groups[axis] > info->max_groups[axis])
             return uf_fail(error, UF_CANNOT_RUN,
@@ -92,7 +94,7 @@ bool uf_gpu_admits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *erro
                            "offset %" PRIu64 " breaks minStorageBufferOffsetAlignment (%" PRIu64
                            ")",
                            range.offset, info->offset_alignment);
-        if (range.size > info->max_binding_size)
+        if (range.size > info->max_binding_size && !info->indexing64)
             return uf_fail(error, UF_CANNOT_RUN,
                            "%" PRIu64 " bytes exceed maxStorageBufferRange (%" PRIu64 ")",
                            range.size, info->max_binding_size);
@@ -148,17 +150,36 @@ static bool bind(uf_plan *plan, const uf_command *command, const uf_gpu_kernel *
     return true;
 }
 
+// Fills `push` with the push constants, and the addresses that our buffers have among them.
+static bool relocate(uf_gpu *gpu, const uf_command *command, uint64_t *push, uf_error *error)
+{
+    if (command->push_size)
+        memcpy(push, command->push, command->push_size);
+    for (uint32_t i = 0; i < command->address_count; i++) {
+        uf_address address = command->addresses[i];
+        uf_range bound = command->ranges[address.binding];
+        uf_range place = {bound.buffer, bound.offset + address.distance, 1};
+        const uf_gpu_buffer *buffer = uf_gpu_find(gpu, place, error);
+        if (!buffer)
+            return uf_fail(error, error->status, "a device address: %s", error->message);
+        push[address.word] = buffer->address + place.offset;
+    }
+    return true;
+}
+
 static bool record_dispatch(uf_plan *plan, const uf_command *command, uf_error *error)
 {
     uf_gpu *gpu = plan->gpu;
     const uf_gpu_kernel *kernel = kernel_of(gpu, command);
     if (!kernel)
         return uf_fail(error, UF_CANNOT_RUN, "there is no pipeline %u", command->pipeline);
-    if (!uf_gpu_admits(gpu, command, error) || !bind(plan, command, kernel, error))
+    uint64_t push[UF_MAX_ADDRESSES];
+    if (!uf_gpu_admits(gpu, command, error) || !relocate(gpu, command, push, error) ||
+        !bind(plan, command, kernel, error))
         return false;
     if (command->push_size)
         gpu->vk.CmdPushConstants(plan->recorded, kernel->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0,
-                                 command->push_size, command->push);
+                                 command->push_size, push);
     gpu->vk.CmdDispatch(plan->recorded, command->groups[0], command->groups[1], command->groups[2]);
     return true;
 }
@@ -327,6 +348,8 @@ uf_plan *uf_plan_prepare(uf_gpu *gpu, const uf_command *commands, size_t count,
         copy->ranges =
             uf_arena_copy(&plan->arena, copy->ranges, copy->range_count * sizeof(uf_range));
         copy->push = uf_arena_copy(&plan->arena, copy->push, copy->push_size);
+        copy->addresses =
+            uf_arena_copy(&plan->arena, copy->addresses, copy->address_count * sizeof(uf_address));
     }
     if (record(plan, error))
         return plan;

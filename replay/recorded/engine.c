@@ -156,7 +156,7 @@ static bool admit(recorded_engine *engine, const uf_command *command, uf_error *
     if (!uf_gpu_admits(engine->gpu, command, error))
         return uf_fail(error, error->status, "%s cannot run %s: %s", engine->base.device,
                        pipeline->name, error->message);
-    return uf_shaders_admit(engine->shaders, pipeline, error);
+    return uf_shaders_admit(engine->shaders, pipeline, command, error);
 }
 
 // NULL if the slice cannot run. Also gives the step that it belongs to.

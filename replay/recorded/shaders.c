@@ -5,9 +5,11 @@
 #include "core/trace/spirv.h"
 #include "replay/gpu/shader.h"
 
+#include <string.h>
+
 typedef struct shader_state {
     bool admitted;
-    uint32_t id;
+    uint32_t id, pushed_addresses;
 } shader_state;
 
 struct uf_shaders {
@@ -67,10 +69,12 @@ static bool validate(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error 
     uf_spirv_access access;
     uf_spirv_scan(code, pipeline->code.size, &access);
     free(code);
-    if (access.uses_addresses)
+    if (access.other_addresses)
         return uf_fail(error, UF_CANNOT_RUN,
-                       "kernel %s uses buffer device addresses, which differ from run to run",
+                       "kernel %s uses buffer device addresses that are not among its push "
+                       "constants, and they differ from run to run",
                        pipeline->name);
+    state_of(shaders, pipeline)->pushed_addresses = access.pushed_addresses;
     if (validity == UF_INVALID)
         return uf_fail(error, UF_CANNOT_RUN, "kernel %s is invalid SPIR-V: %s", pipeline->name,
                        reason.message);
@@ -81,7 +85,7 @@ static bool validate(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error 
     return true;
 }
 
-bool uf_shaders_admit(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error *error)
+static bool admit(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error *error)
 {
     shader_state *state = state_of(shaders, pipeline);
     if (state->admitted)
@@ -97,10 +101,32 @@ bool uf_shaders_admit(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error
     return state->admitted;
 }
 
+// A null address is none, and needs no place.
+static bool has_all_places(const uf_command *dispatch, uint32_t words)
+{
+    for (uint32_t i = 0; i < dispatch->address_count; i++)
+        words &= ~(1U << dispatch->addresses[i].word);
+    for (size_t word = 0; word < dispatch->push_size / 8; word++)
+        if (memcmp(dispatch->push + word * 8, &(uint64_t){0}, 8) == 0)
+            words &= ~(1U << word);
+    return words == 0;
+}
+
+bool uf_shaders_admit(uf_shaders *shaders, const uf_pipeline *pipeline, const uf_command *dispatch,
+                      uf_error *error)
+{
+    return admit(shaders, pipeline, error) &&
+           (has_all_places(dispatch, state_of(shaders, pipeline)->pushed_addresses) ||
+            uf_fail(error, UF_CANNOT_RUN,
+                    "kernel %s uses buffer device addresses, and the trace does not say which "
+                    "buffers they point into",
+                    pipeline->name));
+}
+
 uint32_t uf_shaders_get(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error *error)
 {
     shader_state *state = state_of(shaders, pipeline);
-    if (state->id || !uf_shaders_admit(shaders, pipeline, error))
+    if (state->id || !admit(shaders, pipeline, error))
         return state->id;
     uint32_t *code = read_code(shaders, pipeline, error);
     uf_shader shader = {.name = pipeline->name,
@@ -110,7 +136,8 @@ uint32_t uf_shaders_get(uf_shaders *shaders, const uf_pipeline *pipeline, uf_err
                         .constants = pipeline->constants,
                         .constant_count = pipeline->constant_count,
                         .subgroup_size = pipeline->subgroup_size,
-                        .full_subgroups = pipeline->full_subgroups};
+                        .full_subgroups = pipeline->full_subgroups,
+                        .settings = pipeline->settings};
     state->id = code ? uf_gpu_pipeline(shaders->gpu, &shader, error) : 0;
     free(code);
     return state->id;

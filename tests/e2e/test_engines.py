@@ -3,7 +3,8 @@ import os
 
 import pytest
 
-from harness import ARCHITECTURES, llama_simple, record, record_case, unfuse, unfuse_json
+from harness import (ARCHITECTURES, NEWEST, generate, ggml_program, llama_simple, record,
+                     record_case, unfuse, unfuse_json)
 
 L2_NORM = """#version 450
 layout(local_size_x = 1024) in;
@@ -66,6 +67,26 @@ def test_recorded_commands_reproduce_llama(tmp_path, architecture):
     assert verdict["engines"]["fused"]["engine"] == "recorded" and verdict["findings"] == []
     # ggml leaves the scan of this model to the CPU.
     assert verdict["reproduced"] in (("exact", "close") if architecture == "mamba" else ("exact",))
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES if os.environ.get("UNFUSE_FULL")
+                         else ("qwen3moe",))
+def test_recorded_commands_reproduce_the_newest_ggml(tmp_path, architecture):
+    verdict = unfuse_json("replay", record(tmp_path / "run.uft", generate(architecture)),
+                          "--no-validation")
+    assert verdict["engines"]["fused"]["engine"] == "recorded" and verdict["findings"] == []
+    assert verdict["reproduced"] in (("exact", "close") if architecture == "mamba" else ("exact",))
+    assert not any("unknown and left out" in note for note in verdict["notes"])
+
+
+@pytest.mark.sanitize
+@pytest.mark.parametrize("number", ("9222", NEWEST))
+def test_an_output_that_is_given_by_address_is_relocated(tmp_path, number):
+    trace = record(tmp_path / "run.uft", [ggml_program("patches", number)])
+    verdict = unfuse_json("replay", trace)
+    assert verdict["engines"]["fused"]["engine"] == "recorded"
+    assert verdict["reproduced"] == "exact" and verdict["findings"] == []
+    assert unfuse_json("info", trace)["unattributed"] == 0
 
 
 @pytest.mark.sanitize

@@ -450,9 +450,21 @@ static uf_writer *declare(const char *path, FILE *out)
     assert_ok(writer, &error);
     assert_ok(uf_write_catalog(writer, &c, NULL, &error), &error);
     uf_pipeline pipelines[] = {
-        {5, 3, "add_f32", "main", uf_hash(code, sizeof code),
-         uf_write_blob(writer, code, sizeof code), constants, 2, 3, 1U << 31, 64, true, false},
-        {6, 3, "", "main", 77, {0}, NULL, 0, 1, 2, 0, false, true},
+        {5,
+         3,
+         "add_f32",
+         "main",
+         uf_hash(code, sizeof code),
+         uf_write_blob(writer, code, sizeof code),
+         constants,
+         2,
+         3,
+         1U << 31,
+         64,
+         true,
+         false,
+         {0}},
+        {6, 3, "", "main", 77, {0}, NULL, 0, 1, 2, 0, false, true, {0}},
     };
     uf_write_pipeline(writer, &pipelines[1]);
     uf_write_pipeline(writer, &pipelines[0]);

@@ -18,6 +18,8 @@ typedef struct recording {
     size_t code_size;
     uf_range bindings[2][2];
     bool unfinished;
+    const uint64_t *push; // one word for each dispatch, in place of its count
+    const uf_address *address;
 } recording;
 
 static struct {
@@ -86,6 +88,12 @@ static void write_step(uf_writer *writer, const recording *r)
     for (size_t i = 0; i < 2; i++)
         commands[2 * i] = (uf_command){UF_COMMAND_DISPATCH,        r->bindings[i], 2, 1, {1, 1, 1},
                                        (const uint8_t *)&times[i], .push_size = 4};
+    for (size_t i = 0; r->push && i < 3; i += 2) {
+        commands[i].push = (const uint8_t *)r->push;
+        commands[i].push_size = sizeof *r->push;
+        commands[i].addresses = r->address;
+        commands[i].address_count = r->address != NULL;
+    }
     uf_event events[] = {
         {.kind = UF_EVENT_ALLOC, .range.buffer = 1},
         {.kind = UF_EVENT_BEGIN, .in_graph = true},
@@ -220,30 +228,96 @@ static void what_cannot_run_is_named(void **state)
     "#extension GL_EXT_buffer_reference2 : require\n"                                              \
     "#extension GL_EXT_buffer_reference_uvec2 : require\n"                                         \
     "#extension GL_EXT_shader_explicit_arithmetic_types_int64 : require\n"                         \
-    "layout(buffer_reference) buffer R { float v; };\n"                                            \
+    "layout(buffer_reference, buffer_reference_align = 4) buffer R { float v; };\n"                \
     "layout(buffer_reference) buffer S { uint v; };\n"                                             \
+    "layout(binding = 0) buffer B { R kept; uint64_t number; };\n"                                 \
     "layout(push_constant) uniform P { " pushed " at; };\n"                                        \
+    "uint64_t after(uint64_t start, uint bytes) { return start + bytes; }\n"                       \
     "void main() { " body " }\n"
 
-static void only_an_address_from_data_is_refused(void **state)
+static void the_origin_of_an_address_is_found(void **state)
 {
     (void)state;
-    static const char *const sources[] = {
-        WITH_ADDRESSES("R", "at.v = 1;"),
-        WITH_ADDRESSES("uint64_t", "R(at).v = 1;"),
-        WITH_ADDRESSES("uvec2", "R(at).v = 1;"),
+    static const struct {
+        const char *source;
+        uint32_t pushed;
+        bool other;
+    } cases[] = {
+        {WITH_ADDRESSES("R", "at.v = 1;"), 1, false},
+        {WITH_ADDRESSES("uvec2", "R(at).v = 1;"), 1, false},
+        {WITH_ADDRESSES("uint n; uint64_t size; uint64_t",
+                        "for (uint64_t p = at; size > n; p += 4) R(after(p, n)).v = 1;"),
+         4, false},
+        {WITH_ADDRESSES("R", "number = 1;"), 0, false},
+        // As in the functions that decode cooperative matrices, which the driver calls.
+        {WITH_ADDRESSES("uint", "R given; S(given).v = at;"), 0, false},
+        {WITH_ADDRESSES("uint", "R given; S(uint64_t(given) + at * 4).v = 1;"), 0, false},
+        {WITH_ADDRESSES("uint", "kept.v = 1;"), 0, true},
+        {WITH_ADDRESSES("uint", "R(number).v = 1;"), 0, true},
+        {WITH_ADDRESSES("uint low; uint", "R(uvec2(low, at)).v = 1;"), 0, true},
+        {WITH_ADDRESSES("uint", "uint64_t fixed_at = 4096; R(fixed_at).v = 1;"), 0, true},
     };
-    for (size_t i = 0; i < UF_COUNT(sources); i++) {
-        uf_swap shader = compile(sources[i]);
-        recording r = healthy();
-        r.code = shader.code;
-        r.code_size = shader.code_size;
-        assert_refused(r, "squares uses buffer device addresses");
+    for (size_t i = 0; i < UF_COUNT(cases); i++) {
+        uf_swap shader = compile(cases[i].source);
+        uf_spirv_access access;
+        assert_true(uf_spirv_scan(shader.code, shader.code_size, &access));
+        assert_int_equal(access.pushed_addresses, cases[i].pushed);
+        assert_int_equal(access.other_addresses, cases[i].other);
     }
-    // As in the functions that decode cooperative matrices: it is cast, and never made.
-    uf_swap cast = compile(WITH_ADDRESSES("uint", "R given; S(given).v = at;"));
-    uf_spirv_access access;
-    assert_true(uf_spirv_scan(cast.code, cast.code_size, &access) && !access.uses_addresses);
+}
+
+static recording with_addresses(const char *source)
+{
+    enum { FEATURES_2 = 1000059000, INT_64 = 40, ADDRESS_FEATURES = 1000257000 };
+    static const uint32_t core[INT_64 + 1] = {[INT_64] = 1}, on = 1;
+    static const uf_feature_block blocks[] = {{FEATURES_2, INT_64 + 1, core},
+                                              {ADDRESS_FEATURES, 1, &on}};
+    uf_swap shader = compile(source);
+    recording r = healthy();
+    r.code = shader.code;
+    r.code_size = shader.code_size;
+    r.device.features = blocks;
+    r.device.feature_count = UF_COUNT(blocks);
+    return r;
+}
+
+static void an_address_is_relocated_or_refused(void **state)
+{
+    (void)state;
+    recording r = with_addresses(WITH_ADDRESSES("uint64_t", "if (at != 0) R(at - 8).v = 7;"));
+    r.push = &(uint64_t){0};
+    OK(open_engine(r) && run(0, X));
+    assert_int_equal(get(Y), 0);
+    close_engine(NULL);
+
+    r.address = &(uf_address){.word = 0, .binding = 1, .distance = 8};
+    OK(open_engine(r) && run(0, X));
+    assert_true(get(SQUARE) == 0 && get(Y) == 7 && get(Z) == 7 && get(X) == 0);
+    close_engine(NULL);
+
+    r.address = &(uf_address){.word = 0, .binding = 1, .distance = 2 * BYTES};
+    assert_refused(r, "outside buffer 1");
+    r.device.feature_count = 1;
+    assert_refused(r, "bufferDeviceAddress");
+    r.address = NULL;
+    r.push = &(uint64_t){0x7f0000001000};
+    assert_refused(r, "squares uses buffer device addresses, and the trace does not say");
+    r.push = NULL; // too few bytes to hold one
+    assert_refused(r, "squares uses buffer device addresses, and the trace does not say");
+    assert_refused(with_addresses(WITH_ADDRESSES("uint", "kept.v = 1;")), "not among its push");
+}
+
+static void settings_are_kept_and_run_on_any_device(void **state)
+{
+    (void)state;
+    recording r = healthy();
+    r.pipeline.settings = (uf_pipeline_settings){UINT64_MAX, 1, 2};
+    OK(open_engine(r));
+    assert_memory_equal(&uf_trace_catalog(test.trace)->pipelines[0].settings, &r.pipeline.settings,
+                        sizeof r.pipeline.settings);
+    put(X, 2);
+    OK(run(0, X));
+    assert_int_equal(get(Z), 256);
 }
 
 static void a_feature_that_no_kernel_can_use_may_be_missing(void **state)
@@ -268,7 +342,9 @@ int main(void)
         cmocka_unit_test_teardown(a_slice_gets_the_commands_of_its_nodes, close_engine),
         cmocka_unit_test_teardown(a_whole_split_gets_unattributed_commands_too, close_engine),
         cmocka_unit_test_teardown(what_cannot_run_is_named, close_engine),
-        cmocka_unit_test_teardown(only_an_address_from_data_is_refused, close_engine),
+        cmocka_unit_test(the_origin_of_an_address_is_found),
+        cmocka_unit_test_teardown(an_address_is_relocated_or_refused, close_engine),
+        cmocka_unit_test_teardown(settings_are_kept_and_run_on_any_device, close_engine),
         cmocka_unit_test_teardown(a_feature_that_no_kernel_can_use_may_be_missing, close_engine),
     };
     int failed = cmocka_run_group_tests(tests, scratch_enter, scratch_leave);

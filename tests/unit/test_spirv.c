@@ -36,7 +36,7 @@ static void masks_follow_the_decorations(void **state)
     assert_int_equal(access.readable, 0xc000001d);
     assert_int_equal(access.writable, 0x0000000e);
     assert_true(access.other_bindings);
-    assert_false(access.uses_addresses); // the capability alone is no use of one
+    assert_false(access.other_addresses); // the capability alone is no use of one
 }
 
 static void an_address_made_from_a_number_is_seen(void **state)
@@ -53,7 +53,7 @@ static void an_address_made_from_a_number_is_seen(void **state)
                              OP(CONVERT_U_TO_PTR, POINTER, 3, 4)};
     uf_spirv_access access;
     assert_true(uf_spirv_scan(code, sizeof code, &access));
-    assert_true(access.uses_addresses);
+    assert_true(access.other_addresses);
 }
 
 static void other_bytes_are_refused(void **state)
