@@ -1,6 +1,7 @@
 // The layer on the forms of Vulkan that ggml does not use on lavapipe. The program records itself.
 #include "capture/launch.h"
 #include "capture/unfuse.h"
+#include "core/trace/features.h"
 #include "core/trace/reader.h"
 #include "tests/support/scratch.h"
 
@@ -35,7 +36,8 @@ static bool open_device(void)
     VkPhysicalDeviceVulkan13Features newer = {TYPE(PHYSICAL_DEVICE_VULKAN_1_3_FEATURES),
                                               .synchronization2 = VK_TRUE};
     VkPhysicalDeviceVulkan12Features older = {TYPE(PHYSICAL_DEVICE_VULKAN_1_2_FEATURES),
-                                              .pNext = &newer, .timelineSemaphore = VK_TRUE};
+                                              .pNext = &newer, .timelineSemaphore = VK_TRUE,
+                                              .bufferDeviceAddress = VK_TRUE};
     VkDeviceQueueCreateInfo queue = {TYPE(DEVICE_QUEUE_CREATE_INFO), .queueCount = 1,
                                      .pQueuePriorities = &(float){1}};
     VkDeviceCreateInfo create = {TYPE(DEVICE_CREATE_INFO), .pNext = &older,
@@ -49,12 +51,17 @@ static VkBuffer new_buffer(void)
     VkBuffer buffer;
     VkDeviceMemory memory;
     VkMemoryRequirements needs;
-    VkBufferUsageFlags usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT;
+    VkBufferUsageFlags usage = VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT |
+                               VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                               VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
     must(vkCreateBuffer(
         device, &(VkBufferCreateInfo){TYPE(BUFFER_CREATE_INFO), .size = SIZE, .usage = usage}, NULL,
         &buffer));
     vkGetBufferMemoryRequirements(device, buffer, &needs);
-    VkMemoryAllocateInfo info = {TYPE(MEMORY_ALLOCATE_INFO), .allocationSize = needs.size,
+    VkMemoryAllocateFlagsInfo flags = {TYPE(MEMORY_ALLOCATE_FLAGS_INFO),
+                                       .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
+    VkMemoryAllocateInfo info = {TYPE(MEMORY_ALLOCATE_INFO), .pNext = &flags,
+                                 .allocationSize = needs.size,
                                  .memoryTypeIndex = (uint32_t)__builtin_ctz(needs.memoryTypeBits)};
     must(vkAllocateMemory(device, &info, NULL, &memory));
     must(vkBindBufferMemory(device, buffer, memory, 0));
@@ -147,6 +154,53 @@ static void make_template(void)
     must(vkCreateDescriptorUpdateTemplate(device, &info, NULL, &made));
 }
 
+static VkPipeline make_pipeline(VkPipelineLayout layout)
+{
+    uf_arena arena = {0};
+    VkShaderModuleCreateInfo module = {TYPE(SHADER_MODULE_CREATE_INFO)};
+    module.pCode = (const void *)uf_read_file(&arena, "k.spv", &module.codeSize, &(uf_error){0});
+    // A driver passes over the structures that it does not know.
+    VkPipelineRobustnessCreateInfoEXT robustness = {
+        TYPE(PIPELINE_ROBUSTNESS_CREATE_INFO_EXT),
+        .storageBuffers = VK_PIPELINE_ROBUSTNESS_BUFFER_BEHAVIOR_DISABLED_EXT};
+    uf_pipeline_flags flags = {UF_PIPELINE_FLAGS_TYPE, &robustness, UF_PIPELINE_64_BIT_INDEXING};
+    VkComputePipelineCreateInfo info = {TYPE(COMPUTE_PIPELINE_CREATE_INFO), .pNext = &flags,
+                                        .stage = {TYPE(PIPELINE_SHADER_STAGE_CREATE_INFO),
+                                                  .stage = VK_SHADER_STAGE_COMPUTE_BIT,
+                                                  .pName = "main"},
+                                        .layout = layout};
+    VkPipeline pipeline;
+    must(vkCreateShaderModule(device, &module, NULL, &info.stage.module));
+    must(vkCreateComputePipelines(device, NULL, 1, &info, NULL, &pipeline));
+    uf_arena_free(&arena);
+    return pipeline;
+}
+
+// With no binding at all. The first word only looks like an address.
+static void dispatch_by_address(VkBuffer target)
+{
+    VkPipelineLayout layout;
+    VkQueue queue;
+    uint64_t start = vkGetBufferDeviceAddress(
+        device, &(VkBufferDeviceAddressInfo){TYPE(BUFFER_DEVICE_ADDRESS_INFO), .buffer = target});
+    uint64_t push[] = {start, start + 260};
+    VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof push};
+    VkPipelineLayoutCreateInfo info = {TYPE(PIPELINE_LAYOUT_CREATE_INFO),
+                                       .pushConstantRangeCount = 1, .pPushConstantRanges = &range};
+    must(vkCreatePipelineLayout(device, &info, NULL, &layout));
+    VkCommandBuffer commands = begin_commands(VK_COMMAND_BUFFER_LEVEL_PRIMARY);
+    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, make_pipeline(layout));
+    vkCmdPushConstants(commands, layout, range.stageFlags, 0, sizeof push, push);
+    vkCmdDispatch(commands, 1, 1, 1);
+    must(vkEndCommandBuffer(commands));
+    vkGetDeviceQueue(device, 0, 0, &queue);
+    must(vkQueueSubmit(
+        queue, 1,
+        &(VkSubmitInfo){TYPE(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = &commands},
+        NULL));
+    must(vkDeviceWaitIdle(device));
+}
+
 static int run_engine(void)
 {
     if (!open_device())
@@ -166,6 +220,9 @@ static int run_engine(void)
                        0);
     submit_twice(named, scratch);
     unfuse_split_end(true);
+    unfuse_graph_end(true);
+    unfuse_graph_begin(&(unfuse_graph){.tensors = &node, .tensor_count = 1, .node_count = 1});
+    dispatch_by_address(named);
     unfuse_graph_end(true);
     return 0;
 }
@@ -199,6 +256,40 @@ static void check_order(const uf_step *step)
     assert_true(waits == 2 && submits == 2);
 }
 
+static void check_dispatch(const uf_catalog *catalog, const uf_step *step)
+{
+    assert_int_equal(step->command_count, 1);
+    const uf_command *dispatch = step->commands;
+    const uf_pipeline *pipeline = uf_find_pipeline(catalog, dispatch->pipeline);
+    assert_true(pipeline->uses_addresses);
+    assert_int_equal(pipeline->settings.flags, UF_PIPELINE_64_BIT_INDEXING);
+    assert_int_equal(pipeline->settings.storage_robustness, 1);
+    assert_int_equal(pipeline->settings.uniform_robustness, 0);
+    assert_true(dispatch->address_count == 1 && dispatch->addresses->word == 1);
+    uf_range bound = dispatch->ranges[dispatch->addresses->binding];
+    assert_int_equal(bound.buffer, step->graph->tensors->buffer);
+    assert_int_equal(bound.offset + dispatch->addresses->distance, 260);
+    assert_memory_not_equal(dispatch->push, &(uint64_t){0}, 8);
+    assert_memory_equal(dispatch->push + 8, &(uint64_t){0}, 8);
+}
+
+static void compile_kernel(void)
+{
+    static const char source[] =
+        "#version 450\n"
+        "#extension GL_EXT_buffer_reference : require\n"
+        "layout(buffer_reference, buffer_reference_align = 4) buffer R { uint v; };\n"
+        "layout(push_constant) uniform P { uvec2 number; R target; };\n"
+        "void main() { target.v = number.x; }\n";
+    const char *argv[] = {
+        "glslangValidator", "--target-env", "vulkan1.2", "-o", "k.spv", "k.comp", NULL};
+    uf_ending ending;
+    uf_error error;
+    scratch_write("k.comp", source, strlen(source));
+    assert_ok(uf_run(&(uf_command_line){.argv = argv, .log = "k.log"}, &ending, &error), &error);
+    assert_int_equal(ending.code, 0);
+}
+
 static bool has_no_device;
 
 static void commands_and_their_order_are_recorded(void **state)
@@ -207,6 +298,7 @@ static void commands_and_their_order_are_recorded(void **state)
     uf_arena arena = {0};
     uf_error error;
     uf_captured captured;
+    compile_kernel();
     const char *argv[] = {uf_real_path(&arena, "/proc/self/exe"), "engine", NULL};
     assert_true(uf_run_captured(&arena, &(uf_command_line){.argv = argv},
                                 &(uf_capture_options){.output = "t.uft"}, &captured, &error));
@@ -225,6 +317,8 @@ static void commands_and_their_order_are_recorded(void **state)
     assert_non_null(strstr(catalog->remarks[0], "update templates"));
     check_commands(catalog, &step);
     check_order(&step);
+    assert_true(uf_trace_step(trace, 1, &step, &error));
+    check_dispatch(catalog, &step);
     uf_step_free(&step);
     uf_trace_close(trace);
 }
