@@ -1,5 +1,6 @@
 #include "core/base/hash.h"
-#include "replay/gpu/shader.h"
+#include "core/trace/features.h"
+#include "replay/gpu/internal.h"
 #include "tests/support/scratch.h"
 
 #include <stdlib.h>
@@ -219,6 +220,49 @@ static void newer_spirv_is_unchecked_rather_than_invalid(void **state)
     assert_int_equal(uf_validate_spirv(code, test.shader.code_size, &test.error), UF_UNCHECKED);
 }
 
+static uf_pipeline_settings asked;
+
+// Stands in for a driver that has both features, which no device here need have.
+static VkResult note_settings(VkDevice device, VkPipelineCache cache, uint32_t count,
+                              const VkComputePipelineCreateInfo *info,
+                              const VkAllocationCallbacks *allocator, VkPipeline *made)
+{
+    (void)device, (void)cache, (void)count, (void)allocator;
+    asked = (uf_pipeline_settings){.flags = info->flags};
+    for (const VkBaseInStructure *link = info->pNext; link; link = link->pNext) {
+        if (link->sType == (VkStructureType)UF_PIPELINE_FLAGS_TYPE) {
+            asked.flags = ((const uf_pipeline_flags *)link)->flags;
+        } else {
+            assert_int_equal(link->sType, VK_STRUCTURE_TYPE_PIPELINE_ROBUSTNESS_CREATE_INFO_EXT);
+            asked.storage_robustness =
+                ((const VkPipelineRobustnessCreateInfoEXT *)link)->storageBuffers;
+            asked.uniform_robustness =
+                ((const VkPipelineRobustnessCreateInfoEXT *)link)->uniformBuffers;
+        }
+    }
+    *made = VK_NULL_HANDLE;
+    return VK_ERROR_UNKNOWN;
+}
+
+static void the_driver_gets_the_settings_that_it_has_features_for(void **state)
+{
+    (void)state;
+    uf_gpu *gpu = uf_gpu_open(&(uf_gpu_setup){0}, &test.error);
+    OK(gpu);
+    gpu->vk.CreateComputePipelines = note_settings;
+    uf_shader shader = test.shader;
+    shader.settings = (uf_pipeline_settings){
+        UF_PIPELINE_64_BIT_INDEXING | VK_PIPELINE_CREATE_DERIVATIVE_BIT, 1, 2};
+    assert_false(uf_gpu_pipeline(gpu, &shader, &test.error));
+    assert_true(!asked.flags && !asked.storage_robustness && !asked.uniform_robustness);
+
+    gpu->info.pipeline_robustness = gpu->info.indexing64 = true;
+    assert_false(uf_gpu_pipeline(gpu, &shader, &test.error));
+    assert_int_equal(asked.flags, UF_PIPELINE_64_BIT_INDEXING);
+    assert_true(asked.storage_robustness == 1 && asked.uniform_robustness == 2);
+    uf_gpu_close(gpu);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -227,6 +271,7 @@ int main(void)
         cmocka_unit_test(bad_commands_never_reach_the_driver),
         cmocka_unit_test(a_kernel_is_swapped),
         cmocka_unit_test(wrong_options_are_explained),
+        cmocka_unit_test(the_driver_gets_the_settings_that_it_has_features_for),
         cmocka_unit_test(a_missing_extension_is_named),
         cmocka_unit_test(newer_spirv_is_unchecked_rather_than_invalid),
     };
