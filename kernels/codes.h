@@ -39,6 +39,9 @@
 #define TYPE_MXFP4 20
 #define TYPE_TQ1_0 21
 #define TYPE_TQ2_0 22
+#define TYPE_Q1_0 23
+#define TYPE_Q2_0 24
+#define TYPE_F8_E4M3 25
 
 // elementwise.comp: functions of one value.
 #define OP_SQR 1
@@ -81,6 +84,7 @@
 #define OP_MUL 42
 #define OP_DIV 43
 #define OP_SWIGLU_OAI 44
+#define OP_SWIGLU_CLAMP 45
 
 // rearrange.comp
 #define OP_REPEAT 50

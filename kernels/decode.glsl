@@ -133,6 +133,15 @@ vec4 OWN(large_block)(uint at, uint j)
     return OWN(q45_k)(at, j);
 }
 
+// Q1_0 and Q2_0: a scale, then codes of one or two bits in the order of the values.
+vec4 OWN(packed_block)(uint at, uint j)
+{
+    const uint width = OWN(type) == TYPE_Q1_0 ? 1 : 2;
+    uvec4 shifts = (j + uvec4(0, 1, 2, 3)) * width % 8;
+    uvec4 q = (uvec4(OWN(u8)(at + 2 + j * width / 8)) >> shifts) & (2 * width - 1);
+    return OWN(f16)(at) * (vec4(q) * (3 - width) - 1);
+}
+
 // Elements k to k + 3 of a row of `width` elements that lie `step` bytes apart. k is a multiple of
 // 4 and less than `width`; what lies past the end reads as 0.
 vec4 OWN(plain4)(uint row, uint step, uint k, uint width)
@@ -158,6 +167,7 @@ vec4 OWN(load4)(uint row, uint step, uint k, uint width)
     uint at = row + k / OWN(block) * step;
     return OWN(block) == 32    ? OWN(small_block)(at, k % 32)
            : OWN(block) == 256 ? OWN(large_block)(at, k % 256)
+           : OWN(block) > 1    ? OWN(packed_block)(at, k % OWN(block))
                                : OWN(plain4)(row, step, k, width);
 }
 

@@ -70,6 +70,7 @@ float apply(float x, float y, uvec4 i)
     if (OP == OP_DIAG_MASK_INF) return i.x > p.params.x + i.y ? -INFINITY : x;
     if (OP == OP_SWIGLU_OAI)
         return min(x, f.z) * sigmoid(f.y * min(x, f.z)) * (min(max(y, -f.z), f.z) + 1);
+    if (OP == OP_SWIGLU_CLAMP) return min(x, f.z) * sigmoid(min(x, f.z)) * min(max(y, -f.z), f.z);
     return x;
 }
 

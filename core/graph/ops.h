@@ -66,6 +66,7 @@ typedef enum uf_op_class {
     X(GEGLU,           "GLU",   ELEMENTWISE, 2e-6) \
     X(SWIGLU,          "GLU",   ELEMENTWISE, 1e-7) \
     X(SWIGLU_OAI,      "GLU",   ELEMENTWISE, 1e-7) \
+    X(SWIGLU_CLAMP,    "GLU",   ELEMENTWISE, 1e-7) \
     X(GEGLU_ERF,       "GLU",   ELEMENTWISE, 1e-7) \
     X(GEGLU_QUICK,     "GLU",   ELEMENTWISE, 2e-6) \
     X(NORM,            "",      ROWWISE,     1e-7) \
@@ -122,6 +123,7 @@ typedef enum uf_op_class {
     X(POOL_2D_BACK,            GENERAL)     \
     X(IM2COL_3D,               GENERAL)     \
     X(IM2COL_BACK,             GENERAL)     \
+    X(COL2IM_1D,               GENERAL)     \
     X(CONV_2D_DW,              GENERAL)     \
     X(CONV_3D,                 GENERAL)     \
     X(CONV_TRANSPOSE_1D,       GENERAL)     \
@@ -132,6 +134,11 @@ typedef enum uf_op_class {
     X(ADD_REL_POS,             GENERAL)     \
     X(RWKV_WKV6,               GENERAL)     \
     X(GATED_LINEAR_ATTN,       GENERAL)     \
+    X(LIGHTNING_INDEXER,       GENERAL)     \
+    X(DSV4_HC_COMB,            GENERAL)     \
+    X(DSV4_HC_PRE,             GENERAL)     \
+    X(DSV4_HC_POST,            GENERAL)     \
+    X(TOP_K_MASK,              GENERAL)     \
     X(CROSS_ENTROPY_LOSS,      GENERAL)     \
     X(CROSS_ENTROPY_LOSS_BACK, GENERAL)
 

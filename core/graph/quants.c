@@ -225,6 +225,28 @@ static void decode_tq2_0(const uint8_t *restrict block, double *restrict values)
             values[i] = scale * (two_bit_code(block, run, i) - 1);
 }
 
+static void decode_q1_0(const uint8_t *restrict block, double *restrict values)
+{
+    double scale = half_at(block);
+    for (int i = 0; i < 128; i++)
+        values[i] = scale * (2 * bits(block[2 + i / 8], i % 8, 1) - 1);
+}
+
+static void decode_q2_0(const uint8_t *restrict block, double *restrict values)
+{
+    double scale = half_at(block);
+    for (int i = 0; i < 64; i++)
+        values[i] = scale * (bits(block[2 + i / 4], i % 4 * 2, 2) - 1);
+}
+
+// A half with a shorter exponent and fraction. It has no infinity, and NaN is the largest code.
+static void decode_f8_e4m3(const uint8_t *restrict block, double *restrict values)
+{
+    int magnitude = *block & 0x7f;
+    uint16_t half = (uint16_t)((*block & 0x80) << 8 | magnitude << 7);
+    *values = magnitude == 0x7f ? NAN : 256.0 * uf_half_to_float(half);
+}
+
 // The first value of the largest magnitude, with its sign.
 static float extreme(const double *values)
 {
@@ -345,7 +367,8 @@ static const uf_block_codec codecs[UF_TYPE_UNKNOWN + 1] = {
     [UF_TYPE_Q4_K] = {decode_q4_k, NULL},        [UF_TYPE_Q5_K] = {decode_q5_k, NULL},
     [UF_TYPE_Q6_K] = {decode_q6_k, NULL},        [UF_TYPE_IQ4_XS] = {decode_iq4_xs, NULL},
     [UF_TYPE_MXFP4] = {decode_mxfp4, NULL},      [UF_TYPE_TQ1_0] = {decode_tq1_0, NULL},
-    [UF_TYPE_TQ2_0] = {decode_tq2_0, NULL},
+    [UF_TYPE_TQ2_0] = {decode_tq2_0, NULL},      [UF_TYPE_Q1_0] = {decode_q1_0, NULL},
+    [UF_TYPE_Q2_0] = {decode_q2_0, NULL},        [UF_TYPE_F8_E4M3] = {decode_f8_e4m3, NULL},
 };
 
 const uf_block_codec *uf_block_codec_of(uf_type_id type)

@@ -29,7 +29,10 @@
     X(IQ4_XS, "iq4_xs", 256, 136) \
     X(MXFP4,  "mxfp4",  32,  17)  \
     X(TQ1_0,  "tq1_0",  256, 54)  \
-    X(TQ2_0,  "tq2_0",  256, 66)
+    X(TQ2_0,  "tq2_0",  256, 66)  \
+    X(Q1_0,   "q1_0",   128, 18)  \
+    X(Q2_0,   "q2_0",   64,  18)  \
+    X(F8_E4M3, "f8_e4m3", 1, 1)
 
 typedef enum uf_type_id {
 #define X(id, name, block, size) UF_TYPE_##id,

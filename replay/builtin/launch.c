@@ -11,7 +11,7 @@ enum { COUNT_WORD = 3, COMMON_WORDS = 4 };
 #define ENCODED (PLAIN | BIT(Q4_0) | BIT(Q4_1) | BIT(Q5_0) | BIT(Q5_1) | BIT(Q8_0) | BIT(IQ4_NL))
 #define DECODED                                                                                    \
     (ENCODED | BIT(Q2_K) | BIT(Q3_K) | BIT(Q4_K) | BIT(Q5_K) | BIT(Q6_K) | BIT(IQ4_XS) |           \
-     BIT(MXFP4) | BIT(TQ1_0) | BIT(TQ2_0))
+     BIT(MXFP4) | BIT(TQ1_0) | BIT(TQ2_0) | BIT(Q1_0) | BIT(Q2_0))
 // Kernels move 16 bits at least.
 #define MOVED ((DECODED & ~BIT(MXFP4)) | BIT(F64) | BIT(I16) | BIT(I64))
 

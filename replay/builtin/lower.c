@@ -57,6 +57,7 @@ static const rule rules[UF_OP_UNKNOWN + 1] = {
     AS(REGLU, gated, OP_RELU, rows),          AS(SWIGLU, gated, OP_SILU, rows),
     AS(GEGLU, gated, OP_GELU, rows),          AS(GEGLU_ERF, gated, OP_GELU_ERF, rows),
     AS(GEGLU_QUICK, gated, OP_GELU_QUICK, rows), OWN(SWIGLU_OAI, gated, rows),
+    OWN(SWIGLU_CLAMP, gated, rows),
 
     AS(DUP, copy, 0, rows),            AS(CPY, copy, 0, rows),       AS(CONT, copy, 0, rows),
     AS(GET_ROWS, get_rows, 0, gather), AS(SET_ROWS, set_rows, 0, scatter),

@@ -7,10 +7,10 @@ static void lower_elementwise(const uf_work *work, uf_launch *launch, const uf_t
                               uint64_t a_skip, uint64_t b_skip)
 {
     const uf_tensor *a = work->in[0];
-    // These two keep their parameters behind the number of their kind.
+    // Kinds of an op keep their parameters behind the number of their kind.
     const int32_t *params = work->node->params + (*work->node->family ? 1 : 0);
     bool has_params =
-        !*work->node->family || work->node->op == UF_OP_XIELU || work->node->op == UF_OP_SWIGLU_OAI;
+        !*work->node->family || work->node->op == UF_OP_XIELU || launch->recipe.op >= OP_ADD;
     uf_launch_threads(launch, UF_COMP_ELEMENTWISE, uf_elements(work->out));
     uf_launch_bind(launch, a ? a : work->out, UF_READ_PLAIN);
     uf_launch_bind(launch, b, UF_READ_PLAIN);
@@ -36,7 +36,7 @@ void uf_lower_gated(const uf_work *work, uf_launch *launch)
     const uf_tensor *a = work->in[0], *b = work->in[1];
     uint64_t half = b ? 0 : (uint64_t)work->out->ne[0] * a->nb[0];
     bool swapped = work->node->params[1];
-    launch->recipe.flags |= launch->recipe.op == OP_SWIGLU_OAI ? 0 : WITH_FACTOR;
+    launch->recipe.flags |= launch->recipe.op >= OP_ADD ? 0 : WITH_FACTOR;
     lower_elementwise(work, launch, b ? b : a, swapped ? half : 0, swapped ? 0 : half);
 }
 

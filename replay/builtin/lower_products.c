@@ -102,6 +102,7 @@ void uf_lower_attention(const uf_work *work, uf_launch *launch)
     uf_launch_groups(launch, UF_COMP_FLASH_ATTN_EXT, uf_rows(q), ATTENTION_THREADS);
     uf_launch_require(launch, k->ne[0] <= ATTENTION_MAX_KEY && v->ne[0] <= 4 * ATTENTION_THREADS,
                       "its heads are too wide");
+    uf_launch_require(launch, !work->in[5], "it picks the rows of its cache from a list");
     // For the slowest variant, and for the smallest subgroups.
     launch->loops = (parts(k->ne[1], ATTENTION_THREADS) + 2) *
                     (uint64_t)(k->ne[0] + v->ne[0] / 2 + ATTENTION_THREADS / 2);

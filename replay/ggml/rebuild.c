@@ -18,6 +18,7 @@ static const struct {
     {"ROPE", 15, 1, "0.21.0", "a first rotated dimension"},
     {"PAD", 8, 1, "0.9.5", "circular padding"},
     {"SSM_SCAN", 0, 2, "0.20.0", "several snapshots"},
+    {"DSV4_HC_PRE", 1, 1, "0.29.0", "gates"},
 };
 
 static bool is_older(const char *version, const char *other)
@@ -35,6 +36,11 @@ static bool check_meaning(const uf_ggml_build *build, const uf_tensor *node,
     const char *version = build->version;
     if (recorded && !is_older(version, recorded->version))
         return true;
+    if (node->op == UF_OP_FLASH_ATTN_EXT && node->src[5] != UF_NO_TENSOR &&
+        !uf_library_function(build->library, "ggml_flash_attn_ext_rows"))
+        return uf_fail(error, UF_CANNOT_RUN,
+                       "ggml %s has no FLASH_ATTN_EXT with a list of cache rows, which '%s' needs",
+                       version, node->name);
     for (size_t i = 0; i < UF_COUNT(later_meanings); i++)
         if (strcmp(later_meanings[i].op, node->op_name) == 0 &&
             node->params[later_meanings[i].param] >= later_meanings[i].from &&

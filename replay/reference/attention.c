@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { SCALE, MAX_BIAS, SOFTCAP, PRECISION };
+enum { SCALE, MAX_BIAS, SOFTCAP, PRECISION, MOST_KEYS };
 
 // Slopes fall geometrically over the largest power of two of heads; the rest take the gaps.
 static double alibi_slope(const uf_tensor *node, int64_t head, int64_t heads)
@@ -58,9 +58,21 @@ static void soft_max_row(ref_worker *worker, ref_place at, double *y)
         y[i] /= sum;
 }
 
-enum { Q, K, V, MASK, SINKS };
+// ROWS, if there, lists for each sequence the rows of K and V that the mask's columns stand for.
+enum { Q, K, V, MASK, SINKS, ROWS };
 // Queries that share one decoding of each key and value.
 enum { QUERIES = 16 };
+
+static int64_t key_count(const ref_call *call)
+{
+    return call->src[ROWS] ? call->src[ROWS]->ne[0] : call->src[K]->ne[1];
+}
+
+static double key_row(const ref_call *call, int64_t key, int64_t sequence)
+{
+    return call->src[ROWS] ? ref_element(call, ROWS, key, (ref_place){.i1 = sequence})
+                           : (double)key;
+}
 
 static const char *check_attention(const ref_call *call)
 {
@@ -69,9 +81,35 @@ static const char *check_attention(const ref_call *call)
                  ref_divides(k[3], q[3]) && ref_divides(v[3], q[3]) &&
                  ref_has_shape(call->node, v[0], q[2], q[1], q[3]),
              REF_BAD_SHAPES);
-    REF_NEED(call->node->params[PRECISION] == 0 || call->node->params[PRECISION] == 10,
-             "its precision is not implemented");
-    return check_mask_and_sinks(call, MASK, (int64_t[]){k[1], q[1], q[2], q[3]});
+    REF_NEED(!call->src[ROWS] || (call->src[MASK] && k[3] == 1 && v[3] == 1 &&
+                                  ref_has_shape(call->src[ROWS], key_count(call), q[3], 1, 1)),
+             REF_BAD_SHAPES);
+    REF_NEED(call->node->params[MOST_KEYS] >= 0, REF_BAD_PARAMS);
+    const char *reason = ref_check_accumulator(call->node->params[PRECISION]);
+    return reason
+               ? reason
+               : check_mask_and_sinks(call, MASK, (int64_t[]){key_count(call), q[1], q[2], q[3]});
+}
+
+// Backends differ on what they make of a mask that shows more than the node promises.
+static const char *check_visible_keys(const ref_call *call)
+{
+    const uf_tensor *mask = call->src[MASK];
+    const int64_t *q = call->src[Q]->ne, most = call->node->params[MOST_KEYS];
+    for (int64_t row = 0; mask && (most || call->src[ROWS]) && row < q[1] * mask->ne[2] * q[3];
+         row++) {
+        int64_t sequence = row / q[1] / mask->ne[2], visible = 0;
+        ref_place at = {row % q[1], row / q[1] % mask->ne[2], sequence % mask->ne[3]};
+        for (int64_t key = 0; key < mask->ne[0]; key++) {
+            if (ref_element(call, MASK, key, at) == -INFINITY)
+                continue;
+            double index = key_row(call, key, sequence);
+            REF_NEED(index >= 0 && index < (double)call->src[K]->ne[1],
+                     "its mask shows a row outside the cache");
+            REF_NEED(!most || ++visible <= most, "its mask shows more keys than n_kv_max");
+        }
+    }
+    return NULL;
 }
 
 // A soft-max in progress: `sum` and `value` are relative to exp(top).
@@ -82,13 +120,13 @@ typedef struct query {
 
 static int64_t query_size(const ref_call *call)
 {
-    return call->src[Q]->ne[0] + call->src[K]->ne[1] + call->src[V]->ne[0];
+    return call->src[Q]->ne[0] + key_count(call) + call->src[V]->ne[0];
 }
 
 static query start_query(ref_worker *worker, ref_place at, double *memory)
 {
     const ref_call *call = worker->call;
-    int64_t depth = call->src[Q]->ne[0], keys = call->src[K]->ne[1];
+    int64_t depth = call->src[Q]->ne[0], keys = key_count(call);
     query s = {memory, memory + depth, memory + depth + keys, sink(call, SINKS, at.i2), 0};
     s.sum = s.top == -INFINITY ? 0 : 1;
     memset(memory, 0, (size_t)query_size(call) * sizeof *memory);
@@ -125,19 +163,20 @@ static void attend(ref_worker *worker, ref_place first, query *queries, int64_t 
     const ref_call *call = worker->call;
     double scale = uf_param_float(call->node, SCALE), cap = uf_param_float(call->node, SOFTCAP);
     ref_place k = shared_head(call, K, first), v = shared_head(call, V, first);
-    for (; k.i1 < call->src[K]->ne[1]; k.i1++, v.i1++) {
+    for (int64_t column = 0; column < key_count(call); column++) {
         const double *key = NULL, *value = NULL;
         for (query *s = queries; s < queries + count; s++) {
-            if (s->mask[k.i1] == -INFINITY)
+            if (s->mask[column] == -INFINITY)
                 continue;
             if (!key) {
+                k.i1 = v.i1 = (int64_t)key_row(call, column, first.i3);
                 key = ref_row(worker, K, k);
                 value = ref_row(worker, V, v);
             }
             double score = scale * ref_dot(s->q, key, call->src[Q]->ne[0]);
             if (cap != 0)
                 score = cap * tanh(score / cap);
-            absorb(s, score + s->mask[k.i1], value, call->node->ne[0]);
+            absorb(s, score + s->mask[column], value, call->node->ne[0]);
         }
     }
 }
@@ -172,13 +211,14 @@ static void attention(const ref_call *call)
 {
     const int64_t *ne = call->src[Q]->ne;
     int64_t count = UF_MIN(QUERIES, ne[1]);
-    double cost = (double)(count * call->src[K]->ne[1]) * (double)(ne[0] + call->node->ne[0]);
+    double cost = (double)(count * key_count(call)) * (double)(ne[0] + call->node->ne[0]);
     ref_spread(call, (ref_work){attend_block, (uint64_t)(query_blocks(call) * ne[2] * ne[3]), cost,
                                 .scratch = count * query_size(call)});
 }
 
 const ref_op ref_attention_ops[] = {
     {UF_OP_SOFT_MAX, 0x3, "ffFS", check_soft_max, .row = soft_max_row},
-    {UF_OP_FLASH_ATTN_EXT, 0xf, "sfnnFS", check_attention, .whole = attention},
+    {UF_OP_FLASH_ATTN_EXT, 0x1f, "sfnnFSI", check_attention, .whole = attention,
+     .check_values = check_visible_keys},
     {0},
 };

@@ -34,6 +34,13 @@ const char *ref_check_same_shape(const ref_call *call)
     return uf_same_shape(call->node, call->src[0]) ? NULL : REF_BAD_SHAPES;
 }
 
+const char *ref_check_accumulator(int32_t precision)
+{
+    REF_NEED(precision == REF_ANY_PRECISION || precision == REF_F32 || precision == REF_F16,
+             "its precision is not implemented");
+    return NULL;
+}
+
 ref_place ref_place_of(const uf_tensor *tensor, uint64_t row)
 {
     int64_t plane = (int64_t)row / tensor->ne[1];

@@ -50,6 +50,8 @@ struct ref_op {
     double (*formula)(double a, double b, const double *p);
     // What the values of the integer source must stay below, if they are indices.
     int64_t (*bound)(const ref_call *call);
+    // NULL if the sources' values keep what the node promises of them, else what is wrong.
+    const char *(*check_values)(const ref_call *call);
 };
 
 extern const ref_op ref_pointwise_ops[], ref_rowwise_ops[], ref_rope_ops[], ref_layout_ops[],
@@ -69,6 +71,11 @@ bool ref_divides(int64_t part, int64_t whole);
 // Whether repeating `part` along every dimension gives the shape of `whole`.
 bool ref_tiles(const uf_tensor *part, const uf_tensor *whole);
 const char *ref_check_same_shape(const ref_call *call);
+
+// The narrowest format that a node lets a backend use, in ggml's numbers.
+enum { REF_ANY_PRECISION = 0, REF_F32 = 10, REF_BF16 = 15, REF_F16 = 20, REF_8_BITS = 30 };
+// Sums in a format coarser than F16 may be further from the true result than any op's limit.
+const char *ref_check_accumulator(int32_t precision);
 
 ref_place ref_place_of(const uf_tensor *tensor, uint64_t row);
 uint64_t ref_offset(const uf_tensor *tensor, int64_t i0, ref_place at);

@@ -37,6 +37,12 @@ static double swiglu_oai(double gate, double linear, double alpha, double limit)
     return capped * sigmoid(alpha * capped) * (clamp(linear, -limit, limit) + 1);
 }
 
+static double swiglu_clamp(double gate, double linear, double limit)
+{
+    double capped = clamp(gate, -INFINITY, limit);
+    return capped * sigmoid(capped) * clamp(linear, -limit, limit);
+}
+
 // X(op, form, parameters, formula of a, b and p). A gated op takes its gate as `a`.
 // clang-format off
 #define FORMULAS(X) \
@@ -81,7 +87,8 @@ static double swiglu_oai(double gate, double linear, double alpha, double limit)
     X(GEGLU_ERF,   GATED,  0x2,  gelu_erf(a) * b)                 \
     X(GEGLU_QUICK, GATED,  0x2,  a * sigmoid(1.702 * a) * b)      \
     X(SWIGLU,      GATED,  0x2,  a * sigmoid(a) * b)              \
-    X(SWIGLU_OAI,  GATED,  0xe,  swiglu_oai(a, b, p[2], p[3]))
+    X(SWIGLU_OAI,  GATED,  0xe,  swiglu_oai(a, b, p[2], p[3]))    \
+    X(SWIGLU_CLAMP, GATED, 0xa,  swiglu_clamp(a, b, p[3]))
 // clang-format on
 
 #define X(name, form, params, value)                                                               \

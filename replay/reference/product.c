@@ -72,17 +72,19 @@ static void multiply(const ref_call *call, column (*column_of)(const ref_call *c
     free(p.columns);
 }
 
-enum { PRECISION, HINT };
-enum { FULL_PRECISION = 10, HADAMARD = 1 };
+enum { ACCUMULATOR, HINT, ACTIVATIONS = 3 };
+enum { HADAMARD = 1 };
 
-// Precision and the hint choose a backend's method, not the result.
+// Precision and the hint choose a backend's method, not the result. Activations of 4 bits would
+// change it by more than the op's limit.
 static const char *check_method(const uf_tensor *node)
 {
-    REF_NEED(node->params[PRECISION] == 0 || node->params[PRECISION] == FULL_PRECISION,
-             "its precision is not implemented");
+    int32_t least = node->params[ACTIVATIONS];
+    REF_NEED(least == REF_BF16 || least == REF_8_BITS || !ref_check_accumulator(least),
+             "its precision of activations is not implemented");
     REF_NEED(node->params[HINT] == 0 || node->params[HINT] == HADAMARD,
              "its hint is not implemented");
-    return NULL;
+    return ref_check_accumulator(node->params[ACCUMULATOR]);
 }
 
 static const char *check_mul_mat(const ref_call *call)
@@ -283,8 +285,8 @@ static void conv_2d(const ref_call *call)
 }
 
 const ref_op ref_product_ops[] = {
-    {UF_OP_MUL_MAT, 0x3, "snn", check_mul_mat, .whole = mul_mat},
-    {UF_OP_MUL_MAT_ID, 0x1, "snni", check_mul_mat_id, .whole = mul_mat_id, .bound = expert_count},
+    {UF_OP_MUL_MAT, 0xb, "snn", check_mul_mat, .whole = mul_mat},
+    {UF_OP_MUL_MAT_ID, 0x9, "snni", check_mul_mat_id, .whole = mul_mat_id, .bound = expert_count},
     {UF_OP_OUT_PROD, 0, "snf", check_out_prod, .row = out_prod_row},
     {UF_OP_SOLVE_TRI, 0, "sss", check_solve_tri, .whole = solve_tri},
     {UF_OP_IM2COL, 0x7f, "fxf", check_im2col, .row = im2col_row},

@@ -180,6 +180,8 @@ bool uf_reference_compute(const uf_graph *graph, int32_t node,
                             : sources[slot];
     }
     bool ok = !call.op->bound || check_indices(graph, node, &call, error);
+    const char *broken = ok && call.op->check_values ? call.op->check_values(&call) : NULL;
+    ok = ok && (!broken || refuse(graph, node, error, "%s", broken));
     if (ok)
         run(&call);
     uf_arena_free(&copies);

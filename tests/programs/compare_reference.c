@@ -1,6 +1,6 @@
-// compare_reference GGML BACKEND SEEDS [OP]: runs seeded nodes of every op and type on the
-// reference and on a ggml build. Prints "OP TYPE compared unsupported worst-NMSE" for each pair,
-// and exits 1 if any node is beyond its limit.
+// compare_reference [--latest] GGML BACKEND SEEDS [OP]: runs seeded nodes of every op and type on
+// the reference and on a ggml build; with --latest, in the forms of ggml 0.29. Prints "OP TYPE
+// compared unsupported worst-NMSE" for each pair, and exits 1 if any node is beyond its limit.
 #include "tests/support/one_node.h"
 
 #include <math.h>
@@ -10,7 +10,7 @@
 
 typedef struct comparison {
     uf_engine *reference, *ggml;
-    uint64_t seeds;
+    uint64_t seeds, forms;
     int failures;
 } comparison;
 
@@ -36,7 +36,8 @@ static void compare_pair(comparison *c, uf_op op, uf_type_id type)
     int compared = 0, unsupported = 0;
     double worst = 0;
     test_node test;
-    for (uint64_t seed = 0; seed < c->seeds && test_node_make(&test, op, type, seed); seed++) {
+    for (uint64_t seed = 0; seed < c->seeds && test_node_make(&test, op, type, seed | c->forms);
+         seed++) {
         double nmse = compare_node(c, &test, seed);
         ++*(nmse < 0 ? &unsupported : &compared);
         worst = fmax(worst, nmse);
@@ -50,6 +51,9 @@ static void compare_pair(comparison *c, uf_op op, uf_type_id type)
 
 int main(int argc, char **argv)
 {
+    bool latest = argc > 1 && strcmp(argv[1], "--latest") == 0;
+    argc -= latest;
+    argv += latest;
     if (argc < 4)
         return UF_BAD_INPUT;
     uf_error error;
@@ -57,7 +61,8 @@ int main(int argc, char **argv)
     uf_replay_options options = {.ggml = argv[1], .backend = argv[2]};
     uf_engine_setup setup = {&options, .unfused = true, .report = &report};
     comparison c = {.ggml = uf_ggml_engine_open(&setup, &error),
-                    .seeds = strtoull(argv[3], NULL, 10)};
+                    .seeds = strtoull(argv[3], NULL, 10),
+                    .forms = latest ? TEST_LATEST_FORMS : 0};
     if (!c.ggml) {
         fprintf(stderr, "%s\n", error.message);
         return error.status;

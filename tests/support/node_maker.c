@@ -147,7 +147,8 @@ bool test_node_make(test_node *test, uf_op op, uf_type_id type, uint64_t seed)
     test->graph.tensors[0] = dense(op, type, SHAPE(1));
     test->graph.tensors[0].name = "out";
     uint64_t key[] = {op, type, seed};
-    maker m = {test, op, type, uf_hash(key, sizeof key), {{UNIFORM, -1, 1}}};
+    maker m = {
+        test, op, type, uf_hash(key, sizeof key), {{UNIFORM, -1, 1}}, seed & TEST_LATEST_FORMS};
     if (!maker_draw(&m)) {
         test_node_free(test);
         return false;

@@ -35,6 +35,7 @@ typedef struct maker {
     uf_type_id type;
     uint64_t seed;
     maker_content contents[UF_MAX_SOURCES + 1];
+    bool latest; // the seed had TEST_LATEST_FORMS
 } maker;
 
 // In [low, high].

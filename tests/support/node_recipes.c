@@ -84,15 +84,16 @@ static void add_id(maker *m)
 static void gated(maker *m)
 {
     maker_shape shape = any_shape(m), in = shape;
-    bool split = m->op == UF_OP_SWIGLU_OAI || maker_coin(m);
+    bool limited = m->op == UF_OP_SWIGLU_OAI || m->op == UF_OP_SWIGLU_CLAMP;
+    bool split = limited || maker_coin(m);
     in.ne[0] *= split ? 1 : 2;
     for (int slot = 0; slot <= split; slot++)
         *maker_source(m, slot, m->type, in, SPACED) = (maker_content){UNIFORM, -5, 5};
     maker_int(m, 1, !split && maker_coin(m));
-    if (m->op == UF_OP_SWIGLU_OAI) {
+    if (m->op == UF_OP_SWIGLU_OAI)
         maker_real(m, 2, 1.702);
+    if (limited)
         maker_real(m, 3, ONE_OF(m, 2, 7));
-    }
     maker_output(m, m->type, shape);
 }
 
@@ -171,12 +172,21 @@ static void attention(maker *m)
     int64_t queries = (int64_t)ONE_OF(m, 1, 3, 19), shared = maker_pick(m, 1, 2);
     int64_t heads = shared * maker_pick(m, 1, 3), sequences = maker_pick(m, 1, 2);
     maker_source(m, 0, F32, SHAPE(depth, queries, heads, sequences), SHUFFLED);
-    maker_source(m, 1, m->type, SHAPE(depth, keys, shared, sequences), SHUFFLED);
-    maker_source(m, 2, m->type, SHAPE(width, keys, shared, sequences), SHUFFLED);
+    bool listed = m->latest && maker_coin(m);
+    int64_t rows = listed ? 2 * keys : keys, caches = listed ? 1 : sequences;
+    maker_source(m, 1, m->type, SHAPE(depth, rows, shared, caches), SHUFFLED);
+    maker_source(m, 2, m->type, SHAPE(width, rows, shared, caches), SHUFFLED);
     maker_real(m, 0, 4 / sqrt((double)depth));
     maker_real(m, 2, ONE_OF(m, 0, 0, 1.5));
     maker_int(m, 3, (int64_t)ONE_OF(m, 0, 10));
-    mask_and_sinks(m, 3, UF_TYPE_F16, SHAPE(keys, queries, heads, sequences));
+    if (listed) {
+        maker_source(m, 3, UF_TYPE_F16, SHAPE(keys, queries, 1, sequences), DENSE)->data = MASK;
+        *maker_source(m, 5, I32, SHAPE(keys, sequences), DENSE) =
+            (maker_content){DISTINCT, 0, (double)rows};
+    } else {
+        mask_and_sinks(m, 3, UF_TYPE_F16, SHAPE(keys, queries, heads, sequences));
+        maker_int(m, 4, m->latest ? keys : 0);
+    }
     maker_output(m, F32, SHAPE(width, heads, queries, sequences));
 }
 
@@ -200,6 +210,8 @@ static void rope(maker *m)
     maker_real(m, 8, ONE_OF(m, 1, 1.4));
     maker_real(m, 9, 32);
     maker_real(m, 10, 1);
+    if (m->latest && mode != 24)
+        maker_int(m, 15, 2 * maker_pick(m, 0, (shape.ne[0] - dims) / 2));
     for (int axis = 0; sectioned && axis < 4; axis++)
         maker_int(m, 11 + axis, mode == 24 ? dims / 2 : maker_pick(m, axis < 3, dims / 4));
     maker_output(m, m->type, shape);
@@ -320,6 +332,8 @@ static void mul_mat(maker *m)
     maker_source(m, 0, m->type, a, SHUFFLED);
     maker_source(m, 1, m->type == UF_TYPE_F16 && maker_coin(m) ? m->type : F32, b, SHUFFLED);
     maker_int(m, 0, (int64_t)ONE_OF(m, 0, 10));
+    if (m->latest)
+        maker_int(m, 3, (int64_t)ONE_OF(m, 0, 10, 15, 20, 30));
     maker_output(m, F32, SHAPE(a.ne[1], b.ne[1], b.ne[2], b.ne[3]));
 }
 
@@ -409,7 +423,9 @@ static void ssm_scan(maker *m)
         maker_source(m, slot, F32, SHAPE(depth, groups, tokens, sequences),
                      groups > 1 ? DENSE : SPACED);
     *maker_source(m, 6, I32, SHAPE(sequences), DENSE) = (maker_content){DISTINCT, 0, 4};
-    maker_output(m, F32, SHAPE(width * heads * sequences * (tokens + depth)));
+    int64_t snapshots = m->latest && mamba2 ? maker_pick(m, 1, tokens) : 1;
+    maker_int(m, 0, m->latest ? snapshots : 0);
+    maker_output(m, F32, SHAPE(width * heads * sequences * (tokens + snapshots * depth)));
 }
 
 // In the form of ggml v0.12, whose state source has the slots.
@@ -426,7 +442,11 @@ static void delta_net(maker *m)
     maker_source(m, 3, F32, SHAPE(maker_coin(m) ? size : 1, heads, tokens, sequences), DENSE)
         ->high = 0;
     maker_source(m, 4, F32, SHAPE(1, heads, tokens, sequences), DENSE)->low = 0;
-    maker_source(m, 5, F32, SHAPE(size * size * heads, slots, sequences), DENSE);
+    maker_source(m, 5, F32,
+                 m->latest ? SHAPE(size, size, heads, sequences)
+                           : SHAPE(size * size * heads, slots, sequences),
+                 DENSE);
+    maker_int(m, 0, m->latest ? slots : 0);
     maker_output(m, F32, SHAPE(size * heads, (tokens + slots * size) * sequences));
 }
 
@@ -446,7 +466,7 @@ enum {
     FLOATS = T(F32) | T(F16),
     CACHES = FLOATS | T(BF16) | T(Q4_0) | T(Q4_1) | T(Q5_0) | T(Q5_1) | T(Q8_0) | T(IQ4_NL),
     WEIGHTS = CACHES | T(Q2_K) | T(Q3_K) | T(Q4_K) | T(Q5_K) | T(Q6_K) | T(IQ4_XS) | T(MXFP4) |
-              T(TQ1_0) | T(TQ2_0),
+              T(TQ1_0) | T(TQ2_0) | T(Q1_0) | T(Q2_0),
 };
 
 // Each row serves the ops from `first` to `last` in the order of UF_OPS. The first match counts.
@@ -478,14 +498,14 @@ static const struct {
     {UF_OP_PAD, UF_OP_PAD, SINGLE, pad},
     {UF_OP_DIAG, UF_OP_DIAG, SINGLE, diag},
     {UF_OP_ACC, UF_OP_SET, SINGLE, window},
-    {UF_OP_GET_ROWS, UF_OP_GET_ROWS, WEIGHTS | T(I32), get_rows},
+    {UF_OP_GET_ROWS, UF_OP_GET_ROWS, WEIGHTS | T(F8_E4M3) | T(I32), get_rows},
     {UF_OP_SET_ROWS, UF_OP_SET_ROWS, CACHES, set_rows},
     {UF_OP_SOLVE_TRI, UF_OP_SOLVE_TRI, SINGLE, solve_tri},
     {UF_OP_SSM_CONV, UF_OP_SSM_CONV, SINGLE, ssm_conv},
     {UF_OP_SSM_SCAN, UF_OP_SSM_SCAN, SINGLE, ssm_scan},
     {UF_OP_GATED_DELTA_NET, UF_OP_GATED_DELTA_NET, SINGLE, delta_net},
-    {UF_OP_MUL_MAT, UF_OP_MUL_MAT, WEIGHTS, mul_mat},
-    {UF_OP_MUL_MAT_ID, UF_OP_MUL_MAT_ID, WEIGHTS, mul_mat_id},
+    {UF_OP_MUL_MAT, UF_OP_MUL_MAT, WEIGHTS | T(F8_E4M3), mul_mat},
+    {UF_OP_MUL_MAT_ID, UF_OP_MUL_MAT_ID, WEIGHTS | T(F8_E4M3), mul_mat_id},
     {UF_OP_OUT_PROD, UF_OP_OUT_PROD, SINGLE, out_prod},
     {UF_OP_FLASH_ATTN_EXT, UF_OP_FLASH_ATTN_EXT, CACHES, attention},
     {UF_OP_IM2COL, UF_OP_CONV_2D, FLOATS, convolution},

@@ -21,6 +21,7 @@ static const struct {
     [UF_TYPE_Q5_K] = {0, 2, 1953},  [UF_TYPE_Q6_K] = {208, 1, 4096},
     [UF_TYPE_IQ4_NL] = {0, 1, 127}, [UF_TYPE_IQ4_XS] = {0, 1, 4064},
     [UF_TYPE_TQ1_0] = {52, 1, 1},   [UF_TYPE_TQ2_0] = {64, 1, 2},
+    [UF_TYPE_Q1_0] = {0, 1, 1},     [UF_TYPE_Q2_0] = {0, 1, 2},
 };
 
 static void fill_block(uf_type type, uint8_t *block, uint64_t *seed)
@@ -29,6 +30,8 @@ static void fill_block(uf_type type, uint8_t *block, uint64_t *seed)
         block[i] = (uint8_t)uf_random(seed);
     if (type.id == UF_TYPE_MXFP4)
         block[0] = (uint8_t)(123 + block[0] % 3);
+    if (type.id == UF_TYPE_F8_E4M3)
+        block[0] &= 0xbf; // below 2
     // No quantiser writes -128, and ggml's SIMD products cannot negate it.
     for (uint32_t i = 2; type.id == UF_TYPE_Q8_0 && i < type.size; i++)
         block[i] += block[i] == 0x80;
@@ -45,7 +48,7 @@ void test_fill(uf_type_id type, void *bytes, size_t count, double low, double hi
     for (size_t i = 0; i < count / layout.block; i++) {
         uint8_t *block = (uint8_t *)bytes + i * layout.size;
         double value = low + (high - low) * (uf_random_unit(seed) + 1) / 2;
-        if (layout.block == 1)
+        if (layout.block == 1 && uf_can_encode(type))
             uf_encode(type, &value, 1, block);
         else
             fill_block(layout, block, seed);

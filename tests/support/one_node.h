@@ -14,6 +14,9 @@ typedef struct test_node {
     uint64_t size;
 } test_node;
 
+// In a seed: draw the parameters and sources that ops have gained up to ggml 0.29.
+enum { TEST_LATEST_FORMS = 1 << 30 };
+
 // `type` is the one that varies for this op: of the weights, the cache, one side of a copy, or the
 // operands. False, with nothing to free, if the op has no such form.
 bool test_node_make(test_node *test, uf_op op, uf_type_id type, uint64_t seed);

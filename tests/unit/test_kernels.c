@@ -100,12 +100,36 @@ static void every_op_and_type_agrees(void **state)
                 if (!test_node_make(&node, op, type, seed))
                     break;
                 misalign(&node, seed % 3 == 1 ? 8 : seed % 3 == 2 ? 24 : 0);
-                // Kernels cannot store single bytes.
-                if (node.graph.tensors[0].type.id == UF_TYPE_MXFP4)
+                // Kernels cannot store single bytes, and have no type of one byte.
+                if (node.graph.tensors[0].type.id == UF_TYPE_MXFP4 || type == UF_TYPE_F8_E4M3)
                     test_node_free(&node);
                 else
                     compare(&node);
             }
+}
+
+static void the_latest_forms_agree_or_are_refused(void **state)
+{
+    (void)state;
+    static const uf_op ops[] = {UF_OP_ROPE, UF_OP_MUL_MAT, UF_OP_FLASH_ATTN_EXT};
+    test_node node;
+    int refused = 0;
+    for (uint64_t i = 0; i < 4 * UF_COUNT(ops); i++) {
+        assert_true(test_node_make(&node, ops[i / 4], UF_TYPE_F32, i | TEST_LATEST_FORMS));
+        if (!source(&node, 5)) {
+            compare(&node);
+            continue;
+        }
+        assert_null(test_node_run(&node, test.builtin, &test.error));
+        assert_non_null(strstr(test.error.message, "from a list"));
+        test_node_free(&node);
+        refused++;
+    }
+    assert_in_range(refused, 1, 3);
+    assert_true(test_node_make(&node, UF_OP_MUL_MAT, UF_TYPE_F8_E4M3, 0));
+    assert_null(test_node_run(&node, test.builtin, &test.error));
+    assert_non_null(strstr(test.error.message, "f8_e4m3"));
+    test_node_free(&node);
 }
 
 // Short enough to run again under the validation layer. The fusions' tests have the other shaders.
@@ -322,6 +346,7 @@ int main(int argc, char **argv)
     cmocka_set_test_filter(argc > 1 ? argv[1] : NULL);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_op_and_type_agrees),
+        cmocka_unit_test(the_latest_forms_agree_or_are_refused),
         cmocka_unit_test(each_shader_runs),
         cmocka_unit_test(results_may_lie_on_a_source_of_their_layout),
         cmocka_unit_test(the_delta_net_takes_all_three_forms),

@@ -126,7 +126,7 @@ static void check_damaged(test_node *test, uint64_t seed)
             if (graph->tensors->src[slot] != UF_NO_TENSOR)
                 sources[slot] = memory[graph->tensors->src[slot]];
         if (!uf_reference_compute(graph, 0, sources, memory[0], &error))
-            assert_non_null(strstr(error.message, "index"));
+            assert_true(strstr(error.message, "index") || strstr(error.message, "mask shows"));
         for (int32_t i = 0; i < graph->tensor_count; i++)
             free(memory[i]);
     }
@@ -187,6 +187,35 @@ static void an_index_outside_its_tensor_is_refused(void **state)
         assert_refused(&test, "is outside");
         test_node_free(&test);
     }
+}
+
+static void a_broken_promise_or_a_coarse_precision_is_refused(void **state)
+{
+    (void)state;
+    test_node test;
+    int listed = 0;
+    for (uint64_t seed = 0; seed < 8; seed++) {
+        assert_true(
+            test_node_make(&test, UF_OP_FLASH_ATTN_EXT, UF_TYPE_F16, seed | TEST_LATEST_FORMS));
+        uf_tensor *node = test.graph.tensors;
+        must_compute(&test);
+        if (node->src[5] != UF_NO_TENSOR) {
+            node->params[4] = 1;
+            memset(test.bytes + source(&test, 3)->offset, 0, uf_span(source(&test, 3)));
+            assert_refused(&test, "n_kv_max");
+            memset(test.bytes + source(&test, 5)->offset, 0xff, sizeof(int32_t));
+            assert_refused(&test, "outside the cache");
+            listed++;
+        }
+        node->params[3] = 15; // sums in BF16
+        assert_refused(&test, "precision");
+        test_node_free(&test);
+    }
+    assert_true(listed > 0);
+    assert_true(test_node_make(&test, UF_OP_MUL_MAT, UF_TYPE_MXFP4, 0));
+    test.graph.tensors->params[3] = 40; // activations of 4 bits
+    assert_refused(&test, "precision");
+    test_node_free(&test);
 }
 
 static void the_latest_delta_net_has_its_slots_reversed(void **state)
@@ -362,6 +391,7 @@ int main(void)
         cmocka_unit_test(a_damaged_node_is_refused_or_stays_in_bounds),
         cmocka_unit_test(what_a_fork_adds_is_refused),
         cmocka_unit_test(an_index_outside_its_tensor_is_refused),
+        cmocka_unit_test(a_broken_promise_or_a_coarse_precision_is_refused),
         cmocka_unit_test(the_latest_delta_net_has_its_slots_reversed),
         cmocka_unit_test(a_scan_snapshot_is_the_state_one_token_earlier),
         cmocka_unit_test(rope_may_start_within_the_row),
