@@ -43,13 +43,18 @@ static bool has_kernel_for(const uf_catalog *catalog, const uf_graph *graph, con
     return false;
 }
 
+static bool is_ggml_since(const uf_catalog *catalog, const char *version)
+{
+    return strcmp(catalog->build.name, "ggml") == 0 && *version &&
+           version_number(catalog->build.version) >= version_number(version);
+}
+
 // A build's version is only a lower bound, so a kernel that it made counts too.
 static bool could_fuse(const uf_catalog *catalog, const uf_graph *graph, const uf_site *site)
 {
     if (strcmp(site->name, "MULTI_ADD") == 0 && is_set(catalog, "GGML_VK_DISABLE_MULTI_ADD"))
         return false;
-    if (strcmp(catalog->build.name, "ggml") == 0 && *site->since &&
-        version_number(catalog->build.version) >= version_number(site->since))
+    if (is_ggml_since(catalog, site->since))
         return true;
     if (strcmp(catalog->build.name, "unfuse builtin") == 0 && !*site->since)
         return true;
@@ -70,7 +75,7 @@ static uf_range common_bytes(const uf_tensor *a, const uf_tensor *b)
 }
 
 // The guard tries no shorter pattern. If one fired, it is likelier that the device lacks the
-// kernel.
+// kernel. A build that may be too old for a pattern has gone on to the shorter ones.
 static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_group *group,
                        int32_t end, uf_blocked *blocked)
 {
@@ -79,11 +84,18 @@ static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_
     bool guards_leaves = strcmp(catalog->build.name, "ggml") != 0;
     uf_site site;
     int32_t output, source;
-    if (!uf_site_at(graph, group->nodes[0], end, device, &site) ||
-        site.count <= group->node_count ||
-        !uf_site_overlap(graph, &site, guards_leaves, &output, &source) ||
-        !(group->fused ? has_kernel_for : could_fuse)(catalog, graph, &site))
-        return false;
+    for (;; end = site.first + site.count - 1) {
+        if (!uf_site_at(graph, group->nodes[0], end, device, &site) ||
+            site.count <= group->node_count)
+            return false;
+        // Later guards block even an overlap that the kernel could bear.
+        site.loads_first &= !is_ggml_since(catalog, "0.29.0");
+        if (uf_site_overlap(graph, &site, guards_leaves, &output, &source) &&
+            (group->fused ? has_kernel_for : could_fuse)(catalog, graph, &site))
+            break;
+        if (is_ggml_since(catalog, site.since))
+            return false;
+    }
     *blocked = (uf_blocked){
         site.name, site.first, site.count,
         output,    source,     common_bytes(&graph->tensors[output], &graph->tensors[source])};

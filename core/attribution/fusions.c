@@ -3,8 +3,8 @@
 #include <string.h>
 
 enum { MAX_ADDS = 9, MAX_EXPERTS = 512, MAX_VECTOR_TOKENS = 8, MAX_ROPE_ROW = 1024 };
-enum { LEAST_PUSH_SIZE = 128 };
-enum { ROPE_NORMAL = 0, ROPE_NEOX = 2, ROPE_MULTI = 8, HINT_HADAMARD = 1 };
+enum { LEAST_PUSH_SIZE = 128, MAX_TOURNAMENT_PICKS = 512 };
+enum { ROPE_NORMAL = 0, ROPE_NEOX = 2, ROPE_MULTI = 8, ROPE_INTERLEAVED = 40, HINT_HADAMARD = 1 };
 
 // The nodes under test.
 typedef struct run {
@@ -107,6 +107,14 @@ static bool norm_weight_fits(const run *r)
            (r->node[1].src[0] == r->first || uf_same_shape(weight, r->node));
 }
 
+static bool norm_residual_fits(const run *r)
+{
+    const uf_tensor *residual = operand(r, 2), *scale = r->count > 3 ? operand(r, 3) : NULL;
+    return norm_weight_fits(r) && is_plain(r, residual) && uf_same_shape(residual, r->node) &&
+           is_plain(r, &r->node[r->count - 1]) &&
+           (!scale || (is_plain(r, scale) && uf_elements(scale) == 1));
+}
+
 static bool norm_rope_fits(const run *r)
 {
     int32_t mode = r->node[2].params[2];
@@ -115,19 +123,65 @@ static bool norm_rope_fits(const run *r)
            uf_is_contiguous(&r->node[2]) && has_long_push(r);
 }
 
+// The last three nodes: a result, its view with a row per token, and the SET_ROWS of that.
+static bool cache_rows_fit(const run *r)
+{
+    const uf_tensor *heads = &r->node[r->count - 3], *view = heads + 1, *rows = heads + 2;
+    return heads->ne[3] == 1 && (is_f32(rows) || rows->type.id == UF_TYPE_F16) &&
+           input(r, r->count - 1, 1)->type.id == UF_TYPE_I64 && uf_is_contiguous(view) &&
+           (uint64_t)view->ne[0] == (uint64_t)heads->ne[0] * (uint64_t)heads->ne[1];
+}
+
 static bool rope_rows_fit(const run *r)
 {
-    const uf_tensor *rope = &r->node[r->count - 3], *view = rope + 1, *rows = rope + 2;
-    int32_t mode = rope->params[2];
-    return (mode == ROPE_NORMAL || mode == ROPE_NEOX || mode == ROPE_MULTI) && rope->ne[3] == 1 &&
-           (is_f32(rows) || rows->type.id == UF_TYPE_F16) &&
-           input(r, r->count - 1, 1)->type.id == UF_TYPE_I64 && uf_is_contiguous(view) &&
-           (uint64_t)view->ne[0] == (uint64_t)rope->ne[0] * (uint64_t)rope->ne[1];
+    int32_t mode = r->node[r->count - 3].params[2];
+    return (mode == ROPE_NORMAL || mode == ROPE_NEOX || mode == ROPE_MULTI) && cache_rows_fit(r);
+}
+
+static bool interleaved_rows_fit(const run *r)
+{
+    return r->node->params[2] == ROPE_INTERLEAVED && cache_rows_fit(r);
+}
+
+static bool norm_rows_fit(const run *r)
+{
+    return uf_is_contiguous(input(r, 0, 0)) && is_aligned(r, input(r, 2, 1)) && cache_rows_fit(r);
 }
 
 static bool norm_rope_rows_fit(const run *r)
 {
     return norm_rope_fits(r) && rope_rows_fit(r);
+}
+
+// Only the distance between rows is free.
+static bool has_even_rows(const uf_tensor *t)
+{
+    return (t->ne[0] == 1 || t->nb[0] == t->type.size) &&
+           (t->ne[2] == 1 || t->nb[2] == t->nb[1] * (uint64_t)t->ne[1]) &&
+           (t->ne[3] == 1 || t->nb[3] == t->nb[1] * (uint64_t)t->ne[1] * (uint64_t)t->ne[2]);
+}
+
+static bool factor_fits(const run *r)
+{
+    const uf_tensor *factor = operand(r, 1);
+    uf_type_id type = r->node->type.id;
+    return (type == UF_TYPE_F32 || type == UF_TYPE_F16) && factor->type.id == type &&
+           r->node[1].type.id == type && has_even_rows(factor) && has_even_rows(input(r, 0, 0));
+}
+
+static bool gate_fits(const run *r)
+{
+    return r->node[3].src[2] == r->first + 2 && is_f32(input(r, 0, 0)) &&
+           uf_param_float(&r->node[0], 1) == 0 && uf_param_float(&r->node[2], 1) == 0;
+}
+
+// Fewer picks go to another kernel, which fuses nothing.
+static bool indexer_fits(const run *r)
+{
+    const uf_tensor *scores = input(r, 0, 0), *mask = input(r, 3, 0), *sum = &r->node[5];
+    return r->node[6].ne[0] > MAX_TOURNAMENT_PICKS && sum->src[0] == r->first + 2 &&
+           is_f32(scores) && uf_is_contiguous(scores) && mask->type.id == UF_TYPE_F16 &&
+           uf_is_contiguous(mask) && uf_elements(mask) == uf_elements(sum);
 }
 
 static bool convolution_fits(const run *r)
@@ -196,11 +250,26 @@ static const pattern patterns[] = {
     {"RMS_NORM_MUL_ROPE_VIEW_SET_ROWS", "0.9.5", SUBGRAPH, 0, norm_rope_rows_fit,
      {OP(RMS_NORM), OP(MUL), OP(ROPE), OP(VIEW), OP(SET_ROWS)}},
     {"RMS_NORM_MUL_ROPE", "0.9.5", CHAIN, 6, norm_rope_fits, {OP(RMS_NORM), OP(MUL), OP(ROPE)}},
+    {"HC_POST_GATE", "0.29.0", SUBGRAPH, 0, gate_fits,
+     {OP(SCALE), OP(SIGMOID), OP(SCALE), OP(DSV4_HC_POST)}},
+    {"RMS_NORM_MUL_ADD_MUL", "0.29.0", CHAIN, 15, norm_residual_fits,
+     {OP(RMS_NORM), OP(MUL), OP(ADD), OP(MUL)}},
+    {"RMS_NORM_MUL_ADD", "0.29.0", CHAIN, 7, norm_residual_fits, {OP(RMS_NORM), OP(MUL), OP(ADD)}},
+    {"RMS_NORM_VIEW_SET_ROWS", "0.29.0", SUBGRAPH, 0, norm_rows_fit,
+     {OP(RMS_NORM), OP(VIEW), OP(SET_ROWS)}},
     {"RMS_NORM_MUL", "0.9.4", CHAIN, 3, norm_weight_fits, {OP(RMS_NORM), OP(MUL)}},
+    {"GELU_MUL", "0.29.0", SUBGRAPH, 3, factor_fits, {OP(GELU), OP(MUL)}},
+    {"SIGMOID_MUL", "0.29.0", SUBGRAPH, 3, factor_fits, {OP(SIGMOID), OP(MUL)}},
+    {"SILU_MUL", "0.29.0", SUBGRAPH, 3, factor_fits, {OP(SILU), OP(MUL)}},
+    {"SOFTPLUS_MUL", "0.29.0", SUBGRAPH, 3, factor_fits, {OP(SOFTPLUS), OP(MUL)}},
     {"SSM_CONV_BIAS_SILU", "0.12.1", CHAIN, 6, convolution_fits, {OP(SSM_CONV), OP(ADD), OP(SILU)}},
     {"SSM_CONV_SILU", "0.12.1", CHAIN, 2, convolution_fits, {OP(SSM_CONV), OP(SILU)}},
     {"ROPE_VIEW_SET_ROWS", "0.9.5", SUBGRAPH, 0, rope_rows_fit, {OP(ROPE), OP(VIEW), OP(SET_ROWS)}},
+    {"ROPE_VIEW_SET_ROWS", "0.29.0", SUBGRAPH, 0, interleaved_rows_fit,
+     {OP(ROPE), OP(VIEW), OP(SET_ROWS)}},
     {"SNAKE", "0.12.1", CHAIN, 31, snake_fits, {OP(MUL), OP(SIN), OP(SQR), OP(MUL), OP(ADD)}},
+    {"TOPK_QSA", "0.23.0", SUBGRAPH, 0, indexer_fits,
+     {OP(GET_ROWS), OP(PERMUTE), OP(CONT), OP(CPY), OP(RESHAPE), OP(ADD), OP(TOP_K)}},
     {"TOPK_MOE_EARLY_SOFTMAX_NORM", "0.9.5", ROUTER, 0, router_fits,
      {OP(SOFT_MAX), OP(RESHAPE), PICK, NORMALISE}},
     {"TOPK_MOE_SIGMOID_NORM_BIAS", "0.9.6", ROUTER, 0, router_fits,
@@ -211,7 +280,6 @@ static const pattern patterns[] = {
     {"TOPK_MOE_LATE_SOFTMAX", "0.9.5", ROUTER, 0, router_fits,
      {PICK, OP(RESHAPE), OP(SOFT_MAX), OP(RESHAPE)}},
     {"SIGNED_HADAMARD", "", SUBGRAPH, 1, hadamard_fits, {OP(MUL), OP(RESHAPE), OP(MUL_MAT)}},
-    {"RMS_NORM_MUL_ADD", "", CHAIN, 7, norm_weight_fits, {OP(RMS_NORM), OP(MUL), OP(ADD)}},
 };
 // clang-format on
 
@@ -244,10 +312,11 @@ static bool is_inside(const uf_site *site, int32_t tensor)
     return tensor >= site->first && tensor < site->first + site->count;
 }
 
+// A cast counts as a use of itself.
 static int32_t uses_inside(const uf_graph *graph, const uf_site *site, int32_t tensor)
 {
     int32_t uses = 0;
-    for (int32_t reader = tensor + 1; is_inside(site, reader); reader++)
+    for (int32_t reader = tensor; is_inside(site, reader); reader++)
         for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
             uses += graph->tensors[reader].src[slot] == tensor;
     return uses;

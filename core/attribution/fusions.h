@@ -17,7 +17,7 @@ typedef struct uf_site {
     // length). The sources of the other nodes may not touch one.
     uint32_t may_coincide;
     bool loads_first;  // one invocation group reads all before it writes: no overlap does harm
-    const char *since; // the first ggml version that has it, or "" for one that only forks have
+    const char *since; // the first ggml version known to have it, or "" if only forks have it
 } uf_site;
 
 // The fusion that the backend would choose at node `first` before it looks at overlaps, among the

@@ -124,7 +124,7 @@ static bool is_routing(const uf_fused *kernel)
 }
 
 // Whether a workgroup has all that `node` reads for its row before it stores anything. Top-k
-// routing holds the row in registers, and a norm hands it to a ROPE through shared memory.
+// holds the row in registers or scratch, and a norm hands it to a ROPE through shared memory.
 static bool loads_row_first(const uf_fused *kernel, int32_t node)
 {
     const uf_tensor *tensors = kernel->graph->tensors;
@@ -137,7 +137,9 @@ static bool loads_row_first(const uf_fused *kernel, int32_t node)
 static bool bears_loaded_rows(const uf_fused *kernel, const uf_tensor *input,
                               const uf_tensor *output)
 {
-    uint64_t rows = uf_rows(&kernel->graph->tensors[kernel->nodes[0]]);
+    // A workgroup has a row of what is sorted, however that was gathered.
+    const uf_tensor *first = &kernel->graph->tensors[kernel->nodes[0]];
+    uint64_t rows = uf_rows(first->op == UF_OP_GET_ROWS ? output : first);
     return rows == 1 || (uf_rows(input) == rows && output->op != UF_OP_SET_ROWS &&
                          (uf_tensors_coincide(input, output) || rows_by_rows(input, output)));
 }

@@ -4,6 +4,7 @@
 #include "core/check/inquiry.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 static void note_unknown_ops(uf_inquiry *q)
 {
@@ -59,6 +60,21 @@ static bool find_harm(const uf_graph *graph, const uf_site *site, int32_t *outpu
     return false;
 }
 
+// A build from before the site's pattern may fuse a shorter one; that then replaces the site.
+static bool find_harm_in_any_build(const uf_graph *graph, uf_site *site, int32_t *output,
+                                   int32_t *source)
+{
+    for (uf_site tried = *site;;) {
+        bool counts = tried.count == site->count || strcmp(tried.since, site->since) != 0;
+        if (counts && find_harm(graph, &tried, output, source)) {
+            *site = tried;
+            return true;
+        }
+        if (!uf_site_at(graph, tried.first, tried.first + tried.count - 1, NULL, &tried))
+            return false;
+    }
+}
+
 static void note_unsafe_sites(uf_inquiry *q, const uf_event *split, const uf_backend *backend)
 {
     int32_t end = split->first + split->count, output, source;
@@ -67,15 +83,16 @@ static void note_unsafe_sites(uf_inquiry *q, const uf_event *split, const uf_bac
         if (!uf_site_at(q->graph, node, end, NULL, &site))
             continue;
         node += site.count - 1;
-        if (!find_harm(q->graph, &site, &output, &source))
+        if (!find_harm_in_any_build(q->graph, &site, &output, &source))
             continue;
         uf_footprint a = uf_footprint_of(&q->graph->tensors[output]);
         uf_footprint b = uf_footprint_of(&q->graph->tensors[source]);
         uf_remark(q, backend->name, site.name,
                   "%s would be unsafe if %s fused it, first at nodes %d to %d of graph %" PRIu64
                   ": its output %s overlaps %s at %s",
-                  site.name, backend->name, site.first, node, q->step->number,
-                  uf_say_tensor(q, q->graph, output), uf_say_tensor(q, q->graph, source),
+                  site.name, backend->name, site.first, site.first + site.count - 1,
+                  q->step->number, uf_say_tensor(q, q->graph, output),
+                  uf_say_tensor(q, q->graph, source),
                   uf_say_bytes(q, uf_share(&q->budget, &a, &b)));
     }
 }

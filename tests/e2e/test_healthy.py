@@ -9,8 +9,8 @@ import re
 
 import pytest
 
-from harness import (ARCHITECTURES, RELEASES, llama_simple, model, release, run, unfuse,
-                     unfuse_json, whole_log)
+from harness import (APPLICATIONS, ARCHITECTURES, NEWEST, RELEASES, generate, is_application,
+                     llama_simple, model, release, run, unfuse, unfuse_json, whole_log)
 
 
 def completion(architecture, number, *more):
@@ -44,14 +44,23 @@ SCENARIOS = {
     **{f"batch-{size}": batches(size) for size in (5, 6, 7, 8)},
 }
 
+# An application ships no programs, so these are settings of tests/ggml/generate.c.
+SETTINGS = {
+    "plain": {}, "partial": {"layers": 2}, "Q4_K_M": {"weights": "Q4_K_M"}, "F16": {"weights": "F16"},
+    "flash-on": {"flash": 1}, "flash-off": {"flash": 0},
+    **{f"batch-{size}": {"batch": size} for size in (5, 6, 7, 8)},
+}
+
 SAMPLE = [
     ("qwen3", "9222", "plain"), ("qwen3moe", "9222", "plain"), ("qwen35", "9222", "plain"),
     ("gemma3", "9222", "partial"), ("mamba", "9222", "two-sequences"),
     ("qwen2", "9222", "flash-off"), ("llama", "9222", "batch-7"),
     ("qwen3", "8224", "plain"), ("llama", "8606", "Q4_K_M"), ("qwen2", "8646", "F16"),
+    ("qwen35", NEWEST, "plain"), ("qwen3moe", NEWEST, "flash-off"), ("gemma3", NEWEST, "partial"),
 ]
 EVERYTHING = [case for case in itertools.product(ARCHITECTURES, RELEASES, SCENARIOS)
               if case[:2] != ("gemma3", "8224")]  # that release aborts on the model
+EVERYTHING += itertools.product(ARCHITECTURES, APPLICATIONS, SETTINGS)
 
 
 def generated(done):
@@ -63,7 +72,9 @@ def generated(done):
 @pytest.mark.parametrize("architecture, number, scenario",
                          EVERYTHING if os.environ.get("UNFUSE_FULL") else SAMPLE)
 def test_healthy_run(tmp_path, architecture, number, scenario):
-    command, trace = SCENARIOS[scenario](architecture, number), tmp_path / "run.uft"
+    command = (generate(architecture, number, **SETTINGS[scenario]) if is_application(number)
+               else SCENARIOS[scenario](architecture, number))
+    trace = tmp_path / "run.uft"
     plain = generated(run(*command, env=whole_log(), check=0))
     assert plain
     recorded = unfuse("record", "-o", trace, "--", *command, env=whole_log(), check=0)
@@ -72,7 +83,8 @@ def test_healthy_run(tmp_path, architecture, number, scenario):
     info = unfuse_json("info", trace)
     assert info["complete"] and info["commands"] > 0 and info["unattributed"] == 0
     assert info["notes"] == []
-    assert unfuse_json("check", trace)["findings"] == []
+    report = unfuse_json("check", trace)
+    assert report["findings"] == [] and not any("is unknown" in note for note in report["notes"])
 
     verdict = unfuse_json("replay", trace, "--ggml", release(number))
     assert verdict["findings"] == []

@@ -1,15 +1,16 @@
 """`info` and `check` on fusions, ops and hazards that the models of the healthy set do not have."""
 import collections
+import itertools
 import json
 import os
 import re
 
 import pytest
 
-from harness import ggml_program, record, run, unfuse, unfuse_json
+from harness import NEWEST, ggml_program, record, run, unfuse, unfuse_json
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
-NUMBERS = ("8224", "9222") if FULL else ("9222",)
+NUMBERS = ("8224", "9222", NEWEST) if FULL else ("9222",)
 # Debian's lavapipe has too few push constants for the first three, and 8224 lacks the others.
 NOT_EVERYWHERE = ("MULTI_ADD", "RMS_NORM_MUL_ROPE", "RMS_NORM_MUL_ROPE_VIEW_SET_ROWS",
                   "SSM_CONV_SILU", "SSM_CONV_BIAS_SILU", "SNAKE")
@@ -20,8 +21,13 @@ if FULL:
         "MUL_MAT_ADD_ADD", "MUL_MAT_ID_MUL", "MUL_MAT_ID_ADD_ID_MUL", "RMS_NORM_MUL",
         "ROPE_VIEW_SET_ROWS", "TOPK_MOE_EARLY_SOFTMAX", "TOPK_MOE_EARLY_SOFTMAX_NORM",
         "TOPK_MOE_SIGMOID_NORM_BIAS", "TOPK_MOE_LATE_SOFTMAX")
+NEW_FUSIONS = ("SILU_MUL", "SIGMOID_MUL", "RMS_NORM_MUL_ADD", "RMS_NORM_VIEW_SET_ROWS", "HC_POST_GATE")
+if FULL:
+    NEW_FUSIONS += ("GELU_MUL", "SOFTPLUS_MUL", "RMS_NORM_MUL_ADD_MUL", "TOPK_QSA")
+SWEEPS = [*itertools.product(FUSIONS, NUMBERS), *itertools.product(NEW_FUSIONS, [NEWEST])]
 # Only the last has scratch, so they can share a process.
 QUICK_OPS = ("im2col_3d", "pool", "count_equal", "silu_back", "acc", "empty", "long_soft_max")
+NEW_OPS = ("col2im", "clamps", "swiglu_clamp", "streams", "top_k_mask", "wide_top_k")
 
 
 def assert_all_attributed(trace):
@@ -30,8 +36,7 @@ def assert_all_attributed(trace):
     return info
 
 
-@pytest.mark.parametrize("number", NUMBERS)
-@pytest.mark.parametrize("fusion", FUSIONS)
+@pytest.mark.parametrize("fusion, number", SWEEPS)
 def test_an_output_on_each_source(tmp_path, fusion, number):
     trace = tmp_path / "t.uft"
     done = unfuse("record", "-o", trace, "--data", "none", "--", ggml_program("layouts", number),
@@ -62,10 +67,19 @@ def test_an_output_on_each_source(tmp_path, fusion, number):
             assert layout["result"] == result or not fused, layout
 
 
+@pytest.mark.parametrize("fusion, blocked", [("SILU_MUL", set()), ("RMS_NORM_VIEW_SET_ROWS", set()),
+                                             ("RMS_NORM_MUL_ADD", {"RMS_NORM_MUL"})])
+def test_a_fusion_that_a_build_lacks_is_not_blocked(tmp_path, fusion, blocked):
+    trace = record(tmp_path / "t.uft", [ggml_program("layouts", "9222"), fusion], "--data", "none")
+    assert {entry["name"] for entry in assert_all_attributed(trace)["blocked"]} <= blocked
+
+
 @pytest.mark.parametrize("in_program_order", [None, 1])
-def test_other_ops_are_explained_and_not_blamed(tmp_path, in_program_order):
-    program = ggml_program("ops")
-    for names in [[name] for name in run(program, check=0).stdout.split()] if FULL else [QUICK_OPS]:
+@pytest.mark.parametrize("number", ["9222", NEWEST])
+def test_other_ops_are_explained_and_not_blamed(tmp_path, number, in_program_order):
+    program = ggml_program("ops", number)
+    quick = NEW_OPS if number == NEWEST else QUICK_OPS
+    for names in [[name] for name in run(program, check=0).stdout.split()] if FULL else [quick]:
         trace = record(tmp_path / "t.uft", [program, *names],
                        env={"GGML_VK_DISABLE_GRAPH_OPTIMIZE": in_program_order})
         info = assert_all_attributed(trace)

@@ -10,6 +10,10 @@ enum { N = 64, EXPERTS = 32, USED = 4, HEADS = 2, SLOT = 1 << 15, SLOTS = 32, SH
 
 typedef struct ggml_tensor tensor;
 
+// Newer than the headers. Only the pattern that uses it needs a release that has it.
+__attribute__((weak)) tensor *ggml_dsv4_hc_post(struct ggml_context *, tensor *x, tensor *streams,
+                                                tensor *gates, tensor *mixes);
+
 // When a kernel is done with a source.
 typedef enum habit {
     GATHERS,    // any invocation may read any element at any time
@@ -123,6 +127,68 @@ static tensor *norm_mul(scene *s)
     return ggml_mul(s->c, norm, floats(s, PAIRS_UP, N, 1, 1));
 }
 
+static tensor *norm_mul_add(scene *s)
+{
+    tensor *product = norm_mul(s);
+    return ggml_add(s->c, product, floats(s, PAIRS_UP, N, s->rows, 1));
+}
+
+static tensor *norm_mul_add_mul(scene *s)
+{
+    tensor *sum = norm_mul_add(s);
+    return ggml_mul(s->c, sum, floats(s, GATHERS, 1, 1, 1));
+}
+
+// The factor is one row, which repeats if there are several.
+static tensor *gated(scene *s, enum ggml_unary_op op)
+{
+    tensor *gate = ggml_unary(s->c, rows_of(s, PAIRS_UP, s->rows, 1), op);
+    return ggml_mul(s->c, gate, floats(s, PAIRS_UP, N, 1, 1));
+}
+
+static tensor *gelu_mul(scene *s)
+{
+    return gated(s, GGML_UNARY_OP_GELU);
+}
+
+static tensor *silu_mul(scene *s)
+{
+    return gated(s, GGML_UNARY_OP_SILU);
+}
+
+static tensor *softplus_mul(scene *s)
+{
+    return gated(s, GGML_UNARY_OP_SOFTPLUS);
+}
+
+// Here it is the gate that repeats.
+static tensor *sigmoid_mul(scene *s)
+{
+    tensor *gate = ggml_sigmoid(s->c, floats(s, PAIRS_UP, N, 1, 1));
+    return ggml_mul(s->c, rows_of(s, PAIRS_UP, s->rows, 1), gate);
+}
+
+static tensor *gated_streams(scene *s)
+{
+    enum { STREAMS = 4 };
+    tensor *odds = ggml_scale(s->c, floats(s, GATHERS, STREAMS, s->rows, 1), 0.25F);
+    tensor *gates = ggml_scale(s->c, ggml_sigmoid(s->c, odds), 2);
+    tensor *x = floats(s, GATHERS, N, s->rows, 1), *old = floats(s, GATHERS, N, STREAMS, s->rows);
+    return ggml_dsv4_hc_post(s->c, x, old, gates, floats(s, GATHERS, STREAMS, STREAMS, s->rows));
+}
+
+// Each cell of a cache gets the score of its block. Only a long list of picks is fused.
+static tensor *pick_cells(scene *s)
+{
+    enum { CELLS = 1200, PICKS = 1100 };
+    tensor *scores = floats(s, s->rows > 1 ? GATHERS : LOADS_ROWS, s->rows, N, 1);
+    tensor *cells = ggml_get_rows(s->c, scores, take(s, STAYS, GGML_TYPE_I32, CELLS, 1, 1));
+    tensor *turned = ggml_cont(s->c, ggml_permute(s->c, cells, 1, 0, 2, 3));
+    tensor *mask = take(s, LOADS_ROWS, GGML_TYPE_F16, CELLS, s->rows, 1);
+    tensor *wide = ggml_reshape(s->c, ggml_cast(s->c, mask, GGML_TYPE_F32), turned);
+    return ggml_top_k(s->c, ggml_add(s->c, turned, wide), PICKS);
+}
+
 static tensor *rope(scene *s, tensor *x)
 {
     tensor *positions = take(s, STAYS, GGML_TYPE_I32, (int)x->ne[2], 1, 1);
@@ -156,6 +222,11 @@ static tensor *norm_mul_rope_rows(scene *s)
 static tensor *rope_rows(scene *s)
 {
     return into_cache(s, rope(s, rows_of(s, GATHERS, HEADS, s->rows)));
+}
+
+static tensor *norm_rows(scene *s)
+{
+    return into_cache(s, ggml_rms_norm(s->c, floats(s, GATHERS, N, HEADS, s->rows), 1e-6F));
 }
 
 static tensor *convolution(scene *s)
@@ -251,6 +322,19 @@ static const struct pattern {
     {"MUL_MAT_ID_ADD_ID_MUL", experts_add_mul, 1, F32},
     {"RMS_NORM_MUL", norm_mul, 1, F32},
     {"RMS_NORM_MUL", norm_mul, 3, F32},
+    {"RMS_NORM_MUL_ADD", norm_mul_add, 1, F32},
+    {"RMS_NORM_MUL_ADD", norm_mul_add, 3, F32},
+    {"RMS_NORM_MUL_ADD_MUL", norm_mul_add_mul, 3, F32},
+    {"RMS_NORM_VIEW_SET_ROWS", norm_rows, 2, F16},
+    {"GELU_MUL", gelu_mul, 1, F32},
+    {"SIGMOID_MUL", sigmoid_mul, 1, F32},
+    {"SIGMOID_MUL", sigmoid_mul, 3, F32},
+    {"SILU_MUL", silu_mul, 1, F32},
+    {"SILU_MUL", silu_mul, 3, F32},
+    {"SOFTPLUS_MUL", softplus_mul, 3, F32},
+    {"HC_POST_GATE", gated_streams, 2, F32},
+    {"TOPK_QSA", pick_cells, 1, F32},
+    {"TOPK_QSA", pick_cells, 2, F32},
     {"RMS_NORM_MUL_ROPE", norm_mul_rope, 1, F32},
     {"RMS_NORM_MUL_ROPE", norm_mul_rope, 3, F32},
     {"RMS_NORM_MUL_ROPE_VIEW_SET_ROWS", norm_mul_rope_rows, 2, F32},
@@ -290,7 +374,8 @@ static bool does_harm(const tensor *in, const tensor *out, habit habit, int64_t 
             const char *read = element(in, i), *written = element(out, j);
             if (read >= written + ggml_element_size(out) || written >= read + ggml_element_size(in))
                 continue;
-            bool same_row = ggml_nrows(in) == rows && i / (ins / rows) == j / (outs / rows);
+            bool same_row =
+                rows == 1 || (ggml_nrows(in) == rows && i / (ins / rows) == j / (outs / rows));
             if (habit == PAIRS_UP ? i != j || ins != outs : habit != LOADS_ROWS || !same_row)
                 return true;
         }

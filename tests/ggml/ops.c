@@ -12,6 +12,21 @@
 typedef struct ggml_tensor tensor;
 typedef struct ggml_context *context;
 
+// Newer than the headers: NULL in a release that lacks them.
+#define LATER __attribute__((weak)) tensor *
+LATER ggml_clamp_inplace(context, tensor *, float low, float high);
+LATER ggml_col2im_1d(context, tensor *, int stride, int channels, int padding);
+LATER ggml_dsv4_hc_comb(context, tensor *, tensor *scale, tensor *base, float eps, int32_t rounds);
+LATER ggml_dsv4_hc_post(context, tensor *, tensor *streams, tensor *gates, tensor *mixes);
+LATER ggml_dsv4_hc_pre(context, tensor *streams, tensor *weights);
+LATER ggml_dsv4_hc_pre_gated(context, tensor *streams, tensor *gates, float scale);
+LATER ggml_flash_attn_ext_rows(context, tensor *q, tensor *k, tensor *v, tensor *mask, tensor *rows,
+                               float scale, float max_bias, float softcap);
+LATER ggml_lightning_indexer(context, tensor *q, tensor *k, tensor *weights, tensor *mask);
+LATER ggml_swiglu_clamp(context, tensor *gate, tensor *linear, float limit);
+LATER ggml_top_k_mask(context, tensor *mask, tensor *picks, tensor *, tensor *, tensor *);
+__attribute__((weak)) void ggml_flash_attn_ext_set_n_kv_max(tensor *, int32_t most);
+
 #define F32 GGML_TYPE_F32
 #define F16 GGML_TYPE_F16
 #define I32 GGML_TYPE_I32
@@ -62,6 +77,28 @@ static tensor *attention(context c, int tokens, int length, enum ggml_type type)
     return ggml_flash_attn_ext(c, block(c, 64, tokens, 2, 1), typed(c, type, 64, length, 1, 1),
                                typed(c, type, 64, length, 1, 1),
                                typed(c, F16, length, tokens, 1, 1), 1, 0, 0);
+}
+
+static tensor *sparse(tensor *attention)
+{
+    ggml_flash_attn_ext_set_n_kv_max(attention, 64);
+    return attention;
+}
+
+static tensor *listed_attention(context c)
+{
+    return ggml_flash_attn_ext_rows(c, block(c, 64, 1, 2, 2), typed(c, F16, 64, 512, 1, 1),
+                                    typed(c, F16, 64, 512, 1, 1), typed(c, F16, 256, 1, 1, 2),
+                                    typed(c, I32, 256, 2, 1, 1), 1, 0, 0);
+}
+
+static tensor *streams(context c)
+{
+    tensor *old = block(c, 64, 4, 3, 1), *x = ggml_dsv4_hc_pre(c, old, rows(c, 4, 3));
+    tensor *mixes = ggml_dsv4_hc_comb(c, rows(c, 24, 3), rows(c, 3, 1), rows(c, 24, 1), 1, 2);
+    tensor *mixed = ggml_dsv4_hc_post(c, x, old, rows(c, 4, 3), mixes);
+    x = ggml_dsv4_hc_pre_gated(c, mixed, block(c, 64, 4, 3, 1), 1);
+    return ggml_dsv4_hc_post(c, x, mixed, rows(c, 4, 3), NULL);
 }
 
 #define SMALL rows(c, 64, 3)
@@ -115,7 +152,20 @@ static tensor *attention(context c, int tokens, int length, enum ggml_type type)
     X(turned_product, ggml_mul_mat(c, ggml_permute(c, heads(c), 0, 2, 1, 3), \
                                    ggml_permute(c, block(c, 64, 2, 16, 1), 0, 2, 1, 3))) \
     X(long_attention, attention(c, 1, 4096, F16)) \
-    X(wide_attention, attention(c, 64, 1024, F16))
+    X(wide_attention, attention(c, 64, 1024, F16)) \
+    X(wide_top_k, ggml_top_k(c, rows(c, 4000, 2), 2000))
+
+// Those that need ggml 0.29.
+#define LATER_GRAPHS(X) \
+    X(col2im, ggml_col2im_1d(c, SMALL, 2, 16, 1)) \
+    X(clamps, ggml_clamp_inplace(c, ggml_clamp(c, SMALL, 0, 2), 0, 1)) \
+    X(swiglu_clamp, ggml_swiglu_clamp(c, SMALL, SMALL, 7)) \
+    X(streams, streams(c)) \
+    X(top_k_mask, ggml_top_k_mask(c, SMALL, ggml_top_k(c, SMALL, 4), NULL, NULL, NULL)) \
+    X(indexer, ggml_lightning_indexer(c, block(c, 128, 32, 2, 1), typed(c, F16, 128, 1, 64, 1), \
+                                      rows(c, 32, 2), typed(c, F16, 64, 2, 1, 1))) \
+    X(sparse_attention, sparse(attention(c, 1, 8192, F16))) \
+    X(listed_attention, listed_attention(c))
 // clang-format on
 
 #define X(name, result)                                                                            \
@@ -124,14 +174,19 @@ static tensor *attention(context c, int tokens, int length, enum ggml_type type)
         return result;                                                                             \
     }
 GRAPHS(X)
+LATER_GRAPHS(X)
 #undef X
 
 static const struct {
     const char *name;
     tensor *(*build)(context c);
+    bool later;
 } graphs[] = {
-#define X(name, result) {#name, build_##name},
+#define X(name, result) {#name, build_##name, false},
     GRAPHS(X)
+#undef X
+#define X(name, result) {#name, build_##name, true},
+        LATER_GRAPHS(X)
 #undef X
 };
 
@@ -161,7 +216,7 @@ int main(int argc, char **argv)
 {
     rig r = rig_open();
     for (size_t g = 0; g < sizeof graphs / sizeof *graphs; g++) {
-        if (argc == 1)
+        if (argc == 1 && (!graphs[g].later || ggml_top_k_mask))
             puts(graphs[g].name);
         for (int i = 1; i < argc; i++)
             if (strcmp(argv[i], graphs[g].name) == 0)
