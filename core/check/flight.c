@@ -3,11 +3,12 @@
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/check/barrier.h"
+#include "core/check/precedence.h"
 #include "core/check/spans.h"
 
 #include <string.h>
 
-enum { MAX_LANES = 64, MAX_ENTRIES = 1 << 20, MAX_RACES = 256, BUDGET_PER_TOUCH = 2048 };
+enum { MAX_LANES = UF_MAX_QUEUES, MAX_ENTRIES = 1 << 20, MAX_RACES = 256, BUDGET_PER_TOUCH = 2048 };
 
 enum { USES = 2 * UF_STAGE_COUNT }; // each stage's reads, then its writes
 
@@ -35,9 +36,8 @@ typedef struct lane {
     uint32_t queue, backend;
     uint64_t serial;
     trail trails[USES];
-    narrow_barrier *narrow;    // barriers that name their buffers
-    uint64_t after[MAX_LANES]; // per lane: the serial that this one has waited for by semaphore
-    uint64_t after_since;      // the serial of its latest such wait
+    narrow_barrier *narrow; // barriers that name their buffers
+    uf_precedence after;    // what it has waited for by semaphore, by the index of the lane
 } lane;
 
 struct uf_flight {
@@ -116,15 +116,18 @@ static void retire(lane *l, uint64_t serial)
         retire_trail(t, serial);
     if (serial >= l->serial)
         clear_narrow(l);
+    uf_precedence_drop(&l->after, serial);
 }
 
-static void wait_for(uf_flight *f, int index, uint64_t serial)
+// A submission is over, and so is all that it and those before it have waited for.
+static void wait_for(uf_flight *f, lane *l, uint64_t serial)
 {
-    lane *l = f->lanes[index];
+    for (int other = 0; other < f->lane_count; other++) {
+        uint64_t awaited = uf_precedence_at(&l->after, serial, other);
+        if (awaited && f->lanes[other] != l)
+            retire(f->lanes[other], awaited);
+    }
     retire(l, serial);
-    for (int other = 0; other < f->lane_count && serial >= l->after_since; other++)
-        if (l->after[other])
-            retire(f->lanes[other], l->after[other]);
 }
 
 static uf_stage stage_of(const uf_party *party)
@@ -277,7 +280,8 @@ static bool find_race(uf_flight *f, int index, const lane *own, const uf_party *
         trail *t = &l->trails[earlier];
         if (t->done == length(t))
             continue;
-        int32_t from = l == own ? t->fenced[use] : own ? first_after(t, own->after[index]) : 0;
+        uint64_t awaited = own ? uf_precedence_at(&own->after, own->serial, index) : 0;
+        int32_t from = l == own ? t->fenced[use] : awaited ? first_after(t, awaited) : 0;
         if (from < length(t) && search(f, l, t, from, gap_between(l, own, later), later))
             return true;
     }
@@ -296,14 +300,13 @@ static void start_submission(uf_flight *f, lane *own, const uf_event *submit)
     // Steps of threads that shared a queue are out of its order, so nothing can be said across
     // them.
     if (submit->serial < own->serial)
-        retire(own, UINT64_MAX);
+        wait_for(f, own, UINT64_MAX);
     own->serial = submit->serial;
     for (uint32_t i = 0; i < submit->after_count && (f->budget -= f->lane_count) >= 0; i++) {
         int other = find_lane(f, submit->after[i].queue, 0);
-        for (int k = 0; k < f->lane_count; k++)
-            own->after[k] = UF_MAX(own->after[k], f->lanes[other]->after[k]);
-        own->after[other] = UF_MAX(own->after[other], submit->after[i].serial);
-        own->after_since = submit->serial;
+        if (!uf_precedence_add(&own->after, submit->serial, other, submit->after[i].serial,
+                               &f->lanes[other]->after))
+            f->budget = -1;
         if (f->lanes[other] == own && submit->after[i].serial + 1 >= submit->serial)
             fence(f, own, NULL);
     }
@@ -369,7 +372,7 @@ static uint64_t rhythm_of(uf_flight *f, const uf_step *step)
     if (uf_flight_oldest(f) != UINT64_MAX)
         return 0;
     for (int i = 0; i < f->lane_count; i++)
-        if (f->lanes[i]->after_since || (f->lanes[i]->backend && f->lanes[i]->serial))
+        if (f->lanes[i]->after.count || (f->lanes[i]->backend && f->lanes[i]->serial))
             return 0;
     for (const uf_event *e = step->events; e < step->events + step->event_count; e++) {
         if (e->kind != UF_EVENT_SUBMIT && e->kind != UF_EVENT_WAIT)
@@ -414,7 +417,7 @@ bool uf_flight_step(uf_flight *f, const uf_memory *memory, const uf_step *step, 
             play_submission(f, event, first, touch);
             release_transfers(f, 0, (uint64_t)event->first + (uint64_t)event->count);
         } else if (event->kind == UF_EVENT_WAIT) {
-            wait_for(f, find_lane(f, event->queue, 0), event->serial);
+            wait_for(f, f->lanes[find_lane(f, event->queue, 0)], event->serial);
         } else if (uf_ends_transfers(memory->catalog, event)) {
             release_transfers(f, event->backend, UINT64_MAX);
         }
@@ -460,6 +463,7 @@ void uf_flight_close(uf_flight *f)
         }
         clear_narrow(l);
         arrfree(l->narrow);
+        uf_precedence_free(&l->after);
         free(l);
     }
     free(f);

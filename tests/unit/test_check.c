@@ -294,6 +294,31 @@ static void queues_need_a_semaphore_or_a_wait(void **state)
     }
 }
 
+// Queue 3 waits for a submission of queue 2, of which only the second has waited for queue 1.
+static void a_semaphore_carries_only_the_waits_before_its_signal(void **state)
+{
+    (void)state;
+    static const uf_ticket writer = {1, 1};
+    for (uint64_t serial = 1; serial <= 3; serial++) {
+        mock_run *m = mock_start(8);
+        two_in_a_row(m);
+        mock_split(m, MOCK_GPU);
+        m->step.command_count = 2;
+        mock_submit(m, 1);
+        for (int i = 1; i <= 3; i++) {
+            uf_event *relay = mock_submit(m, 2);
+            relay->after = &writer;
+            relay->after_count = i == 2;
+        }
+        m->step.command_count = 3;
+        uf_event *reader = mock_submit(m, 3);
+        reader->after = &(uf_ticket){2, serial};
+        reader->after_count = 1;
+        mock_end(m);
+        expect(m, serial >= 2 ? NOTHING : UF_MISSING_BARRIER);
+    }
+}
+
 static void order_runs_across_graphs_and_repeats_are_folded(void **state)
 {
     (void)state;
@@ -570,6 +595,7 @@ int main(void)
         cmocka_unit_test(rows_are_settled_by_their_indices),
         cmocka_unit_test(a_barrier_counts_only_for_its_stages_and_ranges),
         cmocka_unit_test(queues_need_a_semaphore_or_a_wait),
+        cmocka_unit_test(a_semaphore_carries_only_the_waits_before_its_signal),
         cmocka_unit_test(order_runs_across_graphs_and_repeats_are_folded),
         cmocka_unit_test(the_host_waits_before_it_reuses_pinned_bytes),
         cmocka_unit_test(scratch_is_prepared_and_ordered),
