@@ -15,7 +15,8 @@
 
 // ggml names its pipelines only with this set. The value tells our setting from the user's.
 #define UF_MARKERS_NAME "GGML_VK_DEBUG_MARKERS"
-#define UF_MARKERS UF_MARKERS_NAME "=unfuse"
+#define UF_MARKERS_VALUE "unfuse"
+#define UF_MARKERS UF_MARKERS_NAME "=" UF_MARKERS_VALUE
 
 // Processes report by making empty files in the folder.
 #define UF_SIGN_CLAIM "claim-%d" // the name with this number is taken

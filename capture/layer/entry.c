@@ -279,6 +279,8 @@ static PFN_vkVoidFunction find_hook(const hook *hooks, size_t count, const char 
 // A function that does not exist below us must not appear to.
 static PFN_vkVoidFunction intercept(PFN_vkVoidFunction next, const char *name)
 {
+    if (next && layer_label_hook(name))
+        return layer_label_hook(name);
     PFN_vkVoidFunction ours =
         next && rec_active() ? find_hook(recording_hooks, UF_COUNT(recording_hooks), name) : NULL;
     return ours ? ours : next;

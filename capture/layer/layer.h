@@ -1,6 +1,7 @@
-// The Vulkan layer. It passes every call on unchanged, and tells the recorder what is submitted.
-// Maps are guarded by REC_LOCKED. What is called for every dispatch uses tables, without the lock:
-// Vulkan has the program keep other threads away from a command buffer or a set that it changes.
+// The Vulkan layer. It passes the program's calls on unchanged, and tells the recorder what is
+// submitted. Maps are guarded by REC_LOCKED. What is called for every dispatch uses tables, without
+// the lock: Vulkan has the program keep other threads away from a command buffer or a set that it
+// changes.
 #ifndef UF_CAPTURE_LAYER_H
 #define UF_CAPTURE_LAYER_H
 
@@ -93,6 +94,9 @@ void layer_resolve_addresses(const layer_device *device, const layer_pipeline *p
 
 // Adds what a command buffer holds to `joined`, which starts as zero. One list is joined at a time.
 void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_commands *joined);
+
+// What takes the place of a function that labels a queue, also when nothing is recorded; or NULL.
+PFN_vkVoidFunction layer_label_hook(const char *name);
 
 // Each releases one part's share of a device.
 void layer_free_objects(layer_device *device);

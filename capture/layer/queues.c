@@ -1,6 +1,7 @@
 // Submissions and waits. Fences and semaphores do not appear in a trace: each is resolved into the
 // submission that signals it.
 #include "capture/layer/layer.h"
+#include "capture/session.h"
 
 enum { REMEMBERED_SIGNALS = 256 };
 
@@ -264,6 +265,32 @@ void layer_DestroySemaphore(VkDevice handle, VkSemaphore semaphore,
         (void)hmdel(device->semaphores, semaphore);
     }
     device->DestroySemaphore(handle, semaphore, allocator);
+}
+
+static void drop_label(VkQueue queue, const VkDebugUtilsLabelEXT *label)
+{
+    (void)queue;
+    (void)label;
+}
+
+static void drop_end_of_label(VkQueue queue)
+{
+    (void)queue;
+}
+
+// With the markers that we turn on for the names of pipelines, ggml also labels its queue for each
+// graph, outside the queue's lock. Mesa keeps the labels in an array, which two threads then
+// corrupt. The program did not ask for them, so the driver does not get them.
+PFN_vkVoidFunction layer_label_hook(const char *name)
+{
+    PFN_vkVoidFunction hook = NULL;
+    if (strcmp(name, "vkQueueBeginDebugUtilsLabelEXT") == 0 ||
+        strcmp(name, "vkQueueInsertDebugUtilsLabelEXT") == 0)
+        hook = (PFN_vkVoidFunction)drop_label;
+    if (strcmp(name, "vkQueueEndDebugUtilsLabelEXT") == 0)
+        hook = (PFN_vkVoidFunction)drop_end_of_label;
+    const char *markers = hook ? getenv(UF_MARKERS_NAME) : NULL;
+    return markers && strcmp(markers, UF_MARKERS_VALUE) == 0 ? hook : NULL;
 }
 
 void layer_free_queues(layer_device *device)
