@@ -40,5 +40,6 @@ typedef struct hook {
 // Each part gives its hooks, or NULL if the environment does not ask for it.
 const hook *patience_hooks(void);
 const hook *hardware_hooks(void);
+const hook *witness_hooks(void);
 
 #endif
