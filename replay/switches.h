@@ -1,4 +1,5 @@
-// The environment switches of ggml's backends. A trace can set these and no others.
+// The environment switches of ggml's backends. A trace can set those on our list and those whose
+// name says that they turn a feature off, and no others.
 #ifndef UF_SWITCHES_H
 #define UF_SWITCHES_H
 
@@ -20,8 +21,14 @@ typedef struct uf_switch {
 // Ends with a NULL name.
 extern const uf_switch uf_switches[];
 
-// The switch that "NAME" or "NAME=value" names, or NULL.
-const uf_switch *uf_switch_find(const char *setting);
+enum { UF_LONGEST_SWITCH = 80 };
+
+// The backend of "NAME" or "NAME=value" if the name is that of a switch that turns a feature off.
+// NULL for any other, and for one that may take a file, a list or a number, or concerns logging.
+const char *uf_off_switch_registry(const char *setting);
+
+// The value that a recorded "NAME=value" may give its variable, or NULL if it may give none.
+const char *uf_switch_admitted_value(const char *setting);
 
 // Appends a worker's environment changes to an stb_ds array: the recorded switches, unless our own
 // environment sets them; then `changes`, which may be NULL; then what turns fusion off.

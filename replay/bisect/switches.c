@@ -1,5 +1,5 @@
 // bisect --switches
-#include "replay/switches.h"
+#include "replay/bisect/offered.h"
 #include "replay/bisect/remedies.h"
 #include "replay/bisect/stopwatch.h"
 
@@ -8,6 +8,7 @@
 
 typedef struct switchboard {
     uf_replay_options base;
+    uf_switch *offered;           // an stb_ds array
     const uf_switch **candidates; // an stb_ds array, the narrow ones first
 } switchboard;
 
@@ -28,7 +29,8 @@ static bool applies(const uf_hunt *hunt, const uf_switch *known)
 static void list_candidates(const uf_hunt *hunt, switchboard *board)
 {
     arrclear(board->candidates);
-    for (const uf_switch *known = uf_switches; known->name; known++)
+    for (const uf_switch *known = board->offered; known < board->offered + arrlen(board->offered);
+         known++)
         if (known->role != UF_SWITCH_TUNES && applies(hunt, known) &&
             (known->role != UF_SWITCH_UNREORDERS || board->base.reschedule))
             arrput(board->candidates, known);
@@ -184,13 +186,16 @@ bool uf_bisect_switches(const uf_bisect_setup *setup, uf_bisection *result, uf_e
             error, UF_BAD_INPUT,
             "switches act on a ggml build: name it with --ggml DIR, and no other engine");
     uf_hunt hunt;
-    switchboard board = {.base = setup->options};
-    bool ok = uf_hunt_open(&hunt, setup, result, error) &&
-              (setup->time ? search_in_time(&hunt, &board, error)
-                           : uf_hunt_start(&hunt, trial_with(&hunt, &board, NULL), error));
+    bool ok = uf_hunt_open(&hunt, setup, result, error);
+    switchboard board = {.base = setup->options,
+                         .offered =
+                             uf_offered_switches(&result->report.arena, setup->options.ggml)};
+    ok = ok && (setup->time ? search_in_time(&hunt, &board, error)
+                            : uf_hunt_start(&hunt, trial_with(&hunt, &board, NULL), error));
     if (ok && !setup->time && uf_hunt_finding(&hunt))
         search(&hunt, &board);
     arrfree(board.candidates);
+    arrfree(board.offered);
     uf_hunt_close(&hunt);
     return ok;
 }

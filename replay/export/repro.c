@@ -98,6 +98,11 @@ static void write_opening(exporter *e, const uf_finding *finding)
         "-lm\n"
         " *     ./a.out [DEVICE]\n"
         " *\n"
+        " * Or with the folder of an application, whose backends are modules:\n"
+        " *\n"
+        " *     cc repro.c -I$GGML/include -DMODULES=\\\"$DIR\\\" $DIR/libggml-base.so "
+        "-Wl,-rpath,$DIR -lm -ldl\n"
+        " *\n"
         " * Exits 1 if the result differs from the CPU's or ggml crashes, 0 if it agrees, and 125\n"
         " * if it cannot run here.\n"
         " */\n",
@@ -143,12 +148,12 @@ static void write_switches(exporter *e)
     if (e->catalog->device_count && uf_starts_with(e->catalog->devices[0].name, "llvmpipe"))
         fputs("    setenv(\"GGML_VK_VISIBLE_DEVICES\", \"0\", 0);\n", e->out);
     for (uint32_t i = 0; i < e->catalog->header.switch_count; i++) {
-        const char *setting = e->catalog->header.switches[i], *value = strchr(setting, '=');
-        const uf_switch *known = uf_switch_find(setting);
-        if (!known || !value)
+        const char *setting = e->catalog->header.switches[i];
+        const char *value = uf_switch_admitted_value(setting);
+        if (!value)
             continue;
-        fprintf(e->out, "    setenv(\"%s\", ", known->name);
-        uf_c_string(e->out, value + 1);
+        fprintf(e->out, "    setenv(\"%.*s\", ", (int)strcspn(setting, "="), setting);
+        uf_c_string(e->out, value);
         fputs(", 0);\n", e->out);
     }
     fputs("}\n\n", e->out);
@@ -176,7 +181,7 @@ static void write_op(exporter *e, const uf_tensor *t)
     int count = UF_MAX_PARAMS;
     while (count > (*family != '\0') && t->params[count - 1] == 0)
         count--;
-    fprintf(e->out, ", .op = GGML_OP_%s", *family ? family : name);
+    fprintf(e->out, ", .op = \"%s\"", *family ? family : name);
     for (int i = 0; i < count; i++) {
         fputs(i ? ", " : ", .params = {", e->out);
         if (i == 0 && *family)
