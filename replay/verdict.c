@@ -86,7 +86,12 @@ static bool is_recorded_setup(const uf_stages *s)
     const char *version = uf_json_text_in(fused, "version");
     const char *recorded = uf_arena_printf(&s->verdict->report.arena, "%s %s",
                                            catalog->build.version, catalog->build.commit);
-    return strcmp(version, recorded) == 0 && !s->options->backend && !strstr(recorded, "dirty") &&
+    bool same_device = false;
+    for (uint32_t i = 0; i < catalog->backend_count; i++)
+        same_device |=
+            strcmp(catalog->backends[i].description, uf_json_text_in(fused, "device")) == 0;
+    return same_device && strcmp(version, recorded) == 0 && !s->options->backend &&
+           !strstr(recorded, "dirty") &&
            !uf_switches_differ(&catalog->header, s->options->switches);
 }
 

@@ -1,59 +1,45 @@
 // Which of this build's devices, buffer types and backends stand in for the recorded ones.
 #include "core/base/text.h"
-#include "core/os/file.h"
 #include "replay/ggml/internal.h"
 
 #include <string.h>
 #include <strings.h>
 
-#define VK_NO_PROTOTYPES
-#include <vulkan/vulkan_core.h>
-
 enum { MOST_DEVICES = 64 };
 
-// Counts through the loader that the build will use. False if Vulkan does not start.
-static bool count_vulkan_devices(const char *loader, uint32_t *all, uint32_t *gpus)
+bool uf_ggml_survey(uf_ggml_engine *engine, uf_error *error)
 {
-    uf_error ignored;
-    void *library = uf_library_open(loader, &ignored);
-    PFN_vkGetInstanceProcAddr get =
-        library ? (PFN_vkGetInstanceProcAddr)uf_library_function(library, "vkGetInstanceProcAddr")
-                : NULL;
-#define CALL(instance, name) ((PFN_##name)get(instance, #name))
-    VkInstanceCreateInfo info = {.sType = VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO};
-    VkInstance instance;
-    if (!get || CALL(NULL, vkCreateInstance)(&info, NULL, &instance) != VK_SUCCESS)
-        return false;
-    VkPhysicalDevice devices[MOST_DEVICES];
-    *all = MOST_DEVICES;
-    if (CALL(instance, vkEnumeratePhysicalDevices)(instance, all, devices) < VK_SUCCESS)
-        *all = 0;
-    for (uint32_t i = 0; i < *all; i++) {
-        VkPhysicalDeviceProperties properties;
-        CALL(instance, vkGetPhysicalDeviceProperties)(devices[i], &properties);
-        *gpus += properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU ||
-                 properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU;
+    const uf_catalog *catalog = engine->catalog;
+    for (uint32_t i = 0; catalog && i < catalog->backend_count && !engine->recorded_gpu; i++)
+        if (!catalog->backends[i].host)
+            engine->recorded_gpu = &catalog->backends[i];
+    uf_step step = {0};
+    uf_error damage;
+    bool used = !catalog;
+    for (uint64_t i = 0; engine->recorded_gpu && !used && i < catalog->step_count &&
+                         uf_trace_step(engine->setup.trace, i, &step, &damage);
+         i++) {
+        for (int32_t e = 0; e < step.event_count && !used; e++) {
+            const uf_backend *backend = uf_find_backend(catalog, step.events[e].backend);
+            used = step.events[e].kind == UF_EVENT_SPLIT && backend && !backend->host;
+            engine->recorded_gpu = used ? backend : engine->recorded_gpu;
+        }
     }
-    CALL(instance, vkDestroyInstance)(instance, NULL);
-#undef CALL
-    return true;
+    uf_step_free(&step);
+    engine->uses_main = used;
+
+    const uf_replay_options *options = engine->setup.options;
+    if (!used && options->device)
+        uf_report_note(engine->setup.report,
+                       "every graph of this trace ran on the CPU, so --device has no effect");
+    return used || !options->backend || strcasecmp(options->backend, "CPU") == 0 ||
+           uf_fail(error, UF_BAD_INPUT,
+                   "every graph of this trace ran on the CPU, and --backend only replaces a GPU, "
+                   "so %s would run nothing; record the program on that device",
+                   options->backend);
 }
 
-static bool is_vulkan(const char *backend)
-{
-    return strncasecmp(backend, "Vulkan", strlen("Vulkan")) == 0;
-}
-
-// The first recorded backend that is not the host's, or NULL.
-static const uf_backend *recorded_gpu(const uf_ggml_engine *engine)
-{
-    for (uint32_t i = 0; engine->catalog && i < engine->catalog->backend_count; i++)
-        if (!engine->catalog->backends[i].host)
-            return &engine->catalog->backends[i];
-    return NULL;
-}
-
-static bool take_index(const char *text, uint32_t count, uint32_t *index, uf_error *error)
+bool uf_ggml_take_index(const char *text, uint32_t count, uint32_t *index, uf_error *error)
 {
     char *end;
     unsigned long value = strtoul(text, &end, 10);
@@ -63,27 +49,6 @@ static bool take_index(const char *text, uint32_t count, uint32_t *index, uf_err
     return value < count ||
            uf_fail(error, UF_BAD_INPUT, "there is no device %s: this machine has %u, from 0", text,
                    count);
-}
-
-bool uf_ggml_expose_vulkan_device(uf_ggml_engine *engine, const char *library, uf_error *error)
-{
-    static const char variable[] = "GGML_VK_VISIBLE_DEVICES";
-    const uf_replay_options *options = engine->setup.options;
-    if (options->backend ? !is_vulkan(options->backend) : engine->catalog && !recorded_gpu(engine))
-        return true;
-    if (!options->device && getenv(variable))
-        return true;
-
-    const char *own =
-        uf_arena_printf(&engine->arena, "%s/libvulkan.so.1", uf_dir_name(&engine->arena, library));
-    uint32_t all = 0, gpus = 0, index = 0;
-    if (!count_vulkan_devices(uf_is_file(own) ? own : "libvulkan.so.1", &all, &gpus) || all == 0)
-        return true;
-    if (options->device && !take_index(options->device, all, &index, error))
-        return false;
-    if (options->device || gpus == 0)
-        setenv(variable, uf_arena_printf(&engine->arena, "%u", index), 1);
-    return true;
 }
 
 static const char *registry_of(const uf_ggml_engine *engine, gg_device *device)
@@ -130,10 +95,61 @@ static const char *list_devices(uf_ggml_engine *engine)
     return *list ? list : "none";
 }
 
+// Names such as Vulkan0 only count what a process sees; the description tells which device it is.
+static gg_device *likest(const uf_ggml_engine *engine, const uf_backend *recorded,
+                         gg_device *const *devices, uint32_t count)
+{
+    const gg_abi *abi = &engine->build.abi;
+    gg_device *best = NULL;
+    int best_score = -1;
+    for (uint32_t i = 0; i < count; i++) {
+        bool same = strcmp(abi->backend_dev_description(devices[i]), recorded->description) == 0;
+        int score = 4 * same + 2 * (abi->backend_dev_type(devices[i]) == GG_DEVICE_GPU) +
+                    (strcmp(abi->backend_dev_name(devices[i]), recorded->name) == 0);
+        best = score > best_score ? devices[i] : best;
+        best_score = UF_MAX(best_score, score);
+    }
+    return best;
+}
+
+// A program that used several GPUs gets as many, unless the user picked one.
+static gg_device *device_for_name(uf_ggml_engine *engine, const char *name)
+{
+    const uf_replay_options *options = engine->setup.options;
+    if (options->backend || options->device || !engine->recorded_gpu ||
+        strcmp(name, engine->recorded_gpu->name) == 0)
+        return engine->main;
+    gg_device *found[MOST_DEVICES];
+    for (uint32_t i = 0; i < engine->catalog->backend_count; i++) {
+        const uf_backend *recorded = &engine->catalog->backends[i];
+        uint32_t count =
+            strcmp(recorded->name, name) == 0 ? find_devices(engine, recorded->registry, found) : 0;
+        if (count)
+            return likest(engine, recorded, found, count);
+    }
+    return engine->main;
+}
+
+// Within one backend; whoever changes the backend knows that the device is another.
+static void note_other_devices(uf_ggml_engine *engine)
+{
+    for (uint32_t i = 0; engine->catalog && i < engine->catalog->backend_count; i++) {
+        const uf_backend *recorded = &engine->catalog->backends[i];
+        gg_device *device = uf_ggml_device_for_backend(engine, recorded->id);
+        const char *description = engine->build.abi.backend_dev_description(device);
+        if (!recorded->host && *recorded->description &&
+            strcmp(description, recorded->description) != 0 &&
+            strcmp(registry_of(engine, device), recorded->registry) == 0)
+            uf_report_note(engine->setup.report,
+                           "recorded on %s, but replayed on %s, where ggml may pick other kernels",
+                           recorded->description, description);
+    }
+}
+
 bool uf_ggml_choose_devices(uf_ggml_engine *engine, uf_error *error)
 {
     const uf_replay_options *options = engine->setup.options;
-    const uf_backend *recorded = recorded_gpu(engine);
+    const uf_backend *recorded = engine->recorded_gpu;
     engine->cpu = find_device(engine, "CPU");
     if (!engine->cpu)
         return uf_fail(error, UF_CANNOT_RUN, "this ggml has no CPU backend that runs here");
@@ -151,20 +167,16 @@ bool uf_ggml_choose_devices(uf_ggml_engine *engine, uf_error *error)
         return uf_fail(error, UF_CANNOT_RUN,
                        "this ggml has no %s device here (it has: %s); --backend picks another",
                        wanted ? wanted : "GPU", list_devices(engine));
-    if (options->device && !is_vulkan(registry_of(engine, found[0])) &&
-        !take_index(options->device, count, &index, error))
+    if (options->device && !uf_ggml_is_vulkan(registry_of(engine, found[0])) &&
+        !uf_ggml_take_index(options->device, count, &index, error))
         return false;
-    engine->main = found[index];
-    engine->base.device = engine->build.abi.backend_dev_description(engine->main);
+    engine->main =
+        recorded && !options->device ? likest(engine, recorded, found, count) : found[index];
+    engine->base.device =
+        engine->build.abi.backend_dev_description(engine->uses_main ? engine->main : engine->cpu);
+    if (engine->uses_main)
+        note_other_devices(engine);
     return true;
-}
-
-// A program that used several GPUs gets as many, unless the user picked one.
-static gg_device *device_for_name(uf_ggml_engine *engine, const char *name)
-{
-    const uf_replay_options *options = engine->setup.options;
-    gg_device *same = options->backend || options->device ? NULL : find_device(engine, name);
-    return same ? same : engine->main;
 }
 
 gg_device *uf_ggml_device_for_backend(uf_ggml_engine *engine, uint32_t backend)

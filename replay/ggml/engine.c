@@ -221,7 +221,8 @@ uf_engine *uf_ggml_engine_open(const uf_engine_setup *setup, uf_error *error)
         goto error;
     }
     const char *library = uf_ggml_find(&engine->arena, setup->options->ggml, error);
-    if (!library || !uf_ggml_expose_vulkan_device(engine, library, error) ||
+    if (!library || !uf_ggml_survey(engine, error) ||
+        !uf_ggml_expose_vulkan_device(engine, library, error) ||
         !uf_ggml_load(&engine->build, library, error) || !uf_ggml_choose_devices(engine, error))
         goto error;
     for (size_t i = 0; i < UF_COUNT(engine->raw); i++)

@@ -39,9 +39,11 @@ typedef struct uf_ggml_engine {
     const uf_catalog *catalog; // or NULL
     uf_arena arena;
     uf_ggml_build build;
-    gg_device *main, *cpu;
-    uf_ggml_instance *instances; // a map
-    uf_ggml_memory *memory;      // a map
+    const uf_backend *recorded_gpu; // the first that computed, or else that was started; or NULL
+    gg_device *main, *cpu;          // `main` stands in for it
+    bool uses_main;                 // otherwise every recorded graph ran on the host
+    uf_ggml_instance *instances;    // a map
+    uf_ggml_memory *memory;         // a map
     // Backends keep pointers to tensors until they are synchronised, so old graphs wait here.
     uf_rebuilt *current, **retired;
     uf_ggml_pending_read *reads;
@@ -49,11 +51,19 @@ typedef struct uf_ggml_engine {
     struct uf_ggml_rescheduler *rescheduler;
 } uf_ggml_engine;
 
+// vulkan.c
+
+// Before the build is loaded: makes ggml see the Vulkan device that was asked for, or else the
+// recorded ones, or lavapipe if there is no other.
+bool uf_ggml_expose_vulkan_device(uf_ggml_engine *engine, const char *library, uf_error *error);
+bool uf_ggml_is_vulkan(const char *backend);
+
 // devices.c
 
-// Before the build is loaded: makes ggml see the Vulkan device that was asked for, or lavapipe if
-// there is no other.
-bool uf_ggml_expose_vulkan_device(uf_ggml_engine *engine, const char *library, uf_error *error);
+// Finds what the trace ran on, and refuses a choice of device that would run none of it.
+bool uf_ggml_survey(uf_ggml_engine *engine, uf_error *error);
+// The value of --device.
+bool uf_ggml_take_index(const char *text, uint32_t count, uint32_t *index, uf_error *error);
 bool uf_ggml_choose_devices(uf_ggml_engine *engine, uf_error *error);
 gg_device *uf_ggml_device_for_backend(uf_ggml_engine *engine, uint32_t backend);
 gg_device *uf_ggml_device_for_buffer(uf_ggml_engine *engine, const uf_buffer *buffer);
