@@ -130,12 +130,19 @@ static bool contains_ggml(const launch *run, const char *program)
 }
 
 static const char *explain(const launch *run, const uf_capture_options *options,
-                           const char *program, const char *home)
+                           const uf_captured *captured, const char *program, const char *home)
 {
     uf_arena *arena = run->arena;
+    if (captured->declined)
+        return captured->declined;
     if (options->windowed && has_sign(run, UF_SIGN_GRAPH))
         return uf_arena_printf(arena, "the program ended before graph %" PRIu64 " (the first is 0)",
                                options->first);
+    if (captured->ending.signal)
+        return "the program did not get as far as its first graph";
+    if (has_sign(run, UF_SIGN_ENGINE) && captured->ending.code)
+        return uf_arena_printf(arena, "the program failed with status %d before its first graph",
+                               captured->ending.code);
     if (has_sign(run, UF_SIGN_ENGINE))
         return "the program loaded ggml, but computed no graph on any of its backends";
     const char *cure = uf_arena_printf(
@@ -189,8 +196,11 @@ bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
     sweep(&run, options->output);
     list_traces(&run, options->output, captured);
     captured->failed = has_sign(&run, UF_SIGN_FAILED);
+    const char *declined = uf_arena_printf(arena, "%s/" UF_SIGN_DECLINED, run.folder);
+    declined = uf_read_file(arena, declined, NULL, &(uf_error){0});
+    captured->declined = declined ? uf_text_clean(arena, declined) : NULL;
     if (ok && captured->trace_count == 0 && !captured->failed)
-        captured->why_not = explain(&run, options, command->argv[0], home);
+        captured->why_not = explain(&run, options, captured, command->argv[0], home);
     uf_remove_tree(run.folder);
     arrfree(run.changes);
     return ok;

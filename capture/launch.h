@@ -21,8 +21,9 @@ typedef struct uf_captured {
     // One for each process that computed a graph: `output`, then NAME.2.uft and so on.
     const char *const *traces;
     size_t trace_count;
-    bool failed;         // a recording stopped early, and has said why on the command's stderr
-    const char *why_not; // if there is no trace and nothing failed: the cause and what to do
+    bool failed;          // a recording stopped early, and has said why on the command's stderr
+    const char *declined; // which ggml of the command was not understood, and why; or NULL
+    const char *why_not;  // if there is no trace and nothing failed: the cause and what to do
 } uf_captured;
 
 // Like uf_run, with the capture library added to the preloads and Vulkan layers that the command

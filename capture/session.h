@@ -25,7 +25,8 @@
 #define UF_SIGN_GRAPH "graph"    // it computed something
 #define UF_SIGN_VULKAN "vulkan"  // a Vulkan device was made
 #define UF_SIGN_FAILED "failed"
-#define UF_SIGN_WRITER "writer-" // and the id of a process that has opened a trace
+#define UF_SIGN_DECLINED "declined" // not empty: it says which ggml was not understood, and why
+#define UF_SIGN_WRITER "writer-"    // and the id of a process that has opened a trace
 
 // How many traces one process writes at a time.
 enum { UF_OPEN_TRACES = 2 };

@@ -2,6 +2,7 @@
 #ifndef UF_CLI_H
 #define UF_CLI_H
 
+#include "capture/launch.h"
 #include "core/report/output.h"
 #include "core/trace/reader.h"
 #include "replay/options.h"
@@ -69,5 +70,8 @@ void cli_warn(const char *format, ...) UF_PRINTF(1, 2);
 // Has the viewer draw a trace, with the findings in a JSON file, as a PNG.
 bool cli_draw(uf_arena *arena, const char *trace, const char *report, const char *png,
               uf_error *error);
+
+// What comes first after a recorded command: its death, and a process that was left alone.
+void cli_say_how_it_ended(uf_arena *arena, const uf_captured *captured);
 
 #endif

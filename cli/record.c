@@ -64,6 +64,15 @@ static bool spares_inputs(const char *output, const char *const *command, uf_err
     return true;
 }
 
+void cli_say_how_it_ended(uf_arena *arena, const uf_captured *captured)
+{
+    const char *death = uf_death(arena, captured->ending);
+    if (death)
+        cli_warn("the program %s", death);
+    if (captured->declined && !captured->why_not)
+        cli_warn("one process was not recorded: %s", captured->declined);
+}
+
 static int run(cli_call *call, uf_error *error)
 {
     uf_capture_options capture;
@@ -79,6 +88,7 @@ static int run(cli_call *call, uf_error *error)
             return captured.start_failure == ENOENT ? NOT_FOUND : NOT_EXECUTABLE;
         return (int)failure.status;
     }
+    cli_say_how_it_ended(&call->arena, &captured);
     if (captured.why_not)
         cli_warn("no graph was recorded: %s", captured.why_not);
     for (size_t i = 0; i < captured.trace_count && !captured.failed; i++)

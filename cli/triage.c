@@ -193,6 +193,7 @@ static int investigate(triage *t, const cli_call *call, uf_error *error)
     uf_command_line command = {.argv = call->command, .stands_in = true};
     if (!uf_run_captured(t->arena, &command, &capture, &captured, error))
         return error->status = UF_BAD_INPUT;
+    cli_say_how_it_ended(t->arena, &captured);
     if (captured.trace_count == 0)
         return uf_fail(error, UF_BAD_INPUT, "no graph was recorded: %s",
                        captured.why_not ? captured.why_not : "the recording failed");

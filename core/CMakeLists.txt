@@ -11,5 +11,6 @@ target_link_libraries(uf_core PUBLIC ${ZSTD_ARCHIVE} ${XXHASH_ARCHIVE} ${JANSSON
                                      Threads::Threads ${CMAKE_DL_LIBS} m)
 # stb_ds shifts bytes into the sign bit while hashing.
 set_source_files_properties(base/containers.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift)
+set_source_files_properties(os/thunk.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # The reference spends its time decoding weights, and GCC vectorises these loops only at -O3.
 set_source_files_properties(graph/values.c graph/quants.c PROPERTIES COMPILE_OPTIONS -O3)

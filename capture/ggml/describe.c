@@ -253,10 +253,10 @@ static void describe(kept *made, const gg_graph *graph, const int32_t *program_o
         if (!rec_buffer_exists(made->graph.tensors[i].buffer))
             made->graph.tensors[i].buffer = 0;
 
-    if (made->scheduled)
-        made->optimised = shim_program_order(graph, made->graph.program_order);
-    for (int32_t i = 0; !made->scheduled && i < graph->node_count; i++)
-        made->graph.program_order[i] = program_order ? program_order[i] : i;
+    if (program_order)
+        memcpy(made->graph.program_order, program_order, nodes * sizeof *program_order);
+    else
+        made->optimised = shim_program_order(graph, made->graph.program_order) && made->scheduled;
     made->leaf_count = graph->leaf_count;
     made->leaves =
         uf_arena_copy(arena, graph->leaves, (size_t)graph->leaf_count * sizeof *graph->leaves);

@@ -1,6 +1,8 @@
 // The graph that a thread is computing, and its splits.
 #include "capture/ggml/shim.h"
 
+enum { MOST_THREADS = 4096 }; // that a trace can state
+
 typedef struct open_graph {
     gg_graph *graph;
     gg_scheduler *scheduler;
@@ -11,6 +13,7 @@ typedef struct open_graph {
 } open_graph;
 
 static _Thread_local open_graph current;
+static _Thread_local int public_calls;
 
 const gg_graph *shim_open(void)
 {
@@ -72,35 +75,54 @@ static bool begin_split(gg_backend *backend, const gg_graph *split)
         rec_remark("a graph was computed inside another one, and is not recorded");
         return false;
     }
-    shim_watch *watch = shim_find(backend);
-    const int *context =
-        *(const int **)((const char *)backend + shim_ggml.abi.offsets.backend.context);
+    shim_watch *watch = shim_watch_backend(backend);
+    if (!watch)
+        return false;
+    int threads = watch->threads ? *watch->threads : 0;
     watch->work++;
     current.ends_on_host = watch->host;
-    rec_split_begin(watch->id, (int32_t)first, split->node_count, watch->threads ? *context : 0);
+    rec_split_begin(watch->id, (int32_t)first, split->node_count,
+                    threads > 0 && threads <= MOST_THREADS ? threads : 0);
     return true;
 }
 
-int shim_compute(gg_backend *backend, gg_graph *split)
+void shim_forward_public(uf_call *call)
 {
-    __typeof__(&shim_compute) original = SHIM_ORIGINAL(backend, backend.compute, shim_compute);
+    public_calls++;
+    uf_call_forward(call);
+    public_calls--;
+}
+
+static void open_direct_graph(gg_backend *backend, gg_graph *split)
+{
+    current = (open_graph){.graph = split, .backend = backend};
+    if (!public_calls && shim_has_modules())
+        REC_LOCKED
+            rec_remark("the program has ggml's scheduler linked in, so it is seen through its "
+                       "backend modules: each split is a graph of its own, copies between splits "
+                       "are plain reads and writes, and host buffers are not seen to be freed");
+}
+
+void shim_compute(uf_call *call)
+{
+    gg_backend *backend = shim_pointer(call, 0);
+    gg_graph *split = shim_pointer(call, 1);
     if (shim_depth > 0 || !rec_active() || split->node_count == 0)
-        return original(backend, split);
+        return;
     bool direct = !current.graph, begun = false;
     if (direct)
-        current = (open_graph){.graph = split, .backend = backend};
+        open_direct_graph(backend, split);
     shim_arrive();
     uint32_t outer = shim_enter(backend);
     REC_LOCKED
         begun = begin_split(backend, split);
     rec_self.quiet = !begun;
-    int status = original(backend, split);
+    bool ok = (int)uf_call_forward(call).number == 0;
     rec_self.quiet = false;
     if (begun)
         REC_LOCKED
-            rec_split_end(status == 0);
+            rec_split_end(ok);
     shim_leave(outer);
     if (direct)
-        shim_close_graph(status == 0);
-    return status;
+        shim_close_graph(ok);
 }

@@ -5,51 +5,46 @@
 
 #include "core/graph/ggml_abi.h"
 
-// X(result, name without "ggml_", parameters, arguments, "return" unless the result is void)
-// The build reads the names from here for the linker's --wrap options.
+// X(name without "ggml_", handler). The build reads the names for the linker's --wrap options.
 // clang-format off
 #define GG_HOOKS(X) \
-    X(gg_device *, backend_reg_dev_get, (gg_registry *registry, size_t index), \
-      (registry, index), return) \
-    X(gg_backend *, backend_dev_init, (gg_device *device, const char *options), \
-      (device, options), return) \
-    X(gg_buffer *, backend_buft_alloc_buffer, (gg_buffer_type *type, size_t size), \
-      (type, size), return) \
-    X(gg_buffer *, backend_alloc_buffer, (gg_backend *backend, size_t size), \
-      (backend, size), return) \
-    X(gg_buffer *, backend_alloc_ctx_tensors, (void *context, gg_backend *backend), \
-      (context, backend), return) \
-    X(gg_buffer *, backend_alloc_ctx_tensors_from_buft, (void *context, gg_buffer_type *type), \
-      (context, type), return) \
-    X(void *, gallocr_new, (gg_buffer_type *type), (type), return) \
-    X(gg_buffer *, backend_cpu_buffer_from_ptr, (void *memory, size_t size), \
-      (memory, size), return) \
-    X(void, backend_buffer_free, (gg_buffer *buffer), (buffer), ) \
-    X(void, backend_tensor_set_async, \
-      (gg_backend *backend, gg_tensor *tensor, const void *data, size_t offset, size_t size), \
-      (backend, tensor, data, offset, size), ) \
-    X(int, backend_graph_compute, (gg_backend *backend, gg_graph *graph), \
-      (backend, graph), return) \
-    X(int, backend_graph_compute_async, (gg_backend *backend, gg_graph *graph), \
-      (backend, graph), return) \
-    X(gg_scheduler *, backend_sched_new, \
-      (gg_backend **backends, gg_buffer_type **types, int count, size_t size, bool parallel, \
-       bool offload), (backends, types, count, size, parallel, offload), return) \
-    X(int, backend_sched_graph_compute, (gg_scheduler *scheduler, gg_graph *graph), \
-      (scheduler, graph), return) \
-    X(int, backend_sched_graph_compute_async, (gg_scheduler *scheduler, gg_graph *graph), \
-      (scheduler, graph), return)
+    X(backend_reg_dev_get, shim_device_returned) \
+    X(backend_dev_init, device_first) \
+    X(backend_buft_alloc_buffer, type_first) \
+    X(backend_buft_alloc_buffer_n, type_first) \
+    X(backend_alloc_buffer, backend_first) \
+    X(backend_alloc_ctx_tensors, backend_second) \
+    X(backend_alloc_ctx_tensors_from_buft, type_second) \
+    X(gallocr_new, type_first) \
+    X(backend_cpu_buffer_from_ptr, memory_wrapped) \
+    X(backend_buffer_free, buffer_freed) \
+    X(backend_tensor_set_async, backend_first) \
+    X(backend_graph_compute, graph_computed) \
+    X(backend_graph_compute_async, graph_computed) \
+    X(backend_sched_new, scheduler_made) \
+    X(backend_sched_graph_compute, graph_scheduled) \
+    X(backend_sched_graph_compute_async, graph_scheduled)
 
-// What the shim calls besides GG_BASE_FUNCTIONS.
-#define GG_SCHEDULER_FUNCTIONS(X) \
+// What the shim calls besides those of ggml_abi.h.
+#define GG_SHIM_FUNCTIONS(X) \
     X(int, backend_sched_get_n_backends, (gg_scheduler *)) \
-    X(gg_backend *, backend_sched_get_backend, (gg_scheduler *, int))
+    X(gg_backend *, backend_sched_get_backend, (gg_scheduler *, int)) \
+    X(void, backend_tensor_get, (const gg_tensor *, void *, size_t, size_t))
+
+// What probe.c calls besides all those.
+#define GG_PROBED_FUNCTIONS(X) \
+    X(backend_free) X(backend_event_record) X(backend_event_wait) X(backend_event_synchronize) \
+    X(backend_dev_buffer_type) X(backend_dev_host_buffer_type) X(backend_dev_buffer_from_host_ptr) \
+    X(backend_buffer_clear) X(backend_tensor_memset) X(backend_tensor_set) X(backend_tensor_copy) \
+    X(backend_tensor_set_2d) X(backend_tensor_get_2d) \
+    X(backend_tensor_set_n) X(backend_tensor_get_n) X(backend_tensor_copy_n) \
+    X(backend_tensor_get_async) X(backend_tensor_copy_async) \
+    X(backend_tensor_set_2d_async) X(backend_tensor_get_2d_async)
 // clang-format on
 
-// For a ggml that is linked statically. `find` gives ggml's own functions by their full names;
-// the result gives the shim's, likewise.
-typedef uf_function (*gg_finder)(void *context, const char *name);
+// For a ggml that is linked statically. `find` gives ggml's own functions; the result gives the
+// shim's, or is NULL if the calls are to go straight to ggml.
 typedef gg_finder gg_attach(gg_finder find);
-#define GG_ATTACH_NAME "unfuse_ggml_attach"
+#define GG_ATTACH_NAME "unfuse_ggml_attach_probing"
 
 #endif

@@ -53,14 +53,14 @@ static bool find_places(gg_tensor *const *before, gg_tensor *const *after, size_
     return ok;
 }
 
-void shim_note_order(const gg_graph *graph, gg_tensor *const *before)
+void shim_note_order(const gg_graph *graph, gg_tensor *const *before, size_t count_before)
 {
     size_t count = (size_t)graph->node_count, bytes = count * sizeof *before;
     reordering made = {(uintptr_t)graph->nodes, count, uf_alloc(count, sizeof *before),
                        uf_alloc(count, sizeof(int32_t))};
     int32_t *places = uf_alloc(count, sizeof *places);
     memcpy(made.after, graph->nodes, bytes);
-    bool permuted = find_places(before, made.after, count, places);
+    bool permuted = count == count_before && find_places(before, made.after, count, places);
     if (!permuted)
         rec_remark("a backend's optimiser replaced nodes, so their program order is unknown");
     for (size_t i = 0; i < count; i++)

@@ -2,57 +2,95 @@
 #ifndef UF_CAPTURE_GGML_SHIM_H
 #define UF_CAPTURE_GGML_SHIM_H
 
-#include "capture/ggml/hooks.h"
+#include "capture/ggml/probe.h"
 #include "capture/recorder/recorder.h"
 #include "capture/recorder/table.h"
+#include "core/os/thunk.h"
+
+// A hooked call's arguments.
+static inline void *shim_pointer(const uf_call *call, int index)
+{
+    return uf_call_argument(call, index).pointer;
+}
+
+static inline size_t shim_number(const uf_call *call, int index)
+{
+    return uf_call_argument(call, index).number;
+}
+
+// library.c
+
+typedef struct shim_library {
+    gg_abi abi;
+    gg_slots slots;
+    struct {
+#define X(name, handler) uf_function name;
+        GG_HOOKS(X)
+#undef X
+    } hooked;
+#define X(result, name, parameters) result(*name) parameters;
+    GG_SHIM_FUNCTIONS(X)
+#undef X
+} shim_library;
+
+// The ggml that is recorded. Filled before any object is watched.
+extern shim_library shim_ggml;
+// Set while this thread tries a ggml out, whose calls must then go straight to it.
+extern _Thread_local const shim_library *shim_examined;
+
+// Fills in `abi` and `slots`, or says what is not understood.
+typedef bool shim_examiner(shim_library *ggml, gg_finder find, void *context, uf_error *error);
+shim_examiner shim_examine;
+// Offers a ggml, which is taken if it is the first. Returns shim_is_recording().
+bool shim_adopt(gg_finder find, void *context, shim_examiner *examine);
+bool shim_is_recording(void);
+void shim_note_second_copy(void);
 
 // hooks.c
 
-typedef struct shim_functions {
-    gg_abi abi;
-#define X(result, name, parameters) result(*name) parameters;
-    GG_SCHEDULER_FUNCTIONS(X)
-#undef X
-} shim_functions;
+// A gg_finder for the hooks on the recorded ggml's functions.
+uf_function shim_linked_hook(void *context, const char *name);
 
-// The ggml that is recorded. Filled before any object is watched.
-extern shim_functions shim_ggml;
+// modules.c
 
-// watch.c: ggml's devices, buffer types, buffers and backends, whose slots we have replaced.
+// For a call that looks up ggml_backend_init in the library that is its first argument.
+uf_handler shim_module_entry_wanted;
+bool shim_has_modules(void);
 
-enum { SHIM_MAX_SLOTS = 20 };
+// watch.c: ggml's registries, devices, buffer types, buffers and backends.
 
 typedef struct shim_watch {
     rec_entry entry;
-    uf_function original[SHIM_MAX_SLOTS]; // by the slot's place in the object
-    size_t probe;                         // a slot that was replaced, and by what
-    uf_function probe_hook;
-    uint32_t id;        // of a buffer or a backend, in the recorder
+    size_t mark_place; // a slot, and what we left in it
+    _Atomic(uf_function) mark;
+    uint32_t id; // of a buffer or a backend, in the recorder
+    bool is_buffer;
     uintptr_t base;     // of a buffer
-    bool host, threads; // of a backend: it is the CPU's; its context starts with a thread count
+    bool host;          // of a backend: it is the CPU's
+    const int *threads; // of such a backend, or NULL
     uint64_t work;      // of a backend: how many things it has been asked to do
 } shim_watch;
 
 typedef struct shim_patch {
-    size_t offset; // 0 if the release has no such slot
-    uf_function hook;
+    size_t place; // 0 if the release has no such slot
+    uf_handler *handler;
 } shim_patch;
 
 // clang-format off
-#define SHIM_PATCH(slot, hook) {shim_ggml.abi.offsets.slot, (uf_function)(hook)}
+#define SHIM_PATCH(slot, handler) {shim_ggml.slots.slot, handler}
 // clang-format on
 
-// Needs no lock, so that calls are passed on whatever has become of the recording.
+static inline uf_function *shim_slot(void *object, size_t place)
+{
+    return (uf_function *)object + place;
+}
+
+// These two need no lock.
 shim_watch *shim_find(const void *object);
 // NULL also if the entry is of an earlier object at that address.
 shim_watch *shim_find_current(void *object);
 // Needs the lock. Slots that are NULL stay so.
 shim_watch *shim_watch_object(void *object, const shim_patch *patches, size_t count);
-
-// The function that a hook of ours has replaced in `object`, with the hook's type.
-#define SHIM_ORIGINAL(object, slot, hook)                                                          \
-    ((__typeof__(&(hook)))shim_find(object)                                                        \
-         ->original[shim_ggml.abi.offsets.slot / sizeof(uf_function)])
 
 // slots.c
 
@@ -64,6 +102,8 @@ bool shim_is_meta(gg_device *device);
 void shim_watch_device(gg_device *device);
 void shim_watch_buffer_type(gg_buffer_type *type);
 shim_watch *shim_watch_backend(gg_backend *backend);
+// For a call that returns a device.
+uf_handler shim_device_returned;
 
 // Slots call each other, and only the outermost call is recorded.
 extern _Thread_local int shim_depth;
@@ -71,6 +111,10 @@ extern _Thread_local int shim_depth;
 // takes what the first gave, and is true for the outermost call.
 uint32_t shim_enter(const gg_backend *backend);
 bool shim_leave(uint32_t outer);
+// Passes a call on between those two.
+bool shim_forward(uf_call *call, const gg_backend *backend);
+// Needs the lock. Counts a piece of work that the backend is given.
+void shim_count_work(gg_backend *backend);
 
 // transfers.c
 
@@ -102,7 +146,7 @@ void shim_release(shim_description *description);
 // order.c. Each needs the lock.
 
 // The optimiser has turned `before` into what `graph` holds now.
-void shim_note_order(const gg_graph *graph, gg_tensor *const *before);
+void shim_note_order(const gg_graph *graph, gg_tensor *const *before, size_t count_before);
 // Fills `order` with the node indices in program order. True if an optimiser has seen the graph.
 bool shim_program_order(const gg_graph *graph, int32_t *order);
 // Rises whenever a scheduler prepares a graph for a backend that has an optimiser.
@@ -117,6 +161,8 @@ void shim_arrive(void);
 void shim_close_graph(bool ok);
 // The open graph of this thread, or NULL.
 const gg_graph *shim_open(void);
-int shim_compute(gg_backend *backend, gg_graph *split);
+// Passes on a call by which the program itself has graphs computed, outside a scheduled one.
+void shim_forward_public(uf_call *call);
+uf_handler shim_compute;
 
 #endif

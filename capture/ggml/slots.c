@@ -1,5 +1,6 @@
 // The slots of devices, buffer types and backends, apart from transfers.
 #include "capture/ggml/shim.h"
+#include "core/os/self.h"
 
 _Thread_local int shim_depth;
 
@@ -14,8 +15,9 @@ static struct mark {
 uint32_t shim_enter(const gg_backend *backend)
 {
     uint32_t outer = rec_self.backend;
-    if (shim_depth++ == 0 && backend)
-        rec_self.backend = shim_find(backend)->id;
+    const shim_watch *watch = shim_depth++ == 0 ? shim_find(backend) : NULL;
+    if (watch)
+        rec_self.backend = watch->id;
     return outer;
 }
 
@@ -25,6 +27,20 @@ bool shim_leave(uint32_t outer)
     return --shim_depth == 0;
 }
 
+bool shim_forward(uf_call *call, const gg_backend *backend)
+{
+    uint32_t outer = shim_enter(backend);
+    uf_call_forward(call);
+    return shim_leave(outer);
+}
+
+void shim_count_work(gg_backend *backend)
+{
+    shim_watch *watch = shim_find(backend);
+    if (watch)
+        watch->work++;
+}
+
 bool shim_is_meta(gg_device *device)
 {
     return device && shim_ggml.abi.backend_dev_type(device) == GG_DEVICE_META;
@@ -32,56 +48,64 @@ bool shim_is_meta(gg_device *device)
 
 // Backends.
 
-static void backend_free(gg_backend *backend)
+static void backend_free(uf_call *call)
 {
     // Its last wait still goes through its slots, so its entry is left for the next object there.
-    uint32_t id = shim_find(backend)->id, outer = shim_enter(backend);
-    SHIM_ORIGINAL(backend, backend.free, backend_free)(backend);
-    shim_leave(outer);
-    REC_LOCKED {
-        rec_emit(&(uf_event){.kind = UF_EVENT_SYNC, .backend = id});
-        rec_backend_free(id);
-        for (size_t i = hmlenu(marks); i-- > 0;)
-            if (marks[i].id == id)
-                (void)hmdel(marks, marks[i].key);
-    }
-}
-
-static void backend_synchronize(gg_backend *backend)
-{
-    uint32_t outer = shim_enter(backend);
-    SHIM_ORIGINAL(backend, backend.synchronize, backend_synchronize)(backend);
-    if (shim_leave(outer))
-        REC_LOCKED
-            rec_sync(shim_find(backend)->id);
-}
-
-static void backend_record_event(gg_backend *backend, void *event)
-{
-    uint32_t outer = shim_enter(backend);
-    SHIM_ORIGINAL(backend, backend.event_record, backend_record_event)(backend, event);
-    if (shim_leave(outer))
+    const shim_watch *watch = shim_find(shim_pointer(call, 0));
+    uint32_t id = watch ? watch->id : 0;
+    shim_forward(call, shim_pointer(call, 0));
+    if (id)
         REC_LOCKED {
-            const shim_watch *watch = shim_find(backend);
-            struct mark mark = {event, backend, watch->id, watch->work, rec_next_read()};
+            rec_emit(&(uf_event){.kind = UF_EVENT_SYNC, .backend = id});
+            rec_backend_free(id);
+            for (size_t i = hmlenu(marks); i-- > 0;)
+                if (marks[i].id == id)
+                    (void)hmdel(marks, marks[i].key);
+        }
+}
+
+static void backend_synchronize(uf_call *call)
+{
+    const gg_backend *backend = shim_pointer(call, 0);
+    const shim_watch *watch = shim_find(backend);
+    if (shim_forward(call, backend) && watch)
+        REC_LOCKED
+            rec_sync(watch->id);
+}
+
+static void backend_record_event(uf_call *call)
+{
+    const gg_backend *backend = shim_pointer(call, 0);
+    const shim_watch *watch = shim_find(backend);
+    if (shim_forward(call, backend) && watch)
+        REC_LOCKED {
+            struct mark mark = {shim_pointer(call, 1), backend, watch->id, watch->work,
+                                rec_next_read()};
             hmputs(marks, mark);
         }
 }
 
-static void backend_optimize(gg_backend *backend, gg_graph *graph, void *options)
+static void backend_optimize(uf_call *call)
 {
+    const gg_graph *graph = shim_pointer(call, 1);
+    int32_t count = graph->node_count;
     gg_tensor **before = NULL;
     if (shim_depth == 0)
         REC_LOCKED
-            before = memcpy(uf_alloc((size_t)graph->node_count, sizeof *before), graph->nodes,
-                            (size_t)graph->node_count * sizeof *before);
-    uint32_t outer = shim_enter(backend);
-    SHIM_ORIGINAL(backend, backend.optimize, backend_optimize)(backend, graph, options);
-    shim_leave(outer);
+            before = memcpy(uf_alloc((size_t)count, sizeof *before), graph->nodes,
+                            (size_t)count * sizeof *before);
+    shim_forward(call, shim_pointer(call, 0));
     if (before)
         REC_LOCKED
-            shim_note_order(graph, before);
+            shim_note_order(graph, before, (size_t)count);
     free(before);
+}
+
+// The private data of the CPU and BLAS backends starts with it.
+static const int *thread_count_of(gg_backend *backend)
+{
+    const int *count = ((const int **)backend)[shim_ggml.slots.backend.context];
+    return uf_self_can_read(count) ? count : NULL;
 }
 
 shim_watch *shim_watch_backend(gg_backend *backend)
@@ -114,88 +138,80 @@ shim_watch *shim_watch_backend(gg_backend *backend)
     watch = shim_watch_object(backend, patches, UF_COUNT(patches));
     watch->id = id;
     watch->host = info.host;
-    watch->threads = threads;
+    watch->threads = threads ? thread_count_of(backend) : NULL;
     return watch;
 }
 
 // Buffer types.
 
 // Nothing in ggml tells which VkBuffer is behind a buffer. It is the one made during this call.
-static uint32_t begin_allocation(void)
+static void make_buffer(uf_call *call, rec_origin origin)
 {
     if (shim_depth == 0)
         rec_self.vulkan_buffer = 0;
-    return shim_enter(NULL);
-}
-
-static gg_buffer *end_allocation(uint32_t outer, gg_buffer *buffer, rec_origin origin)
-{
-    if (shim_leave(outer))
+    if (shim_forward(call, NULL))
         REC_LOCKED
-            shim_watch_buffer(buffer, rec_self.vulkan_buffer, origin);
-    return buffer;
+            shim_watch_buffer(call->result.pointer, rec_self.vulkan_buffer, origin);
 }
 
-static gg_buffer *type_allocate(gg_buffer_type *type, size_t size)
+static void type_allocate(uf_call *call)
 {
-    uint32_t outer = begin_allocation();
-    gg_buffer *buffer = SHIM_ORIGINAL(type, buffer_type.alloc, type_allocate)(type, size);
-    return end_allocation(outer, buffer, REC_ALLOCATED);
+    make_buffer(call, REC_ALLOCATED);
+}
+
+// The result may be a bundle of buffers, each from an allocation that we record by itself.
+static void type_allocate_many(uf_call *call)
+{
+    gg_tensor *const *tensors = shim_pointer(call, 1);
+    if (shim_depth > 0)
+        return;
+    rec_self.vulkan_buffer = 0;
+    gg_buffer *made = uf_call_forward(call).pointer;
+    REC_LOCKED
+        for (int i = 0; made && i < (int)shim_number(call, 2); i++)
+            if (tensors[i]->buffer == made)
+                shim_watch_buffer(made, rec_self.vulkan_buffer, REC_ALLOCATED);
 }
 
 void shim_watch_buffer_type(gg_buffer_type *type)
 {
+    const shim_patch patches[] = {SHIM_PATCH(buffer_type.alloc, type_allocate),
+                                  SHIM_PATCH(buffer_type.alloc_n, type_allocate_many)};
     if (type && !shim_find_current(type) &&
         !shim_is_meta(shim_ggml.abi.backend_buft_get_device(type)))
-        shim_watch_object(type, (shim_patch[]){SHIM_PATCH(buffer_type.alloc, type_allocate)}, 1);
+        shim_watch_object(type, patches, UF_COUNT(patches));
 }
 
 // Devices.
 
-static gg_backend *device_init(gg_device *device, const char *options)
+static void device_init(uf_call *call)
 {
-    gg_backend *backend = SHIM_ORIGINAL(device, device.init, device_init)(device, options);
+    gg_backend *backend = uf_call_forward(call).pointer;
     REC_LOCKED
         shim_watch_backend(backend);
-    return backend;
 }
 
-static gg_buffer_type *watched(gg_buffer_type *type)
+static void device_type(uf_call *call)
 {
+    gg_buffer_type *type = uf_call_forward(call).pointer;
     REC_LOCKED
         shim_watch_buffer_type(type);
-    return type;
 }
 
-static gg_buffer_type *device_type(gg_device *device)
+static void device_wrap_memory(uf_call *call)
 {
-    return watched(SHIM_ORIGINAL(device, device.buffer_type, device_type)(device));
-}
-
-static gg_buffer_type *device_host_type(gg_device *device)
-{
-    return watched(SHIM_ORIGINAL(device, device.host_buffer_type, device_host_type)(device));
-}
-
-static gg_buffer *device_wrap_memory(gg_device *device, void *memory, size_t size, size_t largest)
-{
-    uint32_t outer = begin_allocation();
-    gg_buffer *buffer = SHIM_ORIGINAL(device, device.buffer_from_host,
-                                      device_wrap_memory)(device, memory, size, largest);
-    return end_allocation(outer, buffer, REC_FOUND);
+    make_buffer(call, REC_FOUND);
 }
 
 // The wait is for all of a backend's work if it has been given none since the event, and else for
 // a part.
-static void device_wait_for_event(gg_device *device, void *event)
+static void device_wait_for_event(uf_call *call)
 {
-    const void *key = event;
+    const void *key = shim_pointer(call, 1);
     struct mark mark = {0};
     REC_LOCKED
         mark = hmgets(marks, key);
-    uint32_t outer = shim_enter(mark.backend);
-    SHIM_ORIGINAL(device, device.event_synchronize, device_wait_for_event)(device, event);
-    if (shim_leave(outer) && mark.backend)
+    if (shim_forward(call, mark.backend) && mark.backend)
         REC_LOCKED {
             if (shim_find(mark.backend)->work == mark.work)
                 rec_sync(mark.id);
@@ -208,11 +224,18 @@ void shim_watch_device(gg_device *device)
 {
     shim_patch patches[] = {
         SHIM_PATCH(device.buffer_type, device_type),
-        SHIM_PATCH(device.host_buffer_type, device_host_type),
+        SHIM_PATCH(device.host_buffer_type, device_type),
         SHIM_PATCH(device.buffer_from_host, device_wrap_memory),
         SHIM_PATCH(device.event_synchronize, device_wait_for_event),
         SHIM_PATCH(device.init, device_init),
     };
     if (device && !shim_find_current(device) && !shim_is_meta(device))
         shim_watch_object(device, patches, UF_COUNT(patches));
+}
+
+void shim_device_returned(uf_call *call)
+{
+    gg_device *device = uf_call_forward(call).pointer;
+    REC_LOCKED
+        shim_watch_device(device);
 }

@@ -1,10 +1,12 @@
 // The slots of buffers and backends that move bytes.
 #include "capture/ggml/shim.h"
 
-// `count` rows of `size` bytes, from `offset` in a tensor.
-typedef struct rows {
-    size_t offset, size, count, tensor_stride, data_stride;
-} rows;
+// Bytes of a tensor, and where they are in the program's memory.
+typedef struct piece {
+    const gg_tensor *tensor;
+    const char *data;
+    size_t offset, size;
+} piece;
 
 // Begins a transfer on `backend`, or on a buffer. True if it is to be recorded.
 static bool begin(gg_backend *backend, uint32_t *outer)
@@ -15,7 +17,7 @@ static bool begin(gg_backend *backend, uint32_t *outer)
     *outer = shim_enter(backend);
     if (recorded && backend)
         REC_LOCKED
-            shim_find(backend)->work++;
+            shim_count_work(backend);
     return recorded;
 }
 
@@ -71,148 +73,158 @@ static uf_range catch_up(gg_backend *backend, const gg_tensor *tensor, size_t of
 
 // Within a graph, bytes that come from a host buffer or go to one are the scheduler's copies: a
 // replay has to compute them, not be told them.
-static uint32_t begin_set(gg_backend *backend, const gg_tensor *tensor, const void *data, rows part)
+static void record_set(gg_backend *backend, piece part)
 {
-    uint32_t outer;
-    if (begin(backend, &outer))
-        REC_LOCKED
-            for (size_t i = 0; i < part.count; i++) {
-                size_t offset = part.offset + i * part.tensor_stride;
-                const char *bytes = (const char *)data + i * part.data_stride;
-                uf_event event = event_of(UF_EVENT_COPY, backend, tensor, offset, part.size);
-                event.other = rec_self.in_graph ? rec_locate(bytes, part.size) : (uf_range){0};
-                if (event.other.buffer)
-                    rec_change(&event);
-                else
-                    rec_write(&event, offset, bytes);
-            }
-    return outer;
-}
-
-static uint32_t begin_get(gg_backend *backend, const gg_tensor *tensor, void *data, rows part)
-{
-    uint32_t outer;
-    bool recorded = begin(backend, &outer);
-    for (size_t i = 0; recorded && i < part.count; i++) {
-        size_t offset = part.offset + i * part.tensor_stride;
-        const char *bytes = (const char *)data + i * part.data_stride;
-        catch_up(backend, tensor, offset, part.size);
-        REC_LOCKED {
-            uf_event event = event_of(UF_EVENT_COPY, backend, tensor, offset, part.size);
-            uf_range from = event.range, to = rec_locate(bytes, part.size);
-            bool copy = rec_self.in_graph && to.buffer;
-            event.range = copy ? to : from;
-            event.other = copy ? from : to;
-            if (copy)
-                rec_change(&event);
-            else
-                rec_read(&event, bytes);
-        }
+    REC_LOCKED {
+        uf_event event = event_of(UF_EVENT_COPY, backend, part.tensor, part.offset, part.size);
+        event.other = rec_self.in_graph ? rec_locate(part.data, part.size) : (uf_range){0};
+        if (event.other.buffer)
+            rec_change(&event);
+        else
+            rec_write(&event, part.offset, part.data);
     }
-    return outer;
 }
 
-static void end_waiting_get(uint32_t outer)
+static void record_get(gg_backend *backend, piece part)
 {
-    if (shim_leave(outer))
+    catch_up(backend, part.tensor, part.offset, part.size);
+    REC_LOCKED {
+        uf_event event = event_of(UF_EVENT_COPY, backend, part.tensor, part.offset, part.size);
+        uf_range from = event.range, to = rec_locate(part.data, part.size);
+        bool copy = rec_self.in_graph && to.buffer;
+        event.range = copy ? to : from;
+        event.other = copy ? from : to;
+        if (copy)
+            rec_change(&event);
+        else
+            rec_read(&event, part.data);
+    }
+}
+
+// How a slot's arguments, after the object, name the pieces.
+typedef enum form {
+    SINGLE, // tensor, data, offset, size
+    ROWS,   // the same, then a count, the tensor's stride and the data's
+    LISTS,  // a list of each of those four, then a count
+} form;
+
+static piece piece_of(const uf_call *call, form given, size_t i)
+{
+    if (given == LISTS)
+        return (piece){((gg_tensor **)shim_pointer(call, 1))[i],
+                       ((char **)shim_pointer(call, 2))[i], ((size_t *)shim_pointer(call, 3))[i],
+                       ((size_t *)shim_pointer(call, 4))[i]};
+    piece part = {shim_pointer(call, 1), shim_pointer(call, 2), shim_number(call, 3),
+                  shim_number(call, 4)};
+    if (given == ROWS) {
+        part.offset += i * shim_number(call, 6);
+        part.data += i * shim_number(call, 7);
+    }
+    return part;
+}
+
+static void transfer(uf_call *call, bool async, void (*record)(gg_backend *, piece), form given)
+{
+    gg_backend *backend = async ? shim_pointer(call, 0) : NULL;
+    uint32_t outer;
+    size_t count = !begin(backend, &outer) ? 0 : given == SINGLE ? 1 : shim_number(call, 5);
+    for (size_t i = 0; i < count; i++)
+        record(backend, piece_of(call, given, i));
+    uf_call_forward(call);
+    if (shim_leave(outer) && !async && record == record_get)
         REC_LOCKED
             rec_complete_reads(0, UINT64_MAX);
 }
 
-static uint32_t begin_copy(gg_backend *reader, gg_backend *backend, const gg_tensor *from,
-                           const gg_tensor *to, uf_event *event)
+#define TRANSFER(name, async, record, form)                                                        \
+    static void name(uf_call *call)                                                                \
+    {                                                                                              \
+        transfer(call, async, record, form);                                                       \
+    }
+
+TRANSFER(buffer_set, false, record_set, SINGLE)
+TRANSFER(buffer_get, false, record_get, SINGLE)
+TRANSFER(buffer_set_rows, false, record_set, ROWS)
+TRANSFER(buffer_get_rows, false, record_get, ROWS)
+TRANSFER(buffer_set_many, false, record_set, LISTS)
+TRANSFER(buffer_get_many, false, record_get, LISTS)
+TRANSFER(backend_set, true, record_set, SINGLE)
+TRANSFER(backend_get, true, record_get, SINGLE)
+TRANSFER(backend_set_rows, true, record_set, ROWS)
+TRANSFER(backend_get_rows, true, record_get, ROWS)
+
+// A backend may decline copies, so they are recorded when they lead to a submission, or else
+// when it has accepted them.
+static void copy(uf_call *call, gg_backend *reader, gg_backend *backend, gg_tensor *const *from,
+                 gg_tensor *const *to, size_t count)
 {
     uint32_t outer;
-    if (begin(backend, &outer)) {
-        uf_range range = catch_up(reader, from, 0, SIZE_MAX);
+    uf_event *events = NULL;
+    bool recorded = begin(backend, &outer);
+    for (size_t i = 0; recorded && i < count; i++) {
+        uf_range range = catch_up(reader, from[i], 0, SIZE_MAX);
         REC_LOCKED {
-            *event = event_of(UF_EVENT_COPY, backend, to, 0, range.size);
-            event->other = range;
-            rec_self.announced = event;
+            arrput(events, event_of(UF_EVENT_COPY, backend, to[i], 0, range.size));
+            arrlast(events).other = range;
         }
     }
-    return outer;
-}
-
-static bool end_copy(uint32_t outer, bool accepted)
-{
+    if (recorded)
+        rec_self.announced = events;
+    bool accepted = (uint8_t)uf_call_forward(call).number;
     if (shim_leave(outer)) {
         if (accepted)
             REC_LOCKED
                 rec_emit_announced();
         rec_self.announced = NULL;
     }
-    return accepted;
+    arrfree(events);
 }
 
-// Buffers.
+static void buffer_copy(uf_call *call)
+{
+    gg_tensor *from = shim_pointer(call, 1), *to = shim_pointer(call, 2);
+    copy(call, NULL, NULL, &from, &to, 1);
+}
 
-static void buffer_memset(gg_buffer *buffer, gg_tensor *tensor, uint8_t value, size_t offset,
-                          size_t size)
+static void buffer_copy_many(uf_call *call)
+{
+    copy(call, NULL, NULL, shim_pointer(call, 1), shim_pointer(call, 2), shim_number(call, 3));
+}
+
+static void backend_copy(uf_call *call)
+{
+    gg_tensor *from = shim_pointer(call, 2), *to = shim_pointer(call, 3);
+    copy(call, shim_pointer(call, 0), shim_pointer(call, 1), &from, &to, 1);
+}
+
+static void buffer_memset(uf_call *call)
 {
     uint32_t outer;
     if (begin(NULL, &outer))
         REC_LOCKED {
-            uf_event event = event_of(UF_EVENT_WRITE, NULL, tensor, offset, size);
-            event.data = (uf_data){.kind = UF_BYTES_FILL, .fill = value};
+            uf_event event = event_of(UF_EVENT_WRITE, NULL, shim_pointer(call, 1),
+                                      shim_number(call, 3), shim_number(call, 4));
+            event.data = (uf_data){.kind = UF_BYTES_FILL, .fill = (uint8_t)shim_number(call, 2)};
             rec_change(&event);
         }
-    SHIM_ORIGINAL(buffer, buffer.memset, buffer_memset)(buffer, tensor, value, offset, size);
+    uf_call_forward(call);
     shim_leave(outer);
 }
 
-static void buffer_clear(gg_buffer *buffer, uint8_t value)
+static void buffer_clear(uf_call *call)
 {
+    gg_buffer *buffer = shim_pointer(call, 0);
     uint32_t outer;
     if (begin(NULL, &outer))
-        REC_LOCKED
+        REC_LOCKED {
+            const shim_watch *watch = shim_watch_buffer(buffer, 0, REC_FOUND);
             rec_change(&(uf_event){
                 .kind = UF_EVENT_WRITE,
-                .range = {shim_find(buffer)->id, 0, shim_ggml.abi.backend_buffer_get_size(buffer)},
-                .data = {.kind = UF_BYTES_FILL, .fill = value}});
-    SHIM_ORIGINAL(buffer, buffer.clear, buffer_clear)(buffer, value);
+                .range = {watch ? watch->id : 0, 0, shim_ggml.abi.backend_buffer_get_size(buffer)},
+                .data = {.kind = UF_BYTES_FILL, .fill = (uint8_t)shim_number(call, 1)}});
+        }
+    uf_call_forward(call);
     shim_leave(outer);
-}
-
-static void buffer_set(gg_buffer *buffer, gg_tensor *tensor, const void *data, size_t offset,
-                       size_t size)
-{
-    uint32_t outer = begin_set(NULL, tensor, data, (rows){offset, size, 1, 0, 0});
-    SHIM_ORIGINAL(buffer, buffer.set, buffer_set)(buffer, tensor, data, offset, size);
-    shim_leave(outer);
-}
-
-static void buffer_get(gg_buffer *buffer, const gg_tensor *tensor, void *data, size_t offset,
-                       size_t size)
-{
-    uint32_t outer = begin_get(NULL, tensor, data, (rows){offset, size, 1, 0, 0});
-    SHIM_ORIGINAL(buffer, buffer.get, buffer_get)(buffer, tensor, data, offset, size);
-    end_waiting_get(outer);
-}
-
-#define ROWS_PARAMETERS                                                                            \
-    size_t offset, size_t size, size_t count, size_t tensor_stride, size_t data_stride
-#define ROWS offset, size, count, tensor_stride, data_stride
-
-static void buffer_set_rows(gg_buffer *buffer, gg_tensor *tensor, const void *data, ROWS_PARAMETERS)
-{
-    uint32_t outer = begin_set(NULL, tensor, data, (rows){ROWS});
-    SHIM_ORIGINAL(buffer, buffer.set_2d, buffer_set_rows)(buffer, tensor, data, ROWS);
-    shim_leave(outer);
-}
-
-static void buffer_get_rows(gg_buffer *buffer, const gg_tensor *tensor, void *data, ROWS_PARAMETERS)
-{
-    uint32_t outer = begin_get(NULL, tensor, data, (rows){ROWS});
-    SHIM_ORIGINAL(buffer, buffer.get_2d, buffer_get_rows)(buffer, tensor, data, ROWS);
-    end_waiting_get(outer);
-}
-
-static bool buffer_copy(gg_buffer *buffer, const gg_tensor *from, gg_tensor *to)
-{
-    uf_event event;
-    uint32_t outer = begin_copy(NULL, NULL, from, to, &event);
-    return end_copy(outer, SHIM_ORIGINAL(buffer, buffer.copy, buffer_copy)(buffer, from, to));
 }
 
 shim_watch *shim_watch_buffer(gg_buffer *buffer, uint32_t scratch, rec_origin origin)
@@ -223,7 +235,7 @@ shim_watch *shim_watch_buffer(gg_buffer *buffer, uint32_t scratch, rec_origin or
         return watch;
     // A call that was bound inside ggml can free a buffer behind our back.
     watch = shim_find(buffer);
-    if (watch && watch->probe_hook == (uf_function)buffer_clear)
+    if (watch && watch->is_buffer)
         rec_buffer_free(watch->id);
 
     gg_buffer_type *type = ggml->backend_buffer_get_type(buffer);
@@ -239,13 +251,15 @@ shim_watch *shim_watch_buffer(gg_buffer *buffer, uint32_t scratch, rec_origin or
         rec_buffer_new(&info, scratch, ggml->backend_buffer_is_host(buffer) ? base : NULL, origin);
     shim_watch_buffer_type(type);
     shim_patch patches[] = {
-        SHIM_PATCH(buffer.memset, buffer_memset),   SHIM_PATCH(buffer.set, buffer_set),
-        SHIM_PATCH(buffer.get, buffer_get),         SHIM_PATCH(buffer.set_2d, buffer_set_rows),
-        SHIM_PATCH(buffer.get_2d, buffer_get_rows), SHIM_PATCH(buffer.copy, buffer_copy),
-        SHIM_PATCH(buffer.clear, buffer_clear),
+        SHIM_PATCH(buffer.memset, buffer_memset),    SHIM_PATCH(buffer.set, buffer_set),
+        SHIM_PATCH(buffer.get, buffer_get),          SHIM_PATCH(buffer.set_2d, buffer_set_rows),
+        SHIM_PATCH(buffer.get_2d, buffer_get_rows),  SHIM_PATCH(buffer.copy, buffer_copy),
+        SHIM_PATCH(buffer.set_n, buffer_set_many),   SHIM_PATCH(buffer.get_n, buffer_get_many),
+        SHIM_PATCH(buffer.copy_n, buffer_copy_many), SHIM_PATCH(buffer.clear, buffer_clear),
     };
     watch = shim_watch_object(buffer, patches, UF_COUNT(patches));
     watch->id = id;
+    watch->is_buffer = true;
     watch->base = (uintptr_t)base;
     return watch;
 }
@@ -253,56 +267,14 @@ shim_watch *shim_watch_buffer(gg_buffer *buffer, uint32_t scratch, rec_origin or
 bool shim_fetch(const gg_tensor *tensor, uint64_t offset, uint64_t size, void *bytes)
 {
     gg_buffer *buffer = tensor->root ? tensor->root->buffer : tensor->buffer;
-    uf_function get = buffer ? *gg_slot(buffer, shim_ggml.abi.offsets.buffer.get) : NULL;
-    if (!get)
+    size_t get =
+        shim_ggml.slots.buffer.get ? shim_ggml.slots.buffer.get : shim_ggml.slots.buffer.get_n;
+    if (!buffer || !*shim_slot(buffer, get))
         return false;
     uint32_t outer = shim_enter(NULL);
-    ((__typeof__(&buffer_get))get)(buffer, tensor, bytes, offset, size);
+    shim_ggml.backend_tensor_get(tensor, bytes, offset, size);
     shim_leave(outer);
     return true;
-}
-
-// Backends.
-
-static void backend_set(gg_backend *backend, gg_tensor *tensor, const void *data, size_t offset,
-                        size_t size)
-{
-    uint32_t outer = begin_set(backend, tensor, data, (rows){offset, size, 1, 0, 0});
-    SHIM_ORIGINAL(backend, backend.set_async, backend_set)(backend, tensor, data, offset, size);
-    shim_leave(outer);
-}
-
-static void backend_get(gg_backend *backend, const gg_tensor *tensor, void *data, size_t offset,
-                        size_t size)
-{
-    uint32_t outer = begin_get(backend, tensor, data, (rows){offset, size, 1, 0, 0});
-    SHIM_ORIGINAL(backend, backend.get_async, backend_get)(backend, tensor, data, offset, size);
-    shim_leave(outer);
-}
-
-static void backend_set_rows(gg_backend *backend, gg_tensor *tensor, const void *data,
-                             ROWS_PARAMETERS)
-{
-    uint32_t outer = begin_set(backend, tensor, data, (rows){ROWS});
-    SHIM_ORIGINAL(backend, backend.set_2d_async, backend_set_rows)(backend, tensor, data, ROWS);
-    shim_leave(outer);
-}
-
-static void backend_get_rows(gg_backend *backend, const gg_tensor *tensor, void *data,
-                             ROWS_PARAMETERS)
-{
-    uint32_t outer = begin_get(backend, tensor, data, (rows){ROWS});
-    SHIM_ORIGINAL(backend, backend.get_2d_async, backend_get_rows)(backend, tensor, data, ROWS);
-    shim_leave(outer);
-}
-
-static bool backend_copy(gg_backend *reader, gg_backend *backend, const gg_tensor *from,
-                         gg_tensor *to)
-{
-    uf_event event;
-    uint32_t outer = begin_copy(reader, backend, from, to, &event);
-    return end_copy(
-        outer, SHIM_ORIGINAL(backend, backend.copy_async, backend_copy)(reader, backend, from, to));
 }
 
 void shim_transfer_patches(shim_patch patches[SHIM_TRANSFER_PATCHES])

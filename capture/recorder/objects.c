@@ -197,11 +197,25 @@ static rec_buffer *make_buffer(const uf_buffer *info, uint32_t scratch, const vo
     return buffer;
 }
 
+static void free_host_buffers(const void *memory, uint64_t size, bool only_adopted)
+{
+    uf_range wanted = {0, (uintptr_t)memory, size};
+    for (size_t i = arrlenu(host_buffers); i-- > 0;) {
+        const rec_buffer *old = host_buffers[i];
+        if ((old->adopted || !only_adopted) &&
+            uf_ranges_meet(wanted, (uf_range){0, (uintptr_t)old->memory, old->info.size}))
+            rec_buffer_free(old->info.id);
+    }
+}
+
 uint32_t rec_buffer_new(const uf_buffer *buffer, uint32_t scratch, const void *memory,
                         rec_origin origin)
 {
     rec_start_early();
     rec_look_for_models();
+    // A buffer whose end was not seen has gone if its memory is handed out again.
+    if (memory && origin == REC_ALLOCATED)
+        free_host_buffers(memory, buffer->size, false);
     const uf_buffer *made = &make_buffer(buffer, scratch, memory)->info;
     REC_EACH_SINK(sink) {
         rec_contents *contents = rec_contents_of(sink, made->id);
@@ -267,13 +281,7 @@ uf_range rec_adopt(const void *memory, uint64_t size)
     if (range.buffer)
         return range;
     // Nothing tells us when such memory goes, except that another tensor turns up in it.
-    uf_range wanted = {0, (uintptr_t)memory, size};
-    for (size_t i = arrlenu(host_buffers); i-- > 0;) {
-        const rec_buffer *old = host_buffers[i];
-        if (old->adopted &&
-            uf_ranges_meet(wanted, (uf_range){0, (uintptr_t)old->memory, old->info.size}))
-            rec_buffer_free(old->info.id);
-    }
+    free_host_buffers(memory, size, true);
     uf_buffer info = {.size = size, .alignment = 16, .type = "CPU", .device_name = "CPU"};
     rec_buffer *buffer = make_buffer(&info, 0, memory);
     buffer->adopted = true;

@@ -31,6 +31,8 @@ bool rec_leave(void);
 bool rec_active(void);
 // Ends the recording with one message, and leaves REC_LOCKED.
 _Noreturn void rec_stop(const char *reason);
+// The same, for a library that is not understood. Nothing has been recorded.
+_Noreturn void rec_decline(const char *library, const char *reason);
 // Leaves one of the signs of capture/session.h. True if it was not there.
 bool rec_sign(const char *sign);
 // Notes in the trace what could not be captured. Repeats are dropped.
@@ -44,7 +46,8 @@ typedef struct rec_thread {
     bool in_graph;
     bool quiet;             // its submissions are the recorder's own
     uint32_t vulkan_buffer; // the last that it made
-    // A transfer that may yet be declined. It is recorded if it leads to a submission.
+    // An array of transfers that may yet be declined. They are recorded if they lead to a
+    // submission.
     uf_event *announced;
 } rec_thread;
 

@@ -95,11 +95,16 @@ bool rec_leave(void)
     return false;
 }
 
-bool rec_sign(const char *sign)
+static bool leave_sign(const char *sign, const char *text)
 {
     char path[PATH_MAX + 32];
     snprintf(path, sizeof path, "%s/%s", rec_options.folder, sign);
-    return uf_file_claim(path);
+    return uf_file_claim(path, text);
+}
+
+bool rec_sign(const char *sign)
+{
+    return leave_sign(sign, "");
 }
 
 void rec_stop(const char *reason)
@@ -113,6 +118,17 @@ void rec_stop(const char *reason)
         rec_sign(UF_SIGN_FAILED);
     }
     rec_close_sinks(REC_BROKEN);
+    _longjmp(rec_escape, 1);
+}
+
+void rec_decline(const char *library, const char *reason)
+{
+    char text[PATH_MAX];
+    snprintf(text, sizeof text, "%s is not understood, and was left alone: %s", library, reason);
+    // The program's output may be long, or go nowhere, so the launcher says it again at the end.
+    if (leave_sign(UF_SIGN_DECLINED, text))
+        fprintf(stderr, "\nunfuse: the program runs unrecorded: %s\n", text);
+    atomic_store(&state, OFF);
     _longjmp(rec_escape, 1);
 }
 

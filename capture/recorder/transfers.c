@@ -112,10 +112,10 @@ void rec_change(uf_event *event)
 
 void rec_emit_announced(void)
 {
-    uf_event *event = rec_self.announced;
+    uf_event *events = rec_self.announced;
     rec_self.announced = NULL;
-    if (event)
-        rec_change(event);
+    for (size_t i = 0; i < arrlenu(events); i++)
+        rec_change(&events[i]);
 }
 
 void rec_drop_reads(const void *memory, uint64_t size, uint32_t backend)

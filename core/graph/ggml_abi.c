@@ -1,55 +1,116 @@
 #include "core/graph/ggml_abi.h"
 
+#include "core/os/isolate.h"
+
+#include <string.h>
+
 _Static_assert(offsetof(gg_tensor, src) == 152 && offsetof(gg_tensor, name) == 256, "tensor");
 _Static_assert(offsetof(gg_graph, uses) == 48 && offsetof(gg_graph, uid) == 88, "graph");
 
 // ggml_tensor_overhead() counts the header of the object that holds the tensor.
 enum { OBJECT_HEADER = 32 };
 
-// v0.10.0 inserted the strided transfers and kept the API version.
-static const gg_offsets before_2d = {
-    .backend = {16, 24, 32, 0, 0, 40, 48, 88, 96, 104, 112, 128},
-    .buffer = {24, 32, 40, 0, 0, 48, 56},
-    .buffer_type = {8},
-    .device = {40, 48, 56, 64, 112},
-};
-static const gg_offsets since_2d = {
-    .backend = {16, 24, 32, 40, 48, 56, 64, 104, 112, 120, 128, 144},
-    .buffer = {24, 32, 40, 48, 56, 64, 72},
-    .buffer_type = {8},
-    .device = {40, 48, 56, 64, 112},
-};
+#define REQUIRE(result, name, parameters)                                                          \
+    if (!abi->name)                                                                                \
+        return uf_fail(error, UF_CANNOT_RUN,                                                       \
+                       "this ggml has no function ggml_%s; llama.cpp 6191 or later is needed",     \
+                       #name);
 
-bool gg_abi_load(gg_abi *abi, uf_function (*find)(void *context, const char *name), void *context,
-                 uf_error *error)
+// It follows the name, whose length a build may choose.
+static size_t extra_offset(const gg_abi *abi)
 {
-    const char *missing = NULL;
-#define X(result, name, parameters)                                                                \
-    abi->name = (result(*) parameters)find(context, "ggml_" #name);                                \
-    missing = abi->name ? missing : "ggml_" #name;
+    return offsetof(gg_tensor, name) + (abi->name_size + 7) / 8 * 8;
+}
+
+bool gg_abi_find(gg_abi *abi, gg_finder find, void *context, uf_error *error)
+{
+#define X(result, name, parameters) abi->name = (result(*) parameters)find(context, "ggml_" #name);
     GG_BASE_FUNCTIONS(X)
+    GG_LAYOUT_FUNCTIONS(X)
 #undef X
-    if (missing)
-        return uf_fail(error, UF_CANNOT_RUN, "this ggml has no %s; v0.9.4 or later is needed",
-                       missing);
-    abi->offsets = find(context, "ggml_backend_tensor_set_2d") ? since_2d : before_2d;
-    abi->has_compute_flag = find(context, "ggml_build_forward_select") != NULL;
+    GG_BASE_FUNCTIONS(REQUIRE)
     abi->tensor_size = abi->tensor_overhead() - OBJECT_HEADER;
-    if (abi->tensor_size < sizeof(gg_tensor))
-        return uf_fail(error, UF_CANNOT_RUN, "this ggml's tensors have an unknown layout");
     return true;
 }
 
-uf_function *gg_slot(void *object, size_t offset)
+static void ignore(void)
 {
-    return (uf_function *)((char *)object + offset);
+}
+
+gg_context *gg_begin_experiment(const gg_abi *abi)
+{
+    abi->log_set(ignore, NULL);
+    abi->set_abort_callback(uf_abandon_step);
+    return abi->init((gg_context_setup){.size = 1 << 20, .no_alloc = true});
+}
+
+typedef struct layout_check {
+    gg_abi abi;
+    const char *doubt; // what is being checked; NULL when all has been
+} layout_check;
+
+// A wrong layout may also crash the check, so the doubt is noted first.
+#define EXPECT(what, condition)                                                                    \
+    if (check->doubt = what, !(condition))                                                         \
+    return
+
+static void check_layouts(void *state)
+{
+    enum { F16 = 1, OFFSET = 24 };
+    static uintptr_t buffer[64]; // with no functions
+    static char data[64], long_name[1024];
+    layout_check *check = state;
+    gg_abi *ggml = &check->abi;
+    gg_context *context = gg_begin_experiment(ggml);
+    gg_tensor *leaf = ggml->new_tensor_2d(context, F16, 6, 5);
+    gg_tensor *view = ggml->view_1d(context, leaf, 4, OFFSET),
+              *sum = ggml->add(context, view, view);
+    EXPECT("a tensor's type", leaf->type == F16);
+    EXPECT("a tensor's shape and strides", leaf->ne[0] == 6 && leaf->ne[1] == 5 &&
+                                               leaf->nb[0] == 2 && leaf->nb[1] == 12 &&
+                                               leaf->nb[3] == 60);
+    EXPECT("a tensor's op", strcmp(ggml->op_name(view->op), "VIEW") == 0);
+    EXPECT("a tensor's op_params", view->params[0] == OFFSET);
+    ggml->set_output(sum);
+    EXPECT("a tensor's flags", sum->flags == UF_FLAG_OUTPUT);
+    EXPECT("a tensor's sources", view->src[0] == leaf && sum->src[1] == view);
+    EXPECT("a tensor's view_src and view_offs", view->root == leaf && view->root_offset == OFFSET);
+    EXPECT("a tensor's name", ggml->get_name(leaf) == leaf->name);
+    ggml->set_name(leaf, memset(long_name, 'x', sizeof long_name - 1));
+    ggml->name_size = strlen(ggml->get_name(leaf)) + 1;
+    EXPECT("a tensor's end", ggml->tensor_size >= UF_MAX(sizeof *leaf, extra_offset(ggml) + 8));
+    leaf->buffer = (gg_buffer *)buffer;
+    leaf->data = data;
+    EXPECT("a tensor's buffer and data", ggml->backend_view_init(view) == 0 &&
+                                             view->buffer == leaf->buffer &&
+                                             view->data == data + OFFSET);
+
+    gg_graph *graph = ggml->new_graph(context);
+    ggml->build_forward_expand(graph, sum);
+    EXPECT("a graph's nodes", graph->node_count == 2 && graph->nodes[1] == sum);
+    EXPECT("a graph's leaves", graph->leaf_count == 1 && graph->leaves[0] == leaf);
+    EXPECT("a graph's use counts",
+           gg_graph_uses(graph, view) == 2 && gg_graph_uses(graph, leaf) == 1);
+    ggml->has_compute_flag = sum->flags & UF_FLAG_COMPUTE;
+    check->doubt = NULL;
+}
+
+bool gg_abi_load(gg_abi *abi, gg_finder find, void *context, uf_error *error)
+{
+    if (!gg_abi_find(abi, find, context, error))
+        return false;
+    GG_LAYOUT_FUNCTIONS(REQUIRE)
+    layout_check check = {*abi, "a new tensor"};
+    if (!uf_run_isolated(check_layouts, &check, sizeof check, error))
+        return false;
+    *abi = check.abi;
+    return !check.doubt || uf_fail(error, UF_CANNOT_RUN,
+                                   "this ggml does not keep %s where unfuse expects", check.doubt);
 }
 
 void *gg_tensor_extra(const gg_abi *abi, const gg_tensor *tensor)
 {
-    // It follows the name, whose length a build may choose, and only padding follows it.
-    enum { FROM_END = 16 };
-    return *(void *const *)((const char *)tensor + abi->tensor_size - FROM_END);
+    return *(void *const *)((const char *)tensor + extra_offset(abi));
 }
 
 static bool is_taken(const gg_graph *graph, size_t slot)

@@ -1,5 +1,5 @@
-// ggml's binary interface on 64-bit Linux, from v0.9.4 to v0.21.0. The product builds without
-// ggml's headers; when a release moves something, this file and ggml_abi.c are what changes.
+// ggml's binary interface on 64-bit systems, from llama.cpp 6191 to ggml 0.29.0. The product builds
+// without ggml's headers, so these layouts are checked against each library before they are used.
 #ifndef UF_GGML_ABI_H
 #define UF_GGML_ABI_H
 
@@ -13,6 +13,13 @@ typedef struct gg_backend gg_backend;
 typedef struct gg_device gg_device;
 typedef struct gg_registry gg_registry;
 typedef struct gg_scheduler gg_scheduler;
+typedef struct gg_context gg_context;
+
+typedef struct gg_context_setup {
+    size_t size;
+    void *pool;
+    bool no_alloc;
+} gg_context_setup;
 
 enum { GG_NAME_SIZE = 64 };
 enum { GG_DEVICE_CPU, GG_DEVICE_GPU, GG_DEVICE_INTEGRATED, GG_DEVICE_ACCELERATOR, GG_DEVICE_META };
@@ -74,40 +81,42 @@ typedef struct gg_graph {
     X(size_t, backend_buffer_get_size, (gg_buffer *)) \
     X(int, backend_buffer_get_usage, (gg_buffer *)) \
     X(bool, backend_buffer_is_host, (gg_buffer *))
+
+// What the check of the layouts calls.
+#define GG_LAYOUT_FUNCTIONS(X) \
+    X(gg_context *, init, (gg_context_setup)) \
+    X(void, log_set, (uf_function, void *)) \
+    X(void, set_abort_callback, (uf_function)) \
+    X(gg_tensor *, new_tensor_2d, (gg_context *, int, int64_t, int64_t)) \
+    X(gg_tensor *, view_1d, (gg_context *, gg_tensor *, int64_t, size_t)) \
+    X(gg_tensor *, add, (gg_context *, gg_tensor *, gg_tensor *)) \
+    X(void, set_name, (gg_tensor *, const char *)) \
+    X(const char *, get_name, (const gg_tensor *)) \
+    X(void, set_output, (gg_tensor *)) \
+    X(int, backend_view_init, (gg_tensor *)) \
+    X(gg_graph *, new_graph, (gg_context *)) \
+    X(void, build_forward_expand, (gg_graph *, gg_tensor *))
 // clang-format on
 
-// Byte offsets of private slots and fields; 0 where the release has none.
-typedef struct gg_offsets {
-    struct {
-        size_t free, set_async, get_async, set_2d_async, get_2d_async, copy_async, synchronize,
-            compute, event_record, event_wait, optimize, context;
-    } backend;
-    struct {
-        size_t memset, set, get, set_2d, get_2d, copy, clear;
-    } buffer;
-    struct {
-        size_t alloc;
-    } buffer_type;
-    struct {
-        size_t init, buffer_type, host_buffer_type, buffer_from_host, event_synchronize;
-    } device;
-} gg_offsets;
+// Gives a function by its full name, or NULL.
+typedef uf_function (*gg_finder)(void *context, const char *name);
 
 typedef struct gg_abi {
 #define X(result, name, parameters) result(*name) parameters;
     GG_BASE_FUNCTIONS(X)
+    GG_LAYOUT_FUNCTIONS(X)
 #undef X
-    gg_offsets offsets;
-    size_t tensor_size;
+    size_t tensor_size, name_size;
     bool has_compute_flag;
 } gg_abi;
 
-// Fills `abi` from the functions that `find` returns by their full names.
-bool gg_abi_load(gg_abi *abi, uf_function (*find)(void *context, const char *name), void *context,
-                 uf_error *error);
-
-// The slot at one of those offsets.
-uf_function *gg_slot(void *object, size_t offset);
+// Fills in the functions, and fails if one of the base functions is missing.
+bool gg_abi_find(gg_abi *abi, gg_finder find, void *context, uf_error *error);
+// The same, and checks the layouts. The error says what is not understood.
+bool gg_abi_load(gg_abi *abi, gg_finder find, void *context, uf_error *error);
+// For work that runs isolated: a context without data, in a ggml that now logs nothing and whose
+// failed assertions abandon the step.
+gg_context *gg_begin_experiment(const gg_abi *abi);
 
 // What the tensor's backend keeps with it, or NULL.
 void *gg_tensor_extra(const gg_abi *abi, const gg_tensor *tensor);

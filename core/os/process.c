@@ -94,3 +94,12 @@ bool uf_run(const uf_command_line *command, uf_ending *ending, uf_error *error)
     errno = reason;
     return reason == 0;
 }
+
+const char *uf_death(uf_arena *arena, uf_ending ending)
+{
+    if (!ending.signal || ending.signal == SIGINT || ending.signal == SIGTERM)
+        return NULL;
+    const char *name = sigabbrev_np(ending.signal);
+    return name ? uf_arena_printf(arena, "died of SIG%s", name)
+                : uf_arena_printf(arena, "died of signal %d", ending.signal);
+}

@@ -26,6 +26,9 @@ typedef struct uf_ending {
     bool timed_out;
 } uf_ending;
 
+// "died of SIGSEGV", or NULL if the process exited or was only asked to stop.
+const char *uf_death(uf_arena *arena, uf_ending ending);
+
 // Runs a command to its end. False only if it could not be started; errno then has the reason.
 bool uf_run(const uf_command_line *command, uf_ending *ending, uf_error *error);
 

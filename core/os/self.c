@@ -5,6 +5,7 @@
 #include "core/os/file.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
@@ -12,6 +13,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -78,10 +80,13 @@ bool uf_file_stamp(const char *path, uint64_t *stamp)
     return true;
 }
 
-bool uf_file_claim(const char *path)
+bool uf_file_claim(const char *path, const char *text)
 {
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    return fd >= 0 && close(fd) == 0;
+    if (fd < 0)
+        return false;
+    bool written = !*text || write(fd, text, strlen(text)) > 0;
+    return close(fd) == 0 && written;
 }
 
 const char *uf_self_alias(uf_arena *arena, const char *folder)
@@ -137,24 +142,25 @@ const uf_mapped_file *uf_self_mapped_files(uf_arena *arena)
     return files;
 }
 
-static bool is_ours(const void *address)
+bool uf_self_holds(const void *address)
 {
     Dl_info ours, theirs;
     return dladdr(address, &theirs) && dladdr(&lock, &ours) && theirs.dli_fbase == ours.dli_fbase;
 }
 
-bool uf_self_defines(uf_function function)
+// The kernel fetches the set of signals before it rejects the request.
+bool uf_self_can_read(const void *address)
 {
-    void *address;
-    memcpy(&address, &function, sizeof address);
-    return is_ours(address);
+    enum { NO_SUCH_REQUEST = -1, SET_SIZE = 8 };
+    return address && syscall(SYS_rt_sigprocmask, NO_SUCH_REQUEST, address, NULL, SET_SIZE) != 0 &&
+           errno != EFAULT;
 }
 
 // A handle on the library that holds `address`, unless that is ours.
 static void *library_at(const void *address)
 {
     Dl_info theirs;
-    if (!address || is_ours(address) || !dladdr(address, &theirs))
+    if (!address || uf_self_holds(address) || !dladdr(address, &theirs))
         return NULL;
     return dlopen(theirs.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
 }

@@ -20,8 +20,8 @@ const char *const *uf_self_environment(void);
 
 // Tells a file from a later one at the same path. False if there is none.
 bool uf_file_stamp(const char *path, uint64_t *stamp);
-// Makes an empty file, unless that name is taken. On failure errno has the reason.
-bool uf_file_claim(const char *path);
+// Makes a file with this text, unless that name is taken. On failure errno has the reason.
+bool uf_file_claim(const char *path, const char *text);
 
 // A name with no unusual characters for a folder. It serves other processes for as long as this
 // one lives.
@@ -42,8 +42,10 @@ const uf_mapped_file *uf_self_mapped_files(uf_arena *arena);
 // A handle for uf_library_function on a library that defines `name`, other than the one that this
 // code is in: the first that the code at `caller` would reach without ours. NULL if there is none.
 void *uf_self_find_library(const char *name, const void *caller);
-// Whether a function is in the library that this code is in.
-bool uf_self_defines(uf_function function);
+// Whether an address is in the library that this code is in.
+bool uf_self_holds(const void *address);
+// Whether reading the word at `address` would succeed.
+bool uf_self_can_read(const void *address);
 // A function of the program or of a library in its global scope, or NULL.
 uf_function uf_self_function(const char *name);
 

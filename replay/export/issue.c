@@ -141,11 +141,15 @@ bool uf_issue_write(const uf_issue *issue, const char *path, uf_error *error)
 {
     page p = {0};
     const uf_finding *finding = arrlen(issue->report->findings) ? issue->report->findings : NULL;
+    const char *death = uf_death(&p.arena, issue->ending);
+    say(&p, "## unfuse: ");
+    if (death)
+        say(&p, "the program %s; ", death);
     if (finding)
-        say(&p, "## unfuse: %s%s%s\n\n", uf_kind_name(finding->kind), finding->nodes ? " at " : "",
+        say(&p, "%s%s%s\n\n", uf_kind_name(finding->kind), finding->nodes ? " at " : "",
             plain(&p, uf_finding_ops(&p.arena, finding)));
     else
-        say(&p, "## unfuse: no fault found%s\n\n",
+        say(&p, "no fault found%s%s\n\n", death ? " in its graphs" : "",
             issue->verdict ? "" : ", but no replay was possible");
     say_setting(&p, issue);
     if (finding)

@@ -6,14 +6,6 @@
 #include "core/os/file.h"
 #include "replay/ggml/folder.h"
 
-typedef struct gg_context gg_context;
-
-typedef struct gg_context_setup {
-    size_t size;
-    void *pool;
-    bool no_alloc;
-} gg_context_setup;
-
 // Only Ollama's ggml takes a batch size; others never look at the argument.
 enum { GG_UNKNOWN_BATCH_SIZE = -1 };
 
