@@ -20,7 +20,7 @@ void shim_module_entry_wanted(uf_call *lookup)
     uf_function entry = rec_active() ? uf_call_forward(lookup).function : NULL;
     if (!entry || !shim_adopt(uf_library_function, module, shim_examine))
         return;
-    if (uf_library_function(module, "ggml_version") != (uf_function)shim_ggml.abi.version) {
+    if (uf_library_function(module, "ggml_op_name") != (uf_function)shim_ggml.abi.op_name) {
         shim_note_second_copy();
         return;
     }

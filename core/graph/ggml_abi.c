@@ -22,6 +22,11 @@ static size_t extra_offset(const gg_abi *abi)
     return offsetof(gg_tensor, name) + (abi->name_size + 7) / 8 * 8;
 }
 
+static const char *unknown(void)
+{
+    return "unknown";
+}
+
 bool gg_abi_find(gg_abi *abi, gg_finder find, void *context, uf_error *error)
 {
 #define X(result, name, parameters) abi->name = (result(*) parameters)find(context, "ggml_" #name);
@@ -30,6 +35,9 @@ bool gg_abi_find(gg_abi *abi, gg_finder find, void *context, uf_error *error)
 #undef X
     GG_BASE_FUNCTIONS(REQUIRE)
     abi->tensor_size = abi->tensor_overhead() - OBJECT_HEADER;
+    // Ollama's builds give NULL.
+    abi->version = abi->version() ? abi->version : unknown;
+    abi->commit = abi->commit() ? abi->commit : unknown;
     return true;
 }
 

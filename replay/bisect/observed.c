@@ -82,7 +82,9 @@ const uf_pipeline *uf_observed_pipeline(const uf_observed *observed, int32_t com
 
 uint64_t uf_pipeline_identity(const uf_pipeline *pipeline)
 {
-    return uf_hash_more(pipeline->code_hash + pipeline->subgroup_size, pipeline->constants,
+    uint64_t hash = uf_hash_more(pipeline->code_hash + pipeline->subgroup_size, &pipeline->settings,
+                                 sizeof pipeline->settings);
+    return uf_hash_more(hash, pipeline->constants,
                         pipeline->constant_count * sizeof *pipeline->constants);
 }
 

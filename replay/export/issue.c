@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { MOST_EVIDENCE = 6, MOST_OTHERS = 3, MOST_NOTES = 4 };
+enum { MOST_EVIDENCE = 6, MOST_OTHERS = 3, MOST_NOTES = 8 };
 
 typedef struct page {
     uf_arena arena;

@@ -28,9 +28,8 @@ static bool load_functions(uf_ggml_build *build, uf_error *error)
     build->observe_number = (void (*)(uint64_t))uf_library_function(NULL, "unfuse_ggml_number");
     if (!gg_abi_load(&build->abi, find_function, build->library, error))
         return false;
-    const char *version = build->abi.version(), *commit = build->abi.commit();
-    build->version = version && *version ? version : "unknown";
-    build->commit = commit && *commit ? commit : "unknown";
+    build->version = build->abi.version();
+    build->commit = build->abi.commit();
     return !missing || uf_fail(error, UF_CANNOT_RUN, "this ggml has no %s", missing);
 }
 

@@ -210,6 +210,15 @@ def test_the_link_time_way_in_runs_with_and_without_capture(tmp_path):
     assert info(tmp_path / "both.uft")["notes"] == []
 
 
+@pytest.mark.parametrize("number", ["8224", "9222"])
+def test_a_program_with_the_wrappers_of_the_first_release(tmp_path, number):
+    record(tmp_path / "t.uft", ["sh", "-c", 'LD_PRELOAD="$1:$LD_PRELOAD" exec "$0"',
+                                ggml_program("old_wrappers", number),
+                                release(number) / "lib" / "libggml-base.so"])
+    assert_observed(tmp_path / "t.uft", 1)
+    assert_replays_exactly(tmp_path / "t.uft")
+
+
 def test_a_ggml_out_of_reach_is_named_with_the_way_in(tmp_path):
     done = unfuse("record", "-o", tmp_path / "t.uft", "--", "sh", "-c",
                   'LD_PRELOAD="$1:$LD_PRELOAD" exec "$0" guarded', ggml_program("cases"),

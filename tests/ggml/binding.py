@@ -1,10 +1,13 @@
 """Uses ggml as a Python binding does: opened locally, with each function taken by dlsym.
 
-usage: binding.py LIBRARY_FOLDER registry|module|OTHER_LIBRARY_FOLDER
+usage: binding.py LIBRARY_FOLDER registry|module|COPY_OF_LIBGGML_BASE|OTHER_LIBRARY_FOLDER
 With `module`, the backend is opened by itself and never meets libggml's registry.
+With a copy, that stands for a ggml that is linked in: none of its calls leave it, and it loads the
+backends as modules.
 With another folder, the ggml there is used as well.
 """
 import ctypes
+import os
 import sys
 from ctypes import c_bool, c_char_p, c_float, c_int, c_int64, c_size_t, c_void_p
 
@@ -49,7 +52,18 @@ def allocate(base: ctypes.CDLL) -> None:
     print(value[0])
 
 
+def compute_through_modules(folder: str, copy: str) -> None:
+    modules = [ctypes.CDLL(f"{folder}/libggml-{name}.so") for name in ("vulkan", "cpu-x64")]
+    base = ctypes.CDLL(copy, os.RTLD_DEEPBIND)
+    devices = [call(base, "backend_reg_dev_get", call(module, "backend_init"), c_size_t(0))
+               for module in modules]
+    compute(base, [call(base, "backend_dev_init", device, None) for device in devices])
+
+
 def main(folder: str, way: str) -> None:
+    if os.path.isfile(way):
+        compute_through_modules(folder, way)
+        return
     if way == "registry":
         ggml = ctypes.CDLL(f"{folder}/libggml.so")
         compute(ggml, [call(ggml, "backend_init_by_name", c_char_p(name), None)
