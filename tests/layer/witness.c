@@ -147,6 +147,8 @@ static void dispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t 
 {
     static int buffers_used;
     const object *state = find(commands);
+    if (!state->pipeline || !state->set)
+        abort();
     FILE *file = begin_line();
     fprintf(file, "dispatch %016" PRIx64 " groups %u,%u,%u push ", state->pipeline->hash, x, y, z);
     for (uint32_t i = 0; i < state->push_size; i++)
