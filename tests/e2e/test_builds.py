@@ -98,17 +98,19 @@ def test_a_reproducer_runs_on_modules_with_other_headers(guarded, tmp_path):
 
 
 def test_allocation_dependencies_hold_when_rescheduled(folder):
-    trace = record(folder / "moe.uft", generate("qwen3moe", tokens=1))
-    verdict = replay(trace, release(NEWEST), "--reschedule")
-    # Without them the overlap guard would block fusions, and the bits would change.
-    assert (verdict["reproduced"], verdict["findings"]) == ("exact", [])
+    trace = record(folder / "moe.uft", generate("qwen3moe", tokens=1, threads=1))
+    frozen, anew = (replay(trace, release(NEWEST), "--graphs", 0, *more) for more in ([], ["--reschedule"]))
+    for verdict in frozen, anew:
+        assert (verdict["reproduced"], verdict["findings"]) == ("exact", [])
+    # A fusion that the new layout blocked would be judged as several groups.
+    assert anew["examined"] == frozen["examined"]
 
 
 @pytest.mark.parametrize("number", [OLDEST, "9222", NEWEST])
 def test_the_oldest_release_replays_on_later_ones(folder, form, number):
     trace = folder / "oldest.uft"
     if not trace.exists():
-        record(trace, generate("qwen3", OLDEST, tokens=1))
+        record(trace, generate("qwen3", OLDEST, tokens=1, threads=1))
     verdict = replay(trace, release(number))
     assert verdict["findings"] == []
     assert verdict["reproduced"] in (["exact"] if number == OLDEST else ["exact", "close"])

@@ -6,6 +6,7 @@
 //   layers=99           how many layers to put on the GPU
 //   batch=N             the most tokens in one graph
 //   flash=0|1           flash attention off or on
+//   threads=N           how many compute on the CPU
 //   repeats=1           how often to do it all; the speed of each round goes to stderr
 //   restore=0|1         saves the state after the prompt, clears it and loads it again
 #include <dlfcn.h>
@@ -80,7 +81,11 @@ static void *open_context(void *model, int size)
             word[i + 3] = setting("flash", -1);
             break;
         }
-    return LLAMA(void *, init_from_model, void *, by_value)(model, options);
+    void *context = LLAMA(void *, init_from_model, void *, by_value)(model, options);
+    int threads = setting("threads", 0);
+    if (context && threads)
+        LLAMA(void, set_n_threads, void *, int, int)(context, threads, threads);
+    return context;
 }
 
 static void forget(void *context)
