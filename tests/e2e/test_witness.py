@@ -21,9 +21,10 @@ def test_recording_changes_neither_layout_nor_dispatches(tmp_path):
         {word for line in plain for word in line.split() if "@" in word}
 
 
+@pytest.mark.parametrize("number", ["9222", NEWEST])  # with a new loader, and the system's
 @pytest.mark.parametrize("markers", [None, 1])
-def test_the_driver_gets_queue_labels_only_if_the_user_asks(tmp_path, markers):
+def test_the_driver_gets_queue_labels_only_if_the_user_asks(tmp_path, markers, number):
     """ggml labels its queue without a lock, which can kill a program with two threads."""
     log = witnessed(tmp_path / "log", UNFUSE, "record", "-o", tmp_path / "t.uft", "--",
-                    ggml_program("cases"), "guarded", GGML_VK_DEBUG_MARKERS=markers)
+                    ggml_program("cases", number), "guarded", GGML_VK_DEBUG_MARKERS=markers)
     assert any(line.startswith("label") for line in log) == bool(markers)
