@@ -31,12 +31,12 @@ static void get_through_slot(const gg_tensor *tensor, void *data, size_t offset,
 static bool assume_slots(shim_library *ggml, gg_finder find, void *context, uf_error *error)
 {
     static const gg_slots before_2d = {.backend = {2, 3, 4, 0, 0, 5, 6, 11, 12, 14, 16},
-                                       .buffer = {3, 4, 5, 0, 0, 6, 7},
-                                       .buffer_type = {1},
+                                       .buffer = {3, 4, 5, 0, 0, 6, 7, 0, 0, 0},
+                                       .buffer_type = {1, 0},
                                        .device = {5, 6, 7, 8, 14}};
     static const gg_slots since_2d = {.backend = {2, 3, 4, 5, 6, 7, 8, 13, 14, 16, 18},
-                                      .buffer = {3, 4, 5, 6, 7, 8, 9},
-                                      .buffer_type = {1},
+                                      .buffer = {3, 4, 5, 6, 7, 8, 9, 0, 0, 0},
+                                      .buffer_type = {1, 0},
                                       .device = {5, 6, 7, 8, 14}};
     if (!gg_abi_find(&ggml->abi, find, context, error))
         return false;

@@ -21,7 +21,7 @@ shim_watch *shim_watch_object(void *object, const shim_patch *patches, size_t co
     shim_watch *watch = rec_table_take(&watched, object, sizeof *watch);
     watch->id = 0;
     watch->is_buffer = false;
-    watch->mark = NULL;
+    watch->mark = (uf_function)0;
     size_t last = 0;
     for (const shim_patch *patch = patches; patch < patches + count; patch++) {
         uf_function *slot = shim_slot(object, patch->place);

@@ -162,7 +162,8 @@ typedef struct scheduler {
     buffer_type *type;
 } scheduler;
 
-// NOLINTBEGIN(misc-unused-parameters, clang-analyzer-unix.Malloc): only the interface matters.
+// Only the interface matters: it has no header, few parameters are used, and little is freed.
+// NOLINTBEGIN(misc-unused-parameters, clang-analyzer-unix.Malloc, clang-diagnostic-*)
 // clang-format off
 
 static void need(bool condition) { if (!condition) abort(); }
@@ -400,4 +401,4 @@ registry *ggml_backend_cpu_reg(void)
 }
 
 // clang-format on
-// NOLINTEND(misc-unused-parameters, clang-analyzer-unix.Malloc)
+// NOLINTEND(misc-unused-parameters, clang-analyzer-unix.Malloc, clang-diagnostic-*)
