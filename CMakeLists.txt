@@ -16,9 +16,12 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-add_compile_definitions(_GNU_SOURCE UF_VERSION="${PROJECT_VERSION}")
+include_directories(.)
+# Outside core/os and capture/inject, only ISO C is declared.
+add_compile_definitions(UF_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes
-                    -Wformat=2 -Wvla -Wundef -Wwrite-strings -ffunction-sections -fdata-sections
+                    -Wformat=2 -Wvla -Wundef -Wwrite-strings -Werror=implicit-function-declaration
+                    -ffunction-sections -fdata-sections
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
 add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 if(UNFUSE_WERROR)
@@ -48,11 +51,11 @@ set(UNFUSE_PRIVATE_BUILD_DIR ${PROJECT_BINARY_DIR}/${UNFUSE_PRIVATE_DIR})
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
-# Sets VARIABLE to the C files that match the patterns.
-function(unfuse_sources variable)
-  file(GLOB files CONFIGURE_DEPENDS ${ARGN})
-  set(${variable} ${files} PARENT_SCOPE)
-endfunction()
+include(cmake/rooms.cmake)
+set(UNFUSE_OTHER_SYSTEM windows)
+set(BASE core/base core/os)
+set(FORMATS ${BASE} core/graph core/trace core/report)
+set(CORE ${FORMATS} core/backends core/attribution core/memory core/check)
 
 add_subdirectory(core)
 add_subdirectory(capture)

@@ -1,29 +1,34 @@
-add_library(uf_launch STATIC launch.c)
-target_link_libraries(uf_launch PUBLIC uf_core)
+unfuse_room(capture/inject USES ${BASE} core/graph core/trace EXCEPT posix/lookups.c posix/wrap.c)
+unfuse_room(capture/recorder OBJECT USES ${BASE} core/graph core/trace capture/inject)
+unfuse_room(capture/ggml OBJECT USES ${BASE} core/graph capture/inject capture/recorder)
+unfuse_room(capture/vulkan OBJECT USES ${BASE} core/trace capture/inject capture/recorder)
+unfuse_room(capture/api OBJECT USES ${BASE} core/trace capture/recorder capture/vulkan)
+set(parts uf_capture_recorder uf_capture_ggml uf_capture_vulkan uf_capture_api)
+foreach(part ${parts})
+  # Its few thread-local bytes fit in the reserve that the dynamic linker keeps for dlopen. The
+  # layer packs structures into arrays of words.
+  target_compile_options(${part} PRIVATE -ftls-model=initial-exec -fno-strict-aliasing)
+endforeach()
+set_source_files_properties(inject/posix/lookups.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(inject/posix/lookups.c inject/posix/wrap.c
+                            PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 
 # The preloaded shim, the Vulkan layer and unfuse.h are one library. ggml's objects point into it
 # and the Vulkan loader closes its layers, so it must never be unloaded.
-unfuse_sources(sources api.c lookups.c recorder/*.c ggml/*.c layer/*.c)
-add_library(unfuse_capture SHARED ${sources})
-target_link_libraries(unfuse_capture PRIVATE uf_core)
+add_library(unfuse_capture SHARED inject/posix/lookups.c)
+target_link_libraries(unfuse_capture PRIVATE ${parts})
 target_link_options(unfuse_capture PRIVATE -Wl,--exclude-libs,ALL -Wl,-z,nodelete)
-# Its few thread-local bytes fit in the reserve that the dynamic linker keeps for dlopen.
-target_compile_options(unfuse_capture PRIVATE -ftls-model=initial-exec)
-set_source_files_properties(lookups.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-# The layer packs structures into arrays of words.
-target_compile_options(unfuse_capture PRIVATE -fno-strict-aliasing)
 set_target_properties(unfuse_capture PROPERTIES OUTPUT_NAME unfuse
                       LIBRARY_OUTPUT_DIRECTORY ${UNFUSE_PRIVATE_BUILD_DIR})
-configure_file(layer/manifest.json ${UNFUSE_PRIVATE_BUILD_DIR}/unfuse-layer.json COPYONLY)
+configure_file(vulkan/manifest.json ${UNFUSE_PRIVATE_BUILD_DIR}/unfuse-layer.json COPYONLY)
 
 # For programs with a static ggml: an archive, and a file of linker options for it.
-add_library(unfuse_wrap STATIC static/wrap.c ../core/os/thunk.c)
-target_include_directories(unfuse_wrap PRIVATE ${PROJECT_SOURCE_DIR})
+add_library(unfuse_wrap STATIC inject/posix/wrap.c ../core/os/posix/thunk.c)
 target_compile_options(unfuse_wrap PRIVATE -fno-sanitize=all)
 set_target_properties(unfuse_wrap PROPERTIES OUTPUT_NAME unfuse-wrap
                       ARCHIVE_OUTPUT_DIRECTORY ${UNFUSE_PRIVATE_BUILD_DIR})
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ggml/hooks.h)
-file(READ ggml/hooks.h hooks)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ../core/graph/ggml_hooks.h)
+file(READ ../core/graph/ggml_hooks.h hooks)
 string(REGEX REPLACE ".*#define GG_HOOKS(.*)#define GG_SHIM_FUNCTIONS.*" "\\1" hooks "${hooks}")
 string(REGEX MATCHALL "X\\([a-z_]*," hooks "${hooks}")
 list(TRANSFORM hooks REPLACE "X.(.*)," "-Wl,--wrap=ggml_\\1\n")

@@ -1,4 +1,4 @@
-#include "replay/bisect/bisect.h"
+#include "replay/tools/bisect/bisect.h"
 #include "cli/cli.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"

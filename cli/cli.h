@@ -2,10 +2,10 @@
 #ifndef UF_CLI_H
 #define UF_CLI_H
 
-#include "capture/launch.h"
+#include "capture/inject/launch.h"
 #include "core/report/output.h"
 #include "core/trace/reader.h"
-#include "replay/options.h"
+#include "replay/protocol/options.h"
 
 typedef enum cli_option_kind {
     CLI_FLAG,   // bool

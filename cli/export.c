@@ -1,9 +1,9 @@
-#include "replay/export/export.h"
+#include "replay/tools/export/export.h"
 #include "cli/cli.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
-#include "replay/reduce/reduce.h"
+#include "replay/tools/reduce/reduce.h"
 
 #include <string.h>
 
@@ -14,7 +14,7 @@ typedef struct values {
 static bool has_ending(const char *path, const char *ending)
 {
     const char *dot = strrchr(path, '.');
-    return dot && strcasecmp(dot, ending) == 0;
+    return dot && uf_same_name(dot, ending);
 }
 
 static bool reduce_and_export(cli_call *call, const char *output, uf_error *error)

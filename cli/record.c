@@ -1,13 +1,9 @@
-#include "capture/launch.h"
+#include "capture/inject/launch.h"
 #include "cli/cli.h"
+#include "core/base/text.h"
 #include "core/os/file.h"
-#include "core/os/signals.h"
 
-#include <errno.h>
 #include <string.h>
-
-// What a shell gives for a command that it cannot start.
-enum { NOT_EXECUTABLE = 126, NOT_FOUND = 127 };
 
 typedef struct values {
     const char *output, *data;
@@ -37,7 +33,7 @@ static bool take_options(const values *given, uf_capture_options *capture, uf_er
                                     .final = given->graphs.last,
                                     .last = given->last.value,
                                     .no_shaders = given->no_shaders};
-    while (given->data && strcasecmp(given->data, modes[capture->data]) != 0)
+    while (given->data && !uf_same_name(given->data, modes[capture->data]))
         if (++capture->data == UF_COUNT(modes))
             return uf_fail(error, UF_BAD_INPUT, "--data takes refs, all or none, not '%s'",
                            given->data);
@@ -84,17 +80,15 @@ static int run(cli_call *call, uf_error *error)
     uf_command_line command = {.argv = call->command, .stands_in = true};
     if (!uf_run_captured(&call->arena, &command, &capture, &captured, &failure)) {
         cli_warn("%s", failure.message);
-        if (captured.start_failure)
-            return captured.start_failure == ENOENT ? NOT_FOUND : NOT_EXECUTABLE;
-        return (int)failure.status;
+        return captured.ending.kind == UF_NOT_STARTED ? captured.ending.code : (int)failure.status;
     }
     cli_say_how_it_ended(&call->arena, &captured);
     if (captured.why_not)
         cli_warn("no graph was recorded: %s", captured.why_not);
     for (size_t i = 0; i < captured.trace_count && !captured.failed; i++)
         cli_warn("recorded %s", captured.traces[i]);
-    if (captured.ending.signal)
-        uf_die_by(captured.ending.signal);
+    if (captured.ending.kind != UF_EXITED)
+        uf_end_like(captured.ending);
     return captured.ending.code || captured.trace_count ? captured.ending.code : UF_BAD_INPUT;
 }
 

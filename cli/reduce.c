@@ -1,4 +1,4 @@
-#include "replay/reduce/reduce.h"
+#include "replay/tools/reduce/reduce.h"
 #include "cli/cli.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"

@@ -2,7 +2,7 @@
 #include "cli/replay_time.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
-#include "replay/shake/shake.h"
+#include "replay/tools/shake/shake.h"
 
 #include <float.h>
 #include <inttypes.h>

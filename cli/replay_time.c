@@ -1,7 +1,7 @@
 #include "cli/replay_time.h"
 
 #include "core/base/containers.h"
-#include "replay/timing/fusions.h"
+#include "replay/tools/timing/fusions.h"
 
 #include <inttypes.h>
 

@@ -1,11 +1,11 @@
-#include "capture/launch.h"
+#include "capture/inject/launch.h"
 #include "cli/cli.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/check/check.h"
 #include "core/os/file.h"
-#include "replay/export/export.h"
-#include "replay/export/issue.h"
+#include "replay/tools/export/export.h"
+#include "replay/tools/export/issue.h"
 
 typedef struct values {
     const char *folder;

@@ -35,10 +35,10 @@ static int run(cli_call *call, uf_error *error)
                        "build with -DUNFUSE_VIEWER=ON, which needs SDL2, SDL2_ttf, fontconfig and "
                        "libpng",
                        program);
-    if (!uf_run(&(uf_command_line){.argv = argv}, &ending, error))
+    if (!uf_run_command(&(uf_command_line){.argv = argv}, &ending, error))
         return UF_CANNOT_RUN;
-    if (ending.signal)
-        return uf_fail(error, UF_CANNOT_RUN, "the viewer stopped: %s", strsignal(ending.signal));
+    if (ending.kind != UF_EXITED)
+        return uf_fail(error, UF_CANNOT_RUN, "the viewer died of %s", ending.name);
     if (ending.code == LOADER_FAILED)
         return uf_fail(error, UF_CANNOT_RUN,
                        "the viewer needs SDL2, SDL2_ttf, fontconfig and libpng\n"

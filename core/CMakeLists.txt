@@ -4,13 +4,19 @@ find_library(JANSSON_ARCHIVE libjansson.a REQUIRED)
 find_library(ZSTD_ARCHIVE libzstd.a REQUIRED)
 find_library(XXHASH_ARCHIVE libxxhash.a REQUIRED)
 
-unfuse_sources(sources *.c */*.c)
-add_library(uf_core STATIC ${sources})
-target_include_directories(uf_core PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(uf_core PUBLIC ${ZSTD_ARCHIVE} ${XXHASH_ARCHIVE} ${JANSSON_ARCHIVE}
-                                     Threads::Threads ${CMAKE_DL_LIBS} m)
+unfuse_room(core/base LIBRARIES ${XXHASH_ARCHIVE} m)
+unfuse_room(core/os USES core/base LIBRARIES Threads::Threads ${CMAKE_DL_LIBS})
+unfuse_room(core/graph USES ${BASE})
+unfuse_room(core/trace USES ${BASE} core/graph LIBRARIES ${ZSTD_ARCHIVE})
+unfuse_room(core/report USES ${BASE} core/graph LIBRARIES ${JANSSON_ARCHIVE})
+unfuse_room(core/backends USES ${BASE} core/graph core/trace)
+unfuse_room(core/attribution USES ${FORMATS} core/backends)
+unfuse_room(core/memory USES ${FORMATS} core/backends core/attribution)
+unfuse_room(core/check USES ${FORMATS} core/backends core/attribution core/memory)
+
+target_compile_definitions(uf_core_os PRIVATE _GNU_SOURCE)
 # stb_ds shifts bytes into the sign bit while hashing.
 set_source_files_properties(base/containers.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift)
-set_source_files_properties(os/thunk.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(os/posix/thunk.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # The reference spends its time decoding weights, and GCC vectorises these loops only at -O3.
 set_source_files_properties(graph/values.c graph/quants.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -18,9 +18,9 @@ foreach(shader ${shaders})
 endforeach()
 file(CONFIGURE OUTPUT all.inc CONTENT "${list}")
 
-add_library(uf_kernels STATIC kernels.c ${embedded})
+unfuse_room(kernels USES core/base)
+target_sources(uf_kernels PRIVATE ${embedded})
 target_include_directories(uf_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(uf_kernels PUBLIC uf_core)
 
 # The sources go with the product: --kernel starts from a copy of one, and needs its includes.
 foreach(source ${shaders} ${includes})

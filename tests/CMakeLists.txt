@@ -1,9 +1,11 @@
 pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
 find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
 
+add_compile_definitions(_GNU_SOURCE)
+
 unfuse_sources(support support/*.c)
 add_library(uf_test_support STATIC ${support})
-target_link_libraries(uf_test_support PUBLIC uf_replay PkgConfig::CMOCKA)
+target_link_libraries(uf_test_support PUBLIC uf_replay_tools uf_replay_worker PkgConfig::CMOCKA)
 target_compile_definitions(uf_test_support PUBLIC UF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # One executable per file, in build/tests/. Programs serve the end-to-end tests; benchmarks print

@@ -1,16 +1,12 @@
 pkg_check_modules(VIEWER_LIBRARIES REQUIRED IMPORTED_TARGET sdl2 SDL2_ttf fontconfig libpng)
 
-unfuse_sources(sources scene/*.c)
-add_library(uf_scene STATIC ${sources})
-target_link_libraries(uf_scene PUBLIC uf_core)
-
-unfuse_sources(sources draw/*.c input/*.c)
-add_library(uf_viewer STATIC ${sources})
-target_link_libraries(uf_viewer PUBLIC uf_scene PkgConfig::VIEWER_LIBRARIES)
+unfuse_room(viewer/scene USES ${CORE})
+unfuse_room(viewer/draw USES ${CORE} viewer/scene LIBRARIES PkgConfig::VIEWER_LIBRARIES)
+unfuse_room(viewer/input USES ${CORE} viewer/scene viewer/draw)
 # Blending a row of pixels is several times faster in vector instructions.
 set_source_files_properties(draw/canvas.c draw/coverage.c PROPERTIES COMPILE_OPTIONS -ftree-vectorize)
 
-add_executable(unfuse-view main.c)
-target_link_libraries(unfuse-view PRIVATE uf_viewer)
+add_executable(unfuse-view app/main.c)
+target_link_libraries(unfuse-view PRIVATE uf_viewer_input)
 set_target_properties(unfuse-view PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${UNFUSE_PRIVATE_BUILD_DIR})
 install(TARGETS unfuse-view DESTINATION ${UNFUSE_PRIVATE_DIR})

@@ -1,4 +1,4 @@
-// Where the wrappers of a program with a static ggml come in: see capture/static/wrap.c.
+// Where the wrappers of a program with a static ggml come in: see capture/inject/posix/wrap.c.
 #include "capture/ggml/shim.h"
 #include "core/os/self.h"
 

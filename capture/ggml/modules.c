@@ -1,6 +1,7 @@
 // Backends that are loaded as modules. A program may have the rest of ggml linked in, as Ollama
 // does, and then a module's entry point is the only way to its objects.
 #include "capture/ggml/shim.h"
+#include "capture/inject/lookups.h"
 
 static atomic_bool seen;
 
@@ -14,7 +15,7 @@ static void registry_returned(uf_call *call)
     seen = true;
 }
 
-void shim_module_entry_wanted(uf_call *lookup)
+void uf_module_entry_wanted(uf_call *lookup)
 {
     void *module = shim_pointer(lookup, 0);
     uf_function entry = rec_active() ? uf_call_forward(lookup).function : NULL;

@@ -3,7 +3,7 @@
 #ifndef UF_CAPTURE_GGML_PROBE_H
 #define UF_CAPTURE_GGML_PROBE_H
 
-#include "capture/ggml/hooks.h"
+#include "core/graph/ggml_hooks.h"
 
 // Places in an object, counted in pointers; 0 where the release has no such slot.
 typedef struct gg_slots {

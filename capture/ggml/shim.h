@@ -53,8 +53,6 @@ uf_function shim_linked_hook(void *context, const char *name);
 
 // modules.c
 
-// For a call that looks up ggml_backend_init in the library that is its first argument.
-uf_handler shim_module_entry_wanted;
 bool shim_has_modules(void);
 
 // watch.c: ggml's registries, devices, buffer types, buffers and backends.

@@ -2,9 +2,9 @@
 #ifndef UF_CAPTURE_RECORDER_INTERNAL_H
 #define UF_CAPTURE_RECORDER_INTERNAL_H
 
+#include "capture/inject/session.h"
 #include "capture/recorder/recorder.h"
 #include "capture/recorder/spans.h"
-#include "capture/session.h"
 #include "core/trace/writer.h"
 
 // state.c

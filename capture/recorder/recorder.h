@@ -5,6 +5,7 @@
 #define UF_CAPTURE_RECORDER_H
 
 #include "core/base/containers.h"
+#include "core/os/self.h"
 #include "core/trace/model.h"
 
 #include <setjmp.h>
@@ -16,7 +17,7 @@
 // call a driver from it: that may wait for a thread that waits for the lock.
 #define REC_LOCKED                                                                                 \
     for (bool rec_held = rec_enter(); rec_held; rec_held = rec_leave())                            \
-        if (_setjmp(rec_escape) == 0)
+        if (setjmp(rec_escape) == 0)
 
 // After the jump, no local that changed inside the statement is relied on.
 #ifndef __clang__
@@ -33,8 +34,8 @@ bool rec_active(void);
 _Noreturn void rec_stop(const char *reason);
 // The same, for a library that is not understood. Nothing has been recorded.
 _Noreturn void rec_decline(const char *library, const char *reason);
-// Leaves one of the signs of capture/session.h. True if it was not there.
-bool rec_sign(const char *sign);
+// Leaves one of the signs of capture/inject/session.h.
+uf_claim rec_sign(const char *sign);
 // Notes in the trace what could not be captured. Repeats are dropped.
 void rec_remark(const char *remark);
 

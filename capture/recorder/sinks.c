@@ -4,8 +4,6 @@
 #include "core/os/file.h"
 #include "core/os/self.h"
 
-#include <errno.h>
-
 rec_sink *rec_sinks[REC_SINKS];
 
 static uint64_t sinks_opened;
@@ -93,13 +91,11 @@ void rec_close_sinks(rec_parting parting)
 // Once the launcher has gone, and its folder with it, the process id keeps names apart.
 static int claim_name(uf_arena *arena)
 {
-    int number = 1;
-    while (!rec_sign(uf_arena_printf(arena, UF_SIGN_CLAIM, number))) {
-        if (errno != EEXIST)
-            return uf_self_id();
-        number++;
+    for (int number = 1;; number++) {
+        uf_claim claim = rec_sign(uf_arena_printf(arena, UF_SIGN_CLAIM, number));
+        if (claim != UF_TAKEN)
+            return claim == UF_CLAIMED ? number : uf_self_id();
     }
-    return number;
 }
 
 static void publish(rec_sink *sink)

@@ -2,7 +2,6 @@
 #include "capture/recorder/internal.h"
 #include "core/os/self.h"
 
-#include <limits.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -45,7 +44,7 @@ static void after_fork_in_child(void)
 
 static bool read_settings(void)
 {
-    static char output[PATH_MAX + 1], folder[PATH_MAX + 1];
+    static char output[UF_PATH_SIZE + 1], folder[UF_PATH_SIZE + 1];
     const char *path = getenv(UF_ENV_OUTPUT), *signs = getenv(UF_ENV_FOLDER);
     char *numbers = getenv(UF_ENV_SETTINGS);
     if (!path || !signs || !numbers)
@@ -95,14 +94,14 @@ bool rec_leave(void)
     return false;
 }
 
-static bool leave_sign(const char *sign, const char *text)
+static uf_claim leave_sign(const char *sign, const char *text)
 {
-    char path[PATH_MAX + 32];
+    char path[UF_PATH_SIZE + 32];
     snprintf(path, sizeof path, "%s/%s", rec_options.folder, sign);
     return uf_file_claim(path, text);
 }
 
-bool rec_sign(const char *sign)
+uf_claim rec_sign(const char *sign)
 {
     return leave_sign(sign, "");
 }
@@ -118,18 +117,18 @@ void rec_stop(const char *reason)
         rec_sign(UF_SIGN_FAILED);
     }
     rec_close_sinks(REC_BROKEN);
-    _longjmp(rec_escape, 1);
+    longjmp(rec_escape, 1);
 }
 
 void rec_decline(const char *library, const char *reason)
 {
-    char text[PATH_MAX];
+    char text[UF_PATH_SIZE];
     snprintf(text, sizeof text, "%s is not understood, and was left alone: %s", library, reason);
     // The program's output may be long, or go nowhere, so the launcher says it again at the end.
-    if (leave_sign(UF_SIGN_DECLINED, text))
+    if (leave_sign(UF_SIGN_DECLINED, text) == UF_CLAIMED)
         fprintf(stderr, "\nunfuse: the program runs unrecorded: %s\n", text);
     atomic_store(&state, OFF);
-    _longjmp(rec_escape, 1);
+    longjmp(rec_escape, 1);
 }
 
 void rec_finish(void)

@@ -79,7 +79,7 @@ static uf_score score_at(const uf_lane *lane, int32_t unit, int32_t first, int32
                          int32_t limit)
 {
     return uf_score_run(lane->step->graph, &lane->units.units[unit],
-                        (uf_run){lane->nodes + first, count}, limit);
+                        (uf_node_span){lane->nodes + first, count}, limit);
 }
 
 static void try_groups(search *s, int32_t from, int32_t gap, int32_t most)

@@ -103,7 +103,7 @@ static bool lie_alike(const uf_graph *graph, int32_t a, int32_t b)
 
 // Where a known fusion writes a node only through a view of it, that view is the output. The
 // binding of an earlier output says nothing about a node that starts at the same place.
-static void add_outputs(const builder *b, draft *d, uf_run run, uint32_t written)
+static void add_outputs(const builder *b, draft *d, uf_node_span run, uint32_t written)
 {
     const uf_graph *graph = b->step->graph;
     uf_site site = {0};
@@ -126,7 +126,7 @@ static void add_outputs(const builder *b, draft *d, uf_run run, uint32_t written
     }
 }
 
-static int32_t start_draft(builder *b, const uf_unit *unit, uf_run run)
+static int32_t start_draft(builder *b, const uf_unit *unit, uf_node_span run)
 {
     const uf_graph *graph = b->step->graph;
     int32_t last = run.nodes[run.count - 1], index = (int32_t)arrlen(b->drafts);
@@ -152,7 +152,7 @@ static void draft_lane(builder *b, const uf_lane *lane)
     for (int32_t i = 0; i < lane->units.count; i++) {
         const uf_match *match = &matches[i];
         const uf_unit *unit = &lane->units.units[i];
-        uf_run run = {lane->nodes + match->first, match->count};
+        uf_node_span run = {lane->nodes + match->first, match->count};
         if (match->move == UF_MOVE_NONE)
             continue;
         int32_t index =

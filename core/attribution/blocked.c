@@ -1,5 +1,5 @@
-#include "core/attribution/kernels.h"
 #include "core/attribution/parts.h"
+#include "core/backends/kernels.h"
 #include "core/base/containers.h"
 
 #include <string.h>

@@ -6,7 +6,7 @@ typedef enum fit { EXACT, SAME_START, OVERLAPS = 5, APART } fit;
 typedef struct scorer {
     const uf_graph *graph;
     const uf_unit *unit;
-    uf_run run;
+    uf_node_span run;
     uint64_t claimed;  // evidence that stands for a source or an output, a bit each
     uint64_t named;    // evidence that starts at one, as dummies do too
     uint32_t consumed; // nodes of the run that a later one reads
@@ -57,7 +57,7 @@ static bool is_read(const uf_tensor *node, int slot)
     return uf_reads_source(node, slot) && !hadamard_matrix;
 }
 
-static int32_t position_in(uf_run run, int32_t tensor)
+static int32_t position_in(uf_node_span run, int32_t tensor)
 {
     for (int32_t k = 0; k < run.count; k++)
         if (run.nodes[k] == tensor)
@@ -194,7 +194,7 @@ static int32_t cost_of_spare_bindings(const scorer *s)
     return cost;
 }
 
-uf_score uf_score_run(const uf_graph *graph, const uf_unit *unit, uf_run run, int32_t limit)
+uf_score uf_score_run(const uf_graph *graph, const uf_unit *unit, uf_node_span run, int32_t limit)
 {
     scorer s = {.graph = graph, .unit = unit, .run = run};
     int32_t absent = compare_with_name(&s);
@@ -221,7 +221,7 @@ bool uf_unit_writes(const uf_unit *unit, const uf_tensor *tensor)
     return false;
 }
 
-bool uf_run_site(const uf_graph *graph, uf_run run, uf_site *site)
+bool uf_run_site(const uf_graph *graph, uf_node_span run, uf_site *site)
 {
     int32_t first = run.nodes[0], count = run.nodes[run.count - 1] - first + 1;
     return uf_site_of(graph, first, count, site) ||

@@ -22,10 +22,10 @@ enum {
 enum { UF_MAX_RUN = 16 };
 
 // Working nodes, consecutive but for those that do no work.
-typedef struct uf_run {
+typedef struct uf_node_span {
     const int32_t *nodes;
     int32_t count; // at most UF_MAX_RUN
-} uf_run;
+} uf_node_span;
 
 typedef struct uf_score {
     int32_t cost;
@@ -34,12 +34,12 @@ typedef struct uf_score {
 } uf_score;
 
 // Stops early, with a cost above `limit`, once the floor exceeds that.
-uf_score uf_score_run(const uf_graph *graph, const uf_unit *unit, uf_run run, int32_t limit);
+uf_score uf_score_run(const uf_graph *graph, const uf_unit *unit, uf_node_span run, int32_t limit);
 
 // Whether a binding that `unit` may write starts where `tensor` does.
 bool uf_unit_writes(const uf_unit *unit, const uf_tensor *tensor);
 
 // The known fusion that consists of a run's nodes, with any view that ends its pattern.
-bool uf_run_site(const uf_graph *graph, uf_run run, uf_site *site);
+bool uf_run_site(const uf_graph *graph, uf_node_span run, uf_site *site);
 
 #endif

@@ -1,6 +1,6 @@
 #include "core/attribution/summary.h"
 
-#include "core/attribution/fusions.h"
+#include "core/backends/fusions.h"
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/report/report.h"

@@ -2,7 +2,7 @@
 #ifndef UF_UNITS_H
 #define UF_UNITS_H
 
-#include "core/attribution/kernels.h"
+#include "core/backends/kernels.h"
 #include "core/trace/reader.h"
 
 enum { UF_NO_UNIT = -1, UF_MAX_EVIDENCE = 48 };

@@ -1,6 +1,8 @@
 #include "core/base/text.h"
 
+#include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 // The length of the printable character at `at`, or 0.
@@ -70,7 +72,7 @@ char *uf_text_shell(uf_arena *arena, const char *word)
     *out++ = '\'';
     for (; *word; word++) {
         if (*word == '\'')
-            out = stpcpy(out, "'\\'");
+            out += sprintf(out, "'\\'");
         *out++ = *word;
     }
     *out = '\'';
@@ -82,7 +84,7 @@ void uf_print_message(const char *message)
     uf_arena arena = {0};
     char *text = uf_arena_text(&arena, message);
     const char *lead = "unfuse: ";
-    for (char *line; (line = strsep(&text, "\n")); lead = "  ")
+    for (char *line; (line = uf_next_part(&text, "\n")); lead = "  ")
         fprintf(stderr, "%s%s\n", lead, uf_text_clean(&arena, line));
     uf_arena_free(&arena);
 }
@@ -95,4 +97,49 @@ bool uf_starts_with(const char *text, const char *prefix)
 const char *uf_plural(uint64_t count)
 {
     return count == 1 ? "" : "s";
+}
+
+bool uf_name_starts_with(const char *text, const char *prefix)
+{
+    while (*prefix && tolower((unsigned char)*text) == tolower((unsigned char)*prefix))
+        text++, prefix++;
+    return !*prefix;
+}
+
+bool uf_same_name(const char *a, const char *b)
+{
+    return uf_name_starts_with(a, b) && !a[strlen(b)];
+}
+
+bool uf_name_contains(const char *text, const char *part)
+{
+    while (*text && !uf_name_starts_with(text, part))
+        text++;
+    return *text || !*part;
+}
+
+char *uf_next_part(char **rest, const char *separators)
+{
+    char *part = *rest ? *rest + strspn(*rest, separators) : NULL;
+    if (!part || !*part)
+        return NULL;
+    char *end = part + strcspn(part, separators);
+    *rest = *end ? end + 1 : end;
+    *end = '\0';
+    return part;
+}
+
+bool uf_version_before(const char *version, const char *other)
+{
+    for (char *a_end, *b_end;; version = a_end + (*a_end == '.'), other = b_end + (*b_end == '.')) {
+        unsigned long a = strtoul(version, &a_end, 10), b = strtoul(other, &b_end, 10);
+        if (a != b || (*a_end != '.' && *b_end != '.'))
+            return a < b;
+    }
+}
+
+size_t uf_length_within(const char *text, size_t limit)
+{
+    const char *end = memchr(text, '\0', limit);
+    return end ? (size_t)(end - text) : limit;
 }

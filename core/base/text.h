@@ -20,6 +20,16 @@ char *uf_text_shell(uf_arena *arena, const char *word);
 void uf_print_message(const char *message);
 
 bool uf_starts_with(const char *text, const char *prefix);
+// The length of `text`, but at most `limit`.
+size_t uf_length_within(const char *text, size_t limit);
+// These three ignore the case of ASCII letters.
+bool uf_same_name(const char *a, const char *b);
+bool uf_name_starts_with(const char *text, const char *prefix);
+bool uf_name_contains(const char *text, const char *part);
+// Cuts the next part that is not empty off `*rest`, or gives NULL. `*rest` may be NULL.
+char *uf_next_part(char **rest, const char *separators);
+// Whether "0.9.4" comes before "0.12.0", by their dotted numbers.
+bool uf_version_before(const char *version, const char *other);
 // "" or "s".
 const char *uf_plural(uint64_t count);
 

@@ -4,9 +4,9 @@
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/base/text.h"
-#include "core/check/inquiry.h"
-#include "core/check/models.h"
-#include "core/check/zeros.h"
+#include "core/check/context.h"
+#include "core/memory/models.h"
+#include "core/memory/zeros.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -17,7 +17,7 @@ struct uf_checker {
     const uf_catalog *catalog;
     uf_trace *trace;
     uf_models models;
-    uf_flight *flight;
+    uf_in_flight *flight;
     uf_race *races;
     uf_range *zeros;
     uf_report report;
@@ -38,7 +38,7 @@ typedef struct root {
 
 static bool involves(uf_blame blame, int32_t action)
 {
-    return action != UF_ABSENT && (blame.culprit == action || blame.victim == action);
+    return action != UF_NO_INDEX && (blame.culprit == action || blame.victim == action);
 }
 
 static int by_time(const void *a, const void *b)
@@ -49,7 +49,7 @@ static int by_time(const void *a, const void *b)
 
 // Findings come in the order of the checks, so one that shares an action with an earlier finding
 // is its consequence.
-static root *find_roots(uf_inquiry *q)
+static root *find_roots(uf_check_context *q)
 {
     root *roots = NULL;
     for (size_t i = 0; i < arrlenu(q->found.findings); i++) {
@@ -60,7 +60,7 @@ static root *find_roots(uf_inquiry *q)
             r++;
         if (r == arrlenu(roots)) {
             int32_t time =
-                blame.victim == UF_ABSENT ? blame.culprit : UF_MIN(blame.culprit, blame.victim);
+                blame.victim == UF_NO_INDEX ? blame.culprit : UF_MIN(blame.culprit, blame.victim);
             arrput(roots, ((root){i, time, 0}));
         } else if (roots[r].folded++ < MAX_FOLDED) {
             const uf_finding *damage = &q->found.findings[i];
@@ -91,7 +91,7 @@ static uint64_t signature(const uf_finding *finding)
     return hash;
 }
 
-static void merge(uf_checker *checker, uf_inquiry *q)
+static void merge(uf_checker *checker, uf_check_context *q)
 {
     root *roots = find_roots(q);
     struct uf_topic *taken = NULL;
@@ -120,7 +120,7 @@ uf_checker *uf_checker_open(const uf_catalog *catalog)
 {
     uf_checker *checker = uf_alloc(1, sizeof *checker);
     checker->catalog = catalog;
-    checker->flight = uf_flight_open();
+    checker->flight = uf_in_flight_open();
     return checker;
 }
 
@@ -141,19 +141,19 @@ void uf_checker_step(uf_checker *checker, const uf_step *step)
     uf_kept_model *model = uf_models_get(&checker->models, checker->catalog, step, checker->flight);
     const uf_memory *memory = model->memory;
     arrclear(checker->races);
-    bool whole = uf_flight_step(checker->flight, memory, step, checker->trace, &model->quiet,
-                                &checker->races);
-    uf_inquiry q = {.memory = memory,
-                    .graph = memory->step->graph,
-                    .step = step,
-                    .trace = checker->trace,
-                    .races = checker->races,
-                    .race_count = arrlenu(checker->races),
-                    .idle = uf_follow_zeros(&checker->zeros, memory, step),
-                    .first_sight = !model->seen,
-                    .budget = BUDGET + BUDGET_PER_ACCESS * (int64_t)memory->access_count,
-                    .notes = &checker->report,
-                    .topics = &checker->topics};
+    bool whole = uf_in_flight_step(checker->flight, memory, step, checker->trace, &model->quiet,
+                                   &checker->races);
+    uf_check_context q = {.memory = memory,
+                          .graph = memory->step->graph,
+                          .step = step,
+                          .trace = checker->trace,
+                          .races = checker->races,
+                          .race_count = arrlenu(checker->races),
+                          .idle = uf_follow_zeros(&checker->zeros, memory, step),
+                          .first_sight = !model->seen,
+                          .budget = BUDGET + BUDGET_PER_ACCESS * (int64_t)memory->access_count,
+                          .notes = &checker->report,
+                          .topics = &checker->topics};
     if (!model->clean || q.race_count) {
 #define X(name) uf_check_##name(&q);
         UF_CHECKS(X)
@@ -181,7 +181,7 @@ void uf_checker_close(uf_checker *checker, uf_report *report)
                        checker->left_out == 1 ? " is" : "s are");
     for (size_t i = 0; i < arrlenu(checker->report.notes); i++)
         uf_report_note(report, "%s", checker->report.notes[i]);
-    uf_flight_close(checker->flight);
+    uf_in_flight_close(checker->flight);
     uf_models_free(&checker->models);
     uf_report_free(&checker->report);
     arrfree(checker->races);
@@ -210,7 +210,7 @@ void uf_check_at(uf_trace *trace, uint64_t index, uf_report *report)
         if (uf_trace_step(trace, i, &step, &(uf_error){0}))
             uf_checker_step(checker, &step);
         else
-            uf_flight_forget(checker->flight);
+            uf_in_flight_forget(checker->flight);
     }
     uf_step_free(&step);
     uf_checker_close(checker, report);

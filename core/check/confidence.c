@@ -1,12 +1,12 @@
 // Notes on what the other checks could not see, and so neither blame nor pass.
 #include "core/base/text.h"
-#include "core/check/aliasing.h"
-#include "core/check/inquiry.h"
+#include "core/check/context.h"
+#include "core/memory/aliasing.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static void note_unknown_ops(uf_inquiry *q)
+static void note_unknown_ops(uf_check_context *q)
 {
     for (int32_t node = 0; node < q->graph->node_count; node++) {
         const uf_tensor *tensor = &q->graph->tensors[node];
@@ -18,7 +18,7 @@ static void note_unknown_ops(uf_inquiry *q)
     }
 }
 
-static void note_commands(uf_inquiry *q)
+static void note_commands(uf_check_context *q)
 {
     const uf_memory *memory = q->memory;
     for (int32_t c = 0; c < memory->step->command_count; c++) {
@@ -75,7 +75,7 @@ static bool find_harm_in_any_build(const uf_graph *graph, uf_site *site, int32_t
     }
 }
 
-static void note_unsafe_sites(uf_inquiry *q, const uf_event *split, const uf_backend *backend)
+static void note_unsafe_sites(uf_check_context *q, const uf_event *split, const uf_backend *backend)
 {
     int32_t end = split->first + split->count, output, source;
     for (int32_t node = split->first; node < end && (q->budget -= 16) >= 0; node++) {
@@ -98,7 +98,7 @@ static void note_unsafe_sites(uf_inquiry *q, const uf_event *split, const uf_bac
 }
 
 // Most graphs start with a lookup on the host, where there is nothing to fuse.
-static bool has_work_to_fuse(uf_inquiry *q, const uf_event *split)
+static bool has_work_to_fuse(uf_check_context *q, const uf_event *split)
 {
     int working = 0;
     for (int32_t k = 0; k < split->count && working < 2 && --q->budget >= 0; k++)
@@ -106,7 +106,7 @@ static bool has_work_to_fuse(uf_inquiry *q, const uf_event *split)
     return working == 2;
 }
 
-static void note_unobserved(uf_inquiry *q)
+static void note_unobserved(uf_check_context *q)
 {
     for (int32_t e = 0; e < q->step->event_count; e++) {
         const uf_event *split = &q->step->events[e];
@@ -122,7 +122,7 @@ static void note_unobserved(uf_inquiry *q)
     }
 }
 
-void uf_check_confidence(uf_inquiry *q)
+void uf_check_confidence(uf_check_context *q)
 {
     if (!q->first_sight)
         return;

@@ -1,14 +1,14 @@
 // A node's work was done by two commands.
-#include "core/check/inquiry.h"
+#include "core/check/context.h"
 
-static const char *say_command(uf_inquiry *q, int32_t command)
+static const char *say_command(uf_check_context *q, int32_t command)
 {
     const char *name = uf_kernel_name(q->memory, command);
     return *name ? uf_say(q, "%s (command %d)", name, command) : uf_say(q, "command %d", command);
 }
 
 // The ops of the group that command `again` leaves out: all that the first command had to do.
-static const char *ops_left(uf_inquiry *q, const uf_action *action, int32_t again)
+static const char *ops_left(uf_check_context *q, const uf_action *action, int32_t again)
 {
     const uf_kernel *kernel = q->memory->kernels[again];
     int32_t node = q->memory->attribution->served[again].node, last = action->node_count - 1;
@@ -24,7 +24,7 @@ static const char *ops_left(uf_inquiry *q, const uf_action *action, int32_t agai
     return ops;
 }
 
-static void accuse(uf_inquiry *q, int32_t index, int32_t again)
+static void accuse(uf_check_context *q, int32_t index, int32_t again)
 {
     const uf_memory *memory = q->memory;
     const uf_action *action = &memory->actions[index];
@@ -45,7 +45,7 @@ static void accuse(uf_inquiry *q, int32_t index, int32_t again)
     }
     uf_range bytes = uf_tensor_range(&q->graph->tensors[node]);
     uf_finding *finding =
-        uf_accuse(q, UF_DOUBLE_RUN, (uf_blame){index, UF_ABSENT}, bytes, "%s", cause);
+        uf_accuse(q, UF_DOUBLE_RUN, (uf_blame){index, UF_NO_INDEX}, bytes, "%s", cause);
     finding->cause = cause;
     uf_finding_evidence(&q->found, finding, "%s", uf_say_layout(q, q->graph, node));
     if (*due)
@@ -54,7 +54,7 @@ static void accuse(uf_inquiry *q, int32_t index, int32_t again)
     uf_advise_dump(q, finding);
 }
 
-void uf_check_double_run(uf_inquiry *q)
+void uf_check_double_run(uf_check_context *q)
 {
     const uf_attribution *attribution = q->memory->attribution;
     for (int32_t a = 0; a < q->memory->action_count && uf_has_room(q); a++) {

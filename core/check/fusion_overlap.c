@@ -1,14 +1,15 @@
 // A fused command writes bytes that it still has to read.
-#include "core/check/inquiry.h"
+#include "core/check/context.h"
 
 #include <inttypes.h>
 
-static void accuse(uf_inquiry *q, const uf_access *write, const uf_access *read, uf_shared bytes)
+static void accuse(uf_check_context *q, const uf_access *write, const uf_access *read,
+                   uf_common_bytes bytes)
 {
     const char *output = uf_say_tensor(q, q->graph, write->tensor);
     const char *input = uf_say_tensor(q, q->graph, read->tensor);
     uf_finding *finding = uf_accuse(
-        q, UF_FUSION_OVERLAP, (uf_blame){write->action, UF_ABSENT}, bytes.span,
+        q, UF_FUSION_OVERLAP, (uf_blame){write->action, UF_NO_INDEX}, bytes.span,
         "%s%s writes %s over %s, which it still has to read, at %s of %s",
         uf_say_action(q, q->memory, write->action), uf_say_kernel(q, q->memory, write->action),
         output, input, uf_say_bytes(q, bytes), uf_say_buffer(q, bytes.span.buffer));
@@ -28,16 +29,16 @@ static void accuse(uf_inquiry *q, const uf_access *write, const uf_access *read,
     uf_advise(q, finding, "replay", uf_say(q, "--graphs %" PRIu64, q->step->number));
 }
 
-void uf_check_fusion_overlap(uf_inquiry *q)
+void uf_check_fusion_overlap(uf_check_context *q)
 {
     const uf_memory *memory = q->memory;
-    for (int32_t i = 0, last = UF_ABSENT; i < memory->breach_count; i++) {
+    for (int32_t i = 0, last = UF_NO_INDEX; i < memory->breach_count; i++) {
         const uf_breach *breach = &memory->breaches[i];
         if (breach->kind != UF_BREACH_SELF)
             continue;
         const uf_access *write = &memory->accesses[breach->cause];
         int32_t group = memory->actions[write->action].group;
-        uf_shared bytes;
+        uf_common_bytes bytes;
         if (group == UF_NO_GROUP || !memory->attribution->groups[group].fused ||
             write->action == last || !uf_breach_holds(q, breach, UF_FUSION_OVERLAP, &bytes))
             continue;

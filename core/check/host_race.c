@@ -1,9 +1,9 @@
 // The host touches bytes that a device may still be at work on.
-#include "core/check/inquiry.h"
+#include "core/check/context.h"
 
 #include <inttypes.h>
 
-void uf_check_host_race(uf_inquiry *q)
+void uf_check_host_race(uf_check_context *q)
 {
     for (size_t i = 0; i < q->race_count; i++) {
         const uf_race *race = &q->races[i];
@@ -15,7 +15,8 @@ void uf_check_host_race(uf_inquiry *q)
         uf_finding_evidence(&q->found, finding,
                             "the device's work was %s and not yet waited for, so timing decides "
                             "which comes first",
-                            race->earlier.touch->command == UF_ABSENT ? "requested" : "submitted");
+                            race->earlier.touch->command == UF_NO_INDEX ? "requested"
+                                                                        : "submitted");
         const char *from = race->earlier.graph < q->step->number
                                ? uf_say(q, "%" PRIu64 "-", race->earlier.graph)
                                : "";

@@ -1,7 +1,7 @@
 // Conflicting accesses on a device, with nothing to order them.
-#include "core/check/inquiry.h"
+#include "core/check/context.h"
 
-void uf_check_missing_barrier(uf_inquiry *q)
+void uf_check_missing_barrier(uf_check_context *q)
 {
     for (size_t i = 0; i < q->race_count; i++) {
         const uf_race *race = &q->races[i];

@@ -1,10 +1,12 @@
 // Run order breaks a dependency that program order has.
 #include "core/base/containers.h"
-#include "core/check/inquiry.h"
+#include "core/base/text.h"
+#include "core/check/context.h"
 
 #include <inttypes.h>
 
-static void accuse(uf_inquiry *q, const uf_access *early, const uf_access *late, uf_shared bytes)
+static void accuse(uf_check_context *q, const uf_access *early, const uf_access *late,
+                   uf_common_bytes bytes)
 {
     const uf_memory *memory = q->memory;
     const char *owner = uf_say_tensor(q, q->graph, memory->values[early->value].owner);
@@ -31,7 +33,7 @@ static void accuse(uf_inquiry *q, const uf_access *early, const uf_access *late,
               uf_say(q, "--graphs %" PRIu64 " --reschedule", q->step->number));
 }
 
-static void remark_idle(uf_inquiry *q, const uf_access *early, const uf_access *late)
+static void remark_idle(uf_check_context *q, const uf_access *early, const uf_access *late)
 {
     uf_remark(q, "latent", "",
               "latent reorder, first in graph %" PRIu64
@@ -42,14 +44,14 @@ static void remark_idle(uf_inquiry *q, const uf_access *early, const uf_access *
               uf_say_tensor(q, q->graph, q->memory->values[early->value].owner));
 }
 
-void uf_check_reorder(uf_inquiry *q)
+void uf_check_reorder(uf_check_context *q)
 {
     const uf_memory *memory = q->memory;
     for (int32_t i = 0, next_idle = 0; i < memory->breach_count; i++) {
         const uf_breach *breach = &memory->breaches[i];
         bool idle = next_idle < arrlen(q->idle) && q->idle[next_idle] == i;
         next_idle += idle;
-        uf_shared bytes;
+        uf_common_bytes bytes;
         if (breach->kind != UF_BREACH_INVERTED || !uf_breach_holds(q, breach, UF_REORDER, &bytes))
             continue;
         const uf_access *early = &memory->accesses[breach->cause];

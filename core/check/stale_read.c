@@ -1,17 +1,18 @@
 // A reader finds bytes that were never written, or were overwritten too early.
-#include "core/check/inquiry.h"
+#include "core/base/text.h"
+#include "core/check/context.h"
 
 #include <inttypes.h>
 
 enum { MAX_NAMED = 16 };
 
-static void advise(uf_inquiry *q, uf_finding *finding)
+static void advise(uf_check_context *q, uf_finding *finding)
 {
     uf_advise(q, finding, "view", uf_say(q, "--graph %" PRIu64, q->step->number));
 }
 
 // Actions [first, end) have no command.
-static void accuse_missing(uf_inquiry *q, int32_t first, int32_t end)
+static void accuse_missing(uf_check_context *q, int32_t first, int32_t end)
 {
     const uf_memory *memory = q->memory;
     int32_t node = memory->actions[end - 1].first;
@@ -19,7 +20,8 @@ static void accuse_missing(uf_inquiry *q, int32_t first, int32_t end)
     const char *reader = value->reader_count
                              ? uf_tensor_label(&q->found.arena, q->graph, value->readers[0])
                              : "the program";
-    uf_shared bytes = {uf_footprint_bytes(&value->bytes), .span = uf_footprint_span(&value->bytes)};
+    uf_common_bytes bytes = {uf_footprint_bytes(&value->bytes),
+                             .span = uf_footprint_span(&value->bytes)};
     const char *cause = uf_say(q, "no command computes %s", uf_say_action(q, memory, end - 1));
     uf_finding *finding = uf_accuse(q, UF_STALE_READ, (uf_blame){end - 1, first}, bytes.span,
                                     "%s, so %s finds %s of %s unwritten", cause, reader,
@@ -42,13 +44,13 @@ static int32_t action_of_group(const uf_memory *memory, int32_t group, int32_t b
     return before;
 }
 
-static void accuse_unwritten(uf_inquiry *q, const uf_breach *breach)
+static void accuse_unwritten(uf_check_context *q, const uf_breach *breach)
 {
     const uf_memory *memory = q->memory;
     const uf_access *read = &memory->accesses[breach->victim];
     const uf_value *value = &memory->values[read->value];
     int32_t producer = action_of_group(memory, value->group, read->action);
-    if (producer == UF_ABSENT)
+    if (producer == UF_NO_INDEX)
         return;
     const char *source = uf_say_tensor(q, q->graph, value->tensor);
     const char *reader = uf_say_action(q, memory, read->action);
@@ -70,7 +72,7 @@ static void accuse_unwritten(uf_inquiry *q, const uf_breach *breach)
     advise(q, finding);
 }
 
-static void accuse_overwritten(uf_inquiry *q, const uf_breach *breach, uf_shared bytes)
+static void accuse_overwritten(uf_check_context *q, const uf_breach *breach, uf_common_bytes bytes)
 {
     const uf_memory *memory = q->memory;
     const uf_access *write = &memory->accesses[breach->cause];
@@ -99,18 +101,18 @@ static void accuse_overwritten(uf_inquiry *q, const uf_breach *breach, uf_shared
     advise(q, finding);
 }
 
-static void accuse_scratch(uf_inquiry *q, const uf_breach *breach)
+static void accuse_scratch(uf_check_context *q, const uf_breach *breach)
 {
     const uf_memory *memory = q->memory;
     const uf_touch *read = &memory->touches[breach->victim];
     const char *holds =
-        breach->cause == UF_ABSENT
+        breach->cause == UF_NO_INDEX
             ? "no command of this graph has written yet"
             : uf_say(q, "holds what %s left there",
                      uf_say_action(q, memory, memory->touches[breach->cause].action));
     const char *cause = uf_say(q, "it reads scratch from byte %" PRIu64 " of %s, which %s",
                                read->span.offset, uf_say_buffer(q, read->span.buffer), holds);
-    uf_finding *finding = uf_accuse(q, UF_STALE_READ, (uf_blame){read->action, UF_ABSENT},
+    uf_finding *finding = uf_accuse(q, UF_STALE_READ, (uf_blame){read->action, UF_NO_INDEX},
                                     read->span, "%s%s lacks a pass that prepares for it: %s",
                                     uf_say_action(q, memory, read->action),
                                     uf_say_kernel(q, memory, read->action), cause);
@@ -120,7 +122,7 @@ static void accuse_scratch(uf_inquiry *q, const uf_breach *breach)
 
 // How many dispatches a group must have, or 0 if that is open. Tokens count only where the shape of
 // the dispatch shows that it can do no more than one.
-static int64_t dispatches_due(uf_inquiry *q, const uf_group *group, const uf_kernel *kernel)
+static int64_t dispatches_due(uf_check_context *q, const uf_group *group, const uf_kernel *kernel)
 {
     const uf_tensor *ids = uf_source(q->graph, &q->graph->tensors[group->nodes[0]], 2);
     const uint32_t *shape = q->memory->step->commands[group->main_command].groups;
@@ -128,7 +130,7 @@ static int64_t dispatches_due(uf_inquiry *q, const uf_group *group, const uf_ker
     return by_token ? ids->ne[1] : kernel->passes;
 }
 
-static void check_dispatches(uf_inquiry *q, int32_t index)
+static void check_dispatches(uf_check_context *q, int32_t index)
 {
     const uf_memory *memory = q->memory;
     const uf_group *group = &memory->attribution->groups[memory->actions[index].group];
@@ -146,7 +148,7 @@ static void check_dispatches(uf_inquiry *q, int32_t index)
     const char *cause = uf_say(q, "it has dispatches for only %d of its %" PRId64 " %s", count, due,
                                kernel->multi_pass ? "passes" : "tokens");
     uf_finding *finding = uf_accuse(
-        q, UF_STALE_READ, (uf_blame){index, UF_ABSENT}, uf_tensor_range(&q->graph->tensors[last]),
+        q, UF_STALE_READ, (uf_blame){index, UF_NO_INDEX}, uf_tensor_range(&q->graph->tensors[last]),
         "%s%s leaves its result unfinished: %s", uf_say_action(q, memory, index),
         uf_say_kernel(q, memory, index), cause);
     finding->cause = cause;
@@ -160,7 +162,7 @@ static bool is_unfused(const uf_memory *memory, const uf_breach *breach)
     return group == UF_NO_GROUP || !memory->attribution->groups[group].fused;
 }
 
-void uf_check_stale_read(uf_inquiry *q)
+void uf_check_stale_read(uf_check_context *q)
 {
     const uf_memory *memory = q->memory;
     for (int32_t first = 0, end; first < memory->action_count; first = end + 1) {
@@ -176,7 +178,7 @@ void uf_check_stale_read(uf_inquiry *q)
         const uf_breach *breach = &memory->breaches[i];
         bool overwrites = breach->kind == UF_BREACH_CLOBBERED || breach->kind == UF_BREACH_EARLY ||
                           (breach->kind == UF_BREACH_SELF && is_unfused(memory, breach));
-        uf_shared bytes;
+        uf_common_bytes bytes;
         if (breach->kind == UF_BREACH_UNWRITTEN)
             accuse_unwritten(q, breach);
         else if (breach->kind == UF_BREACH_SCRATCH)

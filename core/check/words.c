@@ -1,9 +1,9 @@
 // How findings speak of tensors, actions and bytes.
-#include "core/check/inquiry.h"
+#include "core/check/context.h"
 
 #include <inttypes.h>
 
-const char *uf_say(uf_inquiry *inquiry, const char *format, ...)
+const char *uf_say(uf_check_context *inquiry, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
@@ -12,14 +12,14 @@ const char *uf_say(uf_inquiry *inquiry, const char *format, ...)
     return text;
 }
 
-const char *uf_say_tensor(uf_inquiry *inquiry, const uf_graph *graph, int32_t tensor)
+const char *uf_say_tensor(uf_check_context *inquiry, const uf_graph *graph, int32_t tensor)
 {
     const char *name = graph->tensors[tensor].name;
     return *name ? uf_say(inquiry, "'%s'", name)
                  : uf_say(inquiry, "%s %d", tensor < graph->node_count ? "node" : "leaf", tensor);
 }
 
-static const char *say_transfer(uf_inquiry *inquiry, const uf_memory *memory,
+static const char *say_transfer(uf_check_context *inquiry, const uf_memory *memory,
                                 const uf_transfer *transfer)
 {
     static const char *const nouns[] = {"upload", "download", "copy"};
@@ -40,7 +40,7 @@ static const char *say_transfer(uf_inquiry *inquiry, const uf_memory *memory,
                   nouns[transfer->kind], what);
 }
 
-const char *uf_say_action(uf_inquiry *inquiry, const uf_memory *memory, int32_t action)
+const char *uf_say_action(uf_check_context *inquiry, const uf_memory *memory, int32_t action)
 {
     const uf_action *a = &memory->actions[action];
     const uf_graph *graph = memory->step->graph;
@@ -66,12 +66,12 @@ const char *uf_say_action(uf_inquiry *inquiry, const uf_memory *memory, int32_t 
 
 const char *uf_kernel_name(const uf_memory *memory, int32_t command)
 {
-    if (command == UF_ABSENT || !memory->kernels[command])
+    if (command == UF_NO_INDEX || !memory->kernels[command])
         return "";
     return uf_find_pipeline(memory->catalog, memory->step->commands[command].pipeline)->name;
 }
 
-const char *uf_say_kernel(uf_inquiry *inquiry, const uf_memory *memory, int32_t action)
+const char *uf_say_kernel(uf_check_context *inquiry, const uf_memory *memory, int32_t action)
 {
     int32_t group = memory->actions[action].group;
     const char *name =
@@ -81,7 +81,7 @@ const char *uf_say_kernel(uf_inquiry *inquiry, const uf_memory *memory, int32_t 
     return *name ? uf_say(inquiry, " in kernel %s", name) : "";
 }
 
-const char *uf_say_bytes(uf_inquiry *inquiry, uf_shared bytes)
+const char *uf_say_bytes(uf_check_context *inquiry, uf_common_bytes bytes)
 {
     const char *span = uf_say(inquiry, "bytes %" PRIu64 " to %" PRIu64, bytes.span.offset,
                               bytes.span.offset + bytes.span.size - 1);
@@ -89,14 +89,14 @@ const char *uf_say_bytes(uf_inquiry *inquiry, uf_shared bytes)
                                          : span;
 }
 
-const char *uf_say_buffer(uf_inquiry *inquiry, uint32_t buffer)
+const char *uf_say_buffer(uf_check_context *inquiry, uint32_t buffer)
 {
     const uf_buffer *found = uf_find_buffer(inquiry->memory->catalog, buffer);
     return uf_say(inquiry, "buffer %" PRIu32 " (%s)", found && found->alias ? found->alias : buffer,
                   found && *found->type ? found->type : "scratch");
 }
 
-const char *uf_say_layout(uf_inquiry *inquiry, const uf_graph *graph, int32_t tensor)
+const char *uf_say_layout(uf_check_context *inquiry, const uf_graph *graph, int32_t tensor)
 {
     const uf_tensor *t = &graph->tensors[tensor];
     uf_footprint bytes = uf_footprint_of(t);
@@ -106,11 +106,12 @@ const char *uf_say_layout(uf_inquiry *inquiry, const uf_graph *graph, int32_t te
     return uf_say(
         inquiry, "%s is %s [%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64 "] at %s of %s%s",
         uf_say_tensor(inquiry, graph, tensor), t->type.name, t->ne[0], t->ne[1], t->ne[2], t->ne[3],
-        uf_say_bytes(inquiry, (uf_shared){uf_footprint_bytes(&bytes), .span = uf_tensor_range(t)}),
+        uf_say_bytes(inquiry,
+                     (uf_common_bytes){uf_footprint_bytes(&bytes), .span = uf_tensor_range(t)}),
         uf_say_buffer(inquiry, t->buffer), view);
 }
 
-const char *uf_say_party(uf_inquiry *inquiry, const uf_party *party)
+const char *uf_say_party(uf_check_context *inquiry, const uf_party *party)
 {
     const uf_memory *memory = party->memory;
     const uf_touch *touch = party->touch;
@@ -118,8 +119,8 @@ const char *uf_say_party(uf_inquiry *inquiry, const uf_party *party)
                            ? ""
                            : uf_say(inquiry, " of graph %" PRIu64, party->graph);
     const char *verb = touch->write ? "writes" : "reads";
-    if (touch->action == UF_ABSENT)
-        return touch->command == UF_ABSENT
+    if (touch->action == UF_NO_INDEX)
+        return touch->command == UF_NO_INDEX
                    ? "the program frees"
                    : uf_say(inquiry, "command %d%s %s", touch->command, when, verb);
     const char *kernel = uf_kernel_name(memory, touch->command);

@@ -161,4 +161,6 @@ typedef struct uf_op_info {
 const uf_op_info *uf_op_describe(uf_op op);
 uf_op uf_op_find(const char *name);
 
+#define UF_PI 3.14159265358979323846
+
 #endif

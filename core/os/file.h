@@ -5,6 +5,7 @@
 #include "core/base/alloc.h"
 
 #include <stdint.h>
+#include <stdio.h>
 
 bool uf_is_file(const char *path);
 bool uf_is_dir(const char *path);
@@ -18,9 +19,6 @@ char *uf_dir_name(uf_arena *arena, const char *path);
 const char *uf_base_name(const char *path);
 // The names in a folder, sorted, NULL-terminated; an empty list if it cannot be read.
 char **uf_list_dir(uf_arena *arena, const char *path);
-
-// For the rest of core/os: a descriptor that reads a regular file, or -1.
-int uf_open_regular(const char *path, uint64_t *size, uf_error *error);
 
 // A read-only view of a whole regular file. The zero value is empty.
 typedef struct uf_mapping {
@@ -37,6 +35,10 @@ void uf_release_pages(const void *data, size_t size);
 char *uf_read_file(uf_arena *arena, const char *path, size_t *size, uf_error *error);
 // Replaces the file only once all of the new one is written.
 bool uf_write_file(const char *path, const void *data, size_t size, uf_error *error);
+
+// Writes a file through `write`, with the same care. Nothing is replaced if that fails.
+bool uf_print_file(const char *path, bool (*write)(FILE *out, void *context, uf_error *error),
+                   void *context, uf_error *error);
 
 // Succeeds if the folder exists already.
 bool uf_make_dir(const char *path, uf_error *error);

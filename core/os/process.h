@@ -4,32 +4,43 @@
 
 #include "core/base/alloc.h"
 
-// The descriptor on which a child writes lines to its parent.
-enum { UF_CHANNEL_FD = 3 };
-
 typedef struct uf_command_line {
     const char *const *argv; // NULL-terminated; argv[0] is searched in PATH
     // Changes to our own environment, NULL-terminated: "NAME=value" sets, "NAME" removes.
     // Later entries win.
     const char *const *environment;
     const char *log; // a file for its output, with no input; NULL shares ours
-    // With `on_line`, the child gets UF_CHANNEL_FD and dies with us.
+    // With `on_line`, the child can call uf_tell_parent, and dies with us.
     void (*on_line)(void *context, const char *line);
     void *context;
     double patience; // seconds without a line after which it is killed; 0 for no limit
     bool stands_in;  // signals to us are meant for it; not together with `on_line`
 } uf_command_line;
 
+typedef enum uf_ending_kind {
+    UF_EXITED,
+    UF_CRASHED,
+    UF_INTERRUPTED, // it was asked to stop, as by Ctrl-C
+    UF_KILLED,      // outright, as the system does when memory runs out
+    UF_TIMED_OUT,
+    UF_NOT_STARTED,
+} uf_ending_kind;
+
 typedef struct uf_ending {
-    int code;   // the exit status, if `signal` is 0
-    int signal; // what killed it
-    bool timed_out;
+    uf_ending_kind kind;
+    int code;      // the exit status; a shell's 126 or 127 if it was not started; else 0
+    int cause;     // the system's number for what ended it, if it did not exit
+    char name[32]; // of that cause: "SIGSEGV"
 } uf_ending;
 
+// Runs a command to its end. False only if it could not be started.
+bool uf_run_command(const uf_command_line *command, uf_ending *ending, uf_error *error);
 // "died of SIGSEGV", or NULL if the process exited or was only asked to stop.
 const char *uf_death(uf_arena *arena, uf_ending ending);
+// Ends this process as a child that did not exit was ended, without a core file.
+_Noreturn void uf_end_like(uf_ending ending);
 
-// Runs a command to its end. False only if it could not be started; errno then has the reason.
-bool uf_run(const uf_command_line *command, uf_ending *ending, uf_error *error);
+// In a child: one line for its parent's `on_line`, without the line end.
+void uf_tell_parent(const char *format, ...) UF_PRINTF(1, 2);
 
 #endif

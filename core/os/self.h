@@ -13,6 +13,8 @@ void uf_self_unlock(void);
 // Has every fork call `before`, and then `in_parent` or `in_child`.
 void uf_self_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 
+enum { UF_PATH_SIZE = 4096 };
+
 int uf_self_id(void);
 // NULL-terminated.
 const char *const *uf_self_arguments(uf_arena *arena);
@@ -20,8 +22,9 @@ const char *const *uf_self_environment(void);
 
 // Tells a file from a later one at the same path. False if there is none.
 bool uf_file_stamp(const char *path, uint64_t *stamp);
-// Makes a file with this text, unless that name is taken. On failure errno has the reason.
-bool uf_file_claim(const char *path, const char *text);
+typedef enum uf_claim { UF_CLAIMED, UF_TAKEN, UF_UNCLAIMABLE } uf_claim;
+// Makes a file with this text, unless that name is taken.
+uf_claim uf_file_claim(const char *path, const char *text);
 
 // A name with no unusual characters for a folder. It serves other processes for as long as this
 // one lives.

@@ -7,7 +7,7 @@
 
 enum { SWEEP_AFTER = 32 << 20 };
 
-static void free_shared(uf_shared *shared)
+static void free_shared(uf_cached *shared)
 {
     uf_arena_free(&shared->arena);
     free(shared);
@@ -41,7 +41,7 @@ static void require_buffer(uf_codec *codec, const uf_catalog *catalog, uint32_t 
     uf_require_declared(codec, "buffer", id, uf_find_buffer(catalog, id));
 }
 
-static void decode_graph(uf_shared *shared, uf_codec *codec, const uf_catalog *catalog)
+static void decode_graph(uf_cached *shared, uf_codec *codec, const uf_catalog *catalog)
 {
     uf_decode_graph(codec, &shared->graph);
     shared->graph.hash = shared->hash;
@@ -49,7 +49,7 @@ static void decode_graph(uf_shared *shared, uf_codec *codec, const uf_catalog *c
         require_buffer(codec, catalog, shared->graph.tensors[i].buffer);
 }
 
-static void decode_commands(uf_shared *shared, uf_codec *codec, const uf_catalog *catalog)
+static void decode_commands(uf_cached *shared, uf_codec *codec, const uf_catalog *catalog)
 {
     shared->commands = uf_decode_commands(codec, &shared->command_count);
     for (int32_t i = 0; i < shared->command_count && uf_codec_ok(codec); i++) {
@@ -61,7 +61,7 @@ static void decode_commands(uf_shared *shared, uf_codec *codec, const uf_catalog
     }
 }
 
-static bool load(uf_shared *shared, uf_cache *cache, uf_frames *frames, const uf_catalog *catalog,
+static bool load(uf_cached *shared, uf_cache *cache, uf_frames *frames, const uf_catalog *catalog,
                  uint64_t at, uf_error *error)
 {
     uf_frame frame;
@@ -75,7 +75,7 @@ static bool load(uf_shared *shared, uf_cache *cache, uf_frames *frames, const uf
     return uf_codec_ok(&codec) || uf_frames_refuse(frames, at, codec.problem, error);
 }
 
-uf_shared *uf_cache_get(uf_cache *cache, uf_frames *frames, const uf_catalog *catalog, uint64_t at,
+uf_cached *uf_cache_get(uf_cache *cache, uf_frames *frames, const uf_catalog *catalog, uint64_t at,
                         uint32_t kind, uf_error *error)
 {
     ptrdiff_t slot = hmgeti(cache->entries, at);
@@ -83,7 +83,7 @@ uf_shared *uf_cache_get(uf_cache *cache, uf_frames *frames, const uf_catalog *ca
         return cache->entries[slot].value;
     if (cache->added > SWEEP_AFTER)
         sweep(cache);
-    uf_shared *shared = uf_alloc(1, sizeof *shared);
+    uf_cached *shared = uf_alloc(1, sizeof *shared);
     shared->kind = kind;
     if (!load(shared, cache, frames, catalog, at, error)) {
         free_shared(shared);

@@ -6,7 +6,7 @@
 #include "core/trace/frame.h"
 #include "core/trace/reader.h"
 
-typedef struct uf_shared {
+typedef struct uf_cached {
     uint32_t kind; // UF_FRAME_GRAPH or UF_FRAME_COMMANDS
     uint64_t hash;
     size_t holders, memory;
@@ -14,13 +14,13 @@ typedef struct uf_shared {
     uf_graph graph;
     const uf_command *commands;
     int32_t command_count;
-} uf_shared;
+} uf_cached;
 
 // The zero value is empty.
 typedef struct uf_cache {
     struct uf_cache_entry {
         uint64_t key;
-        uf_shared *value;
+        uf_cached *value;
     } * entries;
     size_t added; // bytes since the last sweep
     uint8_t *content;
@@ -28,7 +28,7 @@ typedef struct uf_cache {
 
 // The frame at `at`, decoded and checked against the catalog, or NULL. It lasts until the next
 // call, or for as long as the caller counts itself among its holders.
-uf_shared *uf_cache_get(uf_cache *cache, uf_frames *frames, const uf_catalog *catalog, uint64_t at,
+uf_cached *uf_cache_get(uf_cache *cache, uf_frames *frames, const uf_catalog *catalog, uint64_t at,
                         uint32_t kind, uf_error *error);
 void uf_cache_free(uf_cache *cache);
 

@@ -180,7 +180,7 @@ const uint32_t *uf_code_words(uf_codec *codec, const uint32_t *words, uint32_t c
 static const char *write_text(uf_codec *codec, const char *text, uint32_t limit)
 {
     text = text ? text : "";
-    return uf_code_bytes(codec, text, uf_code_uint(codec, strnlen(text, limit)));
+    return uf_code_bytes(codec, text, uf_code_uint(codec, uf_length_within(text, limit)));
 }
 
 static bool is_plain(const uint8_t *bytes, size_t size)

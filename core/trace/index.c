@@ -39,7 +39,7 @@ static void check_extent(const uf_extent *extent, uf_codec *codec)
 
 static void add_graph(uf_index *index, uint64_t number, uf_codec *codec)
 {
-    uf_run step = {index->step_count, number};
+    uf_graph_range step = {index->step_count, number};
     uint64_t expected = step.index ? uf_index_number(index, step.index - 1) + 1 : 0;
     uf_codec_require(codec, number >= expected, "graph numbers do not rise");
     if (step.index == UF_MAX_GRAPHS)
@@ -110,12 +110,12 @@ void uf_index_close(uf_index *index, uf_codec *codec)
 }
 
 // The last run that starts at or before a step, or a number; the first if there is none.
-static const uf_run *find_run(const uf_index *index, uint64_t value, bool by_number)
+static const uf_graph_range *find_run(const uf_index *index, uint64_t value, bool by_number)
 {
     size_t low = 0, high = arrlenu(index->runs);
     while (high - low > 1) {
         size_t middle = (low + high) / 2;
-        const uf_run *run = &index->runs[middle];
+        const uf_graph_range *run = &index->runs[middle];
         *((by_number ? run->number : run->index) <= value ? &low : &high) = middle;
     }
     return &index->runs[low];
@@ -125,7 +125,7 @@ uint64_t uf_index_number(const uf_index *index, uint64_t step)
 {
     if (!index->runs)
         return 0;
-    const uf_run *run = find_run(index, step, false);
+    const uf_graph_range *run = find_run(index, step, false);
     return run->number + step - run->index;
 }
 
@@ -133,7 +133,7 @@ bool uf_index_find(const uf_index *index, uint64_t number, uint64_t *step)
 {
     if (!index->runs)
         return false;
-    const uf_run *run = find_run(index, number, true);
+    const uf_graph_range *run = find_run(index, number, true);
     uint64_t end = run == &arrlast(index->runs) ? index->step_count : run[1].index;
     *step = run->index + number - run->number;
     return number >= run->number && number - run->number < end - run->index;
@@ -175,7 +175,7 @@ static void code_offsets(uf_codec *codec, uint64_t **offsets)
 static void code_runs(uf_codec *codec, uf_index *index)
 {
     uint32_t count = uf_code_count(codec, arrlenu(index->runs), UF_MAX_GRAPHS, "runs of graphs");
-    uf_run end = {0};
+    uf_graph_range end = {0};
     for (uint32_t i = 0; i < count && uf_codec_ok(codec); i++) {
         uint64_t gap = 0, length = 0;
         if (codec->writing) {
@@ -186,7 +186,7 @@ static void code_runs(uf_codec *codec, uf_index *index)
         if (!codec->writing)
             arrput(index->runs, end);
         length = uf_code_bounded(codec, length, UF_MAX_GRAPHS - end.index, "graphs");
-        end = (uf_run){end.index + length, end.number + length};
+        end = (uf_graph_range){end.index + length, end.number + length};
         uf_codec_require(codec, length && end.number <= UF_MAX_SIZE, "the index is out of order");
     }
     index->step_count = end.index;

@@ -14,19 +14,19 @@ typedef struct uf_extent {
 } uf_extent;
 
 // Steps from `index` on have graph numbers that count up from `number`.
-typedef struct uf_run {
+typedef struct uf_graph_range {
     uint64_t index, number;
-} uf_run;
+} uf_graph_range;
 
 // The zero value is empty. The arrays are stb_ds's.
 typedef struct uf_index {
     uint64_t step_count;
-    uf_run *runs;
-    uint64_t *pages;     // where the extents of the first steps are saved, UF_PAGE_STEPS to a page
-    uf_extent *extents;  // of the steps after those
-    uint64_t *declaring; // the log frames that add to the catalog
-    uf_extent next;      // events that wait for the next graph
-    uf_run *open;        // graphs that have begun and not ended, oldest first
+    uf_graph_range *runs;
+    uint64_t *pages;      // where the extents of the first steps are saved, UF_PAGE_STEPS to a page
+    uf_extent *extents;   // of the steps after those
+    uint64_t *declaring;  // the log frames that add to the catalog
+    uf_extent next;       // events that wait for the next graph
+    uf_graph_range *open; // graphs that have begun and not ended, oldest first
 } uf_index;
 
 void uf_index_free(uf_index *index);

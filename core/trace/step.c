@@ -8,7 +8,7 @@
 
 struct uf_hold {
     struct uf_hold *next;
-    uf_shared *shared;
+    uf_cached *shared;
     uf_event *event; // the BEGIN or SUBMIT that refers to it
 };
 
@@ -114,7 +114,7 @@ static bool hold_content(gathering *g, uf_event *event, uf_blob content)
 {
     uf_trace *trace = g->trace;
     uint32_t kind = event->kind == UF_EVENT_BEGIN ? UF_FRAME_GRAPH : UF_FRAME_COMMANDS;
-    uf_shared *shared = uf_cache_get(&trace->cache, &trace->frames, &trace->declared.catalog,
+    uf_cached *shared = uf_cache_get(&trace->cache, &trace->frames, &trace->declared.catalog,
                                      content.at, kind, g->error);
     if (!shared)
         return false;

@@ -1,11 +1,11 @@
 // unfuse-worker: runs one job for unfuse, which survives whatever happens here.
-#include "replay/judge/locate.h"
-#include "replay/judge/whole.h"
-#include "replay/reduce/fetch.h"
-#include "replay/reduce/oracle.h"
-#include "replay/timing/task.h"
-#include "replay/validation.h"
-#include "replay/worker/protocol.h"
+#include "replay/protocol/protocol.h"
+#include "replay/tools/reduce/fetch.h"
+#include "replay/tools/reduce/predicate.h"
+#include "replay/verdict/validation.h"
+#include "replay/worker/locate.h"
+#include "replay/worker/timing.h"
+#include "replay/worker/whole.h"
 
 #include <string.h>
 

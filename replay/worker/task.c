@@ -2,8 +2,8 @@
 
 #include "core/base/containers.h"
 #include "core/os/process.h"
-#include "replay/validation.h"
-#include "replay/worker/protocol.h"
+#include "replay/protocol/protocol.h"
+#include "replay/verdict/validation.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -11,7 +11,7 @@
 static void send_json(char letter, json_t *value)
 {
     char *text = json_dumps(value, JSON_COMPACT);
-    dprintf(UF_CHANNEL_FD, "%c%s\n", letter, text ? text : "null");
+    uf_tell_parent("%c%s", letter, text ? text : "null");
     free(text);
     json_decref(value);
 }
@@ -31,8 +31,8 @@ void uf_task_announce(uf_task *task, uint64_t step, int32_t first, int32_t count
     send_report(task);
     if (count > 0)
         uf_validation_mark(uf_trace_number(task->trace, step));
-    dprintf(UF_CHANNEL_FD, "%c%" PRIu64 " %" PRIu64 " %d %d\n", UF_LINE_PLACE, step,
-            uf_trace_catalog(task->trace)->step_count, first, count);
+    uf_tell_parent("%c%" PRIu64 " %" PRIu64 " %d %d", UF_LINE_PLACE, step,
+                   uf_trace_catalog(task->trace)->step_count, first, count);
 }
 
 void uf_task_conclude(uf_task *task, const uf_error *error)

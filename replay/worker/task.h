@@ -2,8 +2,8 @@
 #ifndef UF_TASK_H
 #define UF_TASK_H
 
-#include "replay/engine.h"
-#include "replay/worker/job.h"
+#include "replay/engines/engine.h"
+#include "replay/verdict/job.h"
 
 typedef struct uf_task {
     uf_job job;

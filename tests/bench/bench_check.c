@@ -68,8 +68,8 @@ static double time_check(const char *path, uf_status worst)
                             .log = "/dev/null"};
     uf_ending ending;
     double start = children_seconds();
-    assert_ok(uf_run(&line, &ending, &error), &error);
-    assert_true(ending.signal == 0 && ending.code <= (int)worst);
+    assert_ok(uf_run_command(&line, &ending, &error), &error);
+    assert_true(ending.kind == UF_EXITED && ending.code <= (int)worst);
     return children_seconds() - start;
 }
 

@@ -4,7 +4,7 @@
 #include "core/base/containers.h"
 #include "core/os/process.h"
 #include "core/os/system.h"
-#include "replay/player.h"
+#include "replay/engines/player.h"
 #include "tests/support/median.h"
 
 #include <stdio.h>
@@ -68,7 +68,7 @@ int main(int argc, char **argv)
     };
     // The player announces its progress there.
     FILE *channel = fopen("/dev/null", "w");
-    if (argc != 3 || !channel || fileno(channel) != UF_CHANNEL_FD) {
+    if (argc != 3 || !channel || fileno(channel) != 3) {
         fputs("usage: bench_decode TRACE GGML, with descriptor 3 closed\n", stderr);
         return UF_BAD_INPUT;
     }

@@ -1,7 +1,7 @@
 // GPU time of each fusion of the builtin engine against its unfused form, at the sizes of a model
 // with 2,048 channels. Exits with 1 if one is not faster.
 #include "core/base/containers.h"
-#include "replay/builtin/builtin.h"
+#include "replay/engines/builtin/builtin.h"
 #include "tests/support/fusion_cases.h"
 #include "tests/support/median.h"
 

@@ -1,5 +1,5 @@
 // The layer on the forms of Vulkan that ggml does not use on lavapipe. The program records itself.
-#include "capture/launch.h"
+#include "capture/inject/launch.h"
 #include "capture/unfuse.h"
 #include "core/trace/features.h"
 #include "core/trace/reader.h"
@@ -286,7 +286,8 @@ static void compile_kernel(void)
     uf_ending ending;
     uf_error error;
     scratch_write("k.comp", source, strlen(source));
-    assert_ok(uf_run(&(uf_command_line){.argv = argv, .log = "k.log"}, &ending, &error), &error);
+    assert_ok(uf_run_command(&(uf_command_line){.argv = argv, .log = "k.log"}, &ending, &error),
+              &error);
     assert_int_equal(ending.code, 0);
 }
 

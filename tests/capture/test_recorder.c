@@ -1,5 +1,5 @@
 // The recorder through unfuse.h, with two contexts computing at once. The program records itself.
-#include "capture/launch.h"
+#include "capture/inject/launch.h"
 #include "capture/recorder/spans.h"
 #include "capture/unfuse.h"
 #include "core/base/hash.h"
@@ -146,7 +146,7 @@ static uint64_t record_and_replay(uf_capture_options options, uint64_t *first)
     options.output = "toy.uft";
     assert_true(
         uf_run_captured(&arena, &(uf_command_line){.argv = argv}, &options, &captured, &error));
-    assert_true(captured.ending.code == 0 && captured.ending.signal == 0 && !captured.failed);
+    assert_true(captured.ending.code == 0 && captured.ending.kind == UF_EXITED && !captured.failed);
     assert_int_equal(captured.trace_count, 1);
 
     uf_trace *trace = uf_trace_open(captured.traces[0], UF_OPEN_VERIFY, &error);

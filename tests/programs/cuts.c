@@ -5,8 +5,8 @@
 #include "core/base/hash.h"
 #include "core/check/check.h"
 #include "core/report/output.h"
-#include "replay/reduce/feeds.h"
-#include "replay/reduce/pieces.h"
+#include "replay/tools/reduce/feeds.h"
+#include "replay/tools/reduce/pieces.h"
 
 enum { STEPS = 2, PARTS_PER_RUN = 12 };
 
@@ -57,7 +57,7 @@ static bool try_parts(uf_trace *trace, const uf_step *steps, size_t count, const
     uf_piece *pieces = NULL;
     for (size_t i = 0; i < count; i++) {
         selections[i] = uf_selection_make(&arena, uf_trace_catalog(trace), &steps[i]);
-        uf_list_pieces(&selections[i], &(uf_oracle){0}, i > 0, &pieces);
+        uf_list_pieces(&selections[i], &(uf_predicate){0}, i > 0, &pieces);
     }
     uint64_t seed = steps->number;
     bool ok = true;

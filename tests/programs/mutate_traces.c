@@ -1,7 +1,7 @@
 // usage: mutate_traces SEED MUTANTS_PER_GRAPH TRACE...
 // Breaks one thing at a time in healthy traces, and compares the checker's verdict on each mutant
 // with that of a byte-by-byte simulation. Prints the disagreements, then the counts as JSON.
-#include "core/attribution/kernels.h"
+#include "core/backends/kernels.h"
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/check/check.h"

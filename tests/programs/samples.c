@@ -1,7 +1,7 @@
 // Runs one sample on the builtin engine, for `unfuse record -o NAME.uft -- samples NAME`. Without
 // a name, lists them. `--staged` after the name moves bytes as on a discrete GPU.
 #include "core/base/containers.h"
-#include "replay/builtin/builtin.h"
+#include "replay/engines/builtin/builtin.h"
 #include "tests/support/fusion_cases.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/graph/values.h"
-#include "replay/builtin/builtin.h"
+#include "replay/engines/builtin/builtin.h"
 
 #include <math.h>
 

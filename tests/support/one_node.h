@@ -3,7 +3,7 @@
 #ifndef UF_TEST_ONE_NODE_H
 #define UF_TEST_ONE_NODE_H
 
-#include "replay/engine.h"
+#include "replay/engines/engine.h"
 
 enum { TEST_NODE_BUFFER = 1 };
 

@@ -1,6 +1,6 @@
 #include "tests/support/simulation.h"
 
-#include "core/attribution/kernels.h"
+#include "core/backends/kernels.h"
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 

@@ -1,6 +1,6 @@
 // Streams that no healthy release produces: unknown fusions, missing names, and faults.
 #include "core/attribution/attribution.h"
-#include "core/attribution/kernels.h"
+#include "core/backends/kernels.h"
 #include "core/base/hash.h"
 #include "tests/support/testing.h"
 

@@ -1,7 +1,7 @@
 // The searches, against a scripted replay: real builds cannot be made to flake or to crash on cue.
 #include "core/base/containers.h"
 #include "core/base/hash.h"
-#include "replay/bisect/remedies.h"
+#include "replay/tools/bisect/minimal_set.h"
 #include "tests/support/sample_trace.h"
 #include "tests/support/scratch.h"
 
@@ -175,7 +175,7 @@ static void a_flaky_finding_is_retried_and_has_a_rate(void **state)
 
 static const char *culprits(void)
 {
-    return uf_hunt_join(&(uf_hunt){.arena = &result.report.arena}, result.culprits, " ");
+    return uf_search_join(&(uf_search){.arena = &result.report.arena}, result.culprits, " ");
 }
 
 // `script` is how the build fails, followed by the word of a switch under which it does.

@@ -1,7 +1,7 @@
 // Each kind of fault beside its harmless twin, on streams that no release produces.
 #include "core/base/containers.h"
 #include "core/check/check.h"
-#include "core/check/memory.h"
+#include "core/memory/memory.h"
 #include "tests/support/mock_run.h"
 #include "tests/support/scratch.h"
 

@@ -3,7 +3,7 @@
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/check/check.h"
-#include "core/check/memory.h"
+#include "core/memory/memory.h"
 #include "tests/support/mock_run.h"
 #include "tests/support/scratch.h"
 

@@ -1,5 +1,5 @@
 #include "core/base/hash.h"
-#include "replay/judge/compare.h"
+#include "core/graph/compare.h"
 #include "tests/support/testing.h"
 
 #include <math.h>

@@ -1,7 +1,7 @@
 // The shortcut for large products must clear a right result and never a wrong one.
 #include "core/base/hash.h"
-#include "replay/judge/bench.h"
-#include "replay/judge/compare.h"
+#include "core/graph/compare.h"
+#include "replay/worker/node_runner.h"
 #include "tests/support/testing.h"
 
 enum { DEPTH = 1024, ROWS = 1024, COLUMNS = 200 };
@@ -20,7 +20,7 @@ static uf_difference folded_difference(uf_arena *arena, const uf_specimen *s, co
     const uf_specimen *folded = uf_fold_product(arena, s, &result);
     assert_ok(folded, &error);
     assert_int_equal(folded->tensors[0].ne[1], 7);
-    const uint8_t *expected = uf_bench_reference(arena, &(uf_bench){0}, folded, &error);
+    const uint8_t *expected = uf_node_runner_reference(arena, &(uf_node_runner){0}, folded, &error);
     assert_ok(expected, &error);
     return uf_compare(&folded->tensors[0], result, expected, NULL, (uf_tolerance){5e-4, 0});
 }
@@ -39,7 +39,7 @@ static void a_wrong_element_shows_in_the_folded_product(void **state)
     for (int i = 0; i < 3; i++)
         plain.data[i] = random_floats(&arena, &plain.tensors[i], (uint64_t)i << 32);
     const uf_specimen *s = uf_specimen_copy(&arena, &plain);
-    uint8_t *result = uf_bench_reference(&arena, &(uf_bench){0}, s, &error);
+    uint8_t *result = uf_node_runner_reference(&arena, &(uf_node_runner){0}, s, &error);
     assert_ok(result, &error);
     assert_true(folded_difference(&arena, s, result).nmse < 1e-10);
 

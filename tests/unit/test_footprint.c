@@ -1,7 +1,7 @@
 // Footprints and the span log, against bitmaps and plain scans.
 #include "core/base/hash.h"
-#include "core/check/footprint.h"
-#include "core/check/spans.h"
+#include "core/memory/footprint.h"
+#include "core/memory/spans.h"
 #include "tests/support/testing.h"
 
 #include <string.h>
@@ -51,7 +51,7 @@ static void shared_bytes_match_a_bitmap(void **state)
                 end = at + 1;
             }
         }
-        uf_shared shared = uf_footprints_share(&x, &y);
+        uf_common_bytes shared = uf_footprints_share(&x, &y);
         assert_false(shared.estimated);
         assert_int_equal(shared.bytes, bytes);
         assert_int_equal(shared.span.offset, first);

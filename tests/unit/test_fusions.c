@@ -1,7 +1,7 @@
 // The builtin planner's fusions: that they fire where they may, and compute what the graph says.
 #include "core/base/containers.h"
-#include "replay/builtin/builtin.h"
-#include "replay/builtin/variants.h"
+#include "replay/engines/builtin/builtin.h"
+#include "replay/engines/builtin/variants.h"
 #include "tests/support/fusion_cases.h"
 #include "tests/support/testing.h"
 

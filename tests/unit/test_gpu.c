@@ -1,6 +1,6 @@
 #include "core/base/hash.h"
 #include "core/trace/features.h"
-#include "replay/gpu/internal.h"
+#include "replay/engines/gpu/internal.h"
 #include "tests/support/scratch.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // Every kernel of the builtin engine against the reference.
 #include "core/base/containers.h"
 #include "core/graph/values.h"
-#include "replay/builtin/builtin.h"
+#include "replay/engines/builtin/builtin.h"
 #include "tests/support/one_node.h"
 #include "tests/support/small_graph.h"
 #include "tests/support/testing.h"

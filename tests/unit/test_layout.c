@@ -1,6 +1,6 @@
 // Shaken layouts of random graphs, against a byte-by-byte simulation of running them unfused.
 #include "core/base/hash.h"
-#include "replay/shake/layout.h"
+#include "replay/tools/shake/layout.h"
 #include "tests/support/testing.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // The statistics of timing, on seeded numbers.
 #include "core/base/containers.h"
 #include "core/base/hash.h"
-#include "replay/timing/measure.h"
+#include "replay/tools/timing/measure.h"
 #include "tests/support/testing.h"
 
 #include <math.h>

@@ -1,8 +1,8 @@
 // The recorded engine on a small trace that is written here, and on damaged copies of it.
 #include "core/trace/spirv.h"
 #include "core/trace/writer.h"
-#include "replay/engine.h"
-#include "replay/gpu/shader.h"
+#include "replay/engines/engine.h"
+#include "replay/engines/gpu/shader.h"
 #include "tests/support/scratch.h"
 
 #include <string.h>

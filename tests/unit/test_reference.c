@@ -2,7 +2,7 @@
 // the engine's order and memory.
 #include "core/base/hash.h"
 #include "core/graph/values.h"
-#include "replay/reference/reference.h"
+#include "replay/engines/reference/reference.h"
 #include "tests/support/one_node.h"
 #include "tests/support/testing.h"
 

@@ -1,7 +1,7 @@
 // The sorting of messages, on logs in the two layouts that layers print.
 #include "core/base/containers.h"
 #include "core/os/file.h"
-#include "replay/validation.h"
+#include "replay/verdict/validation.h"
 #include "tests/support/testing.h"
 
 #include <string.h>

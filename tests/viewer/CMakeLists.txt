@@ -1,5 +1,5 @@
 add_library(uf_viewer_cases STATIC cases.c)
-target_link_libraries(uf_viewer_cases PUBLIC uf_test_support uf_viewer)
+target_link_libraries(uf_viewer_cases PUBLIC uf_test_support uf_viewer_input)
 
 unfuse_sources(mains test_*.c write_cases.c ../bench/viewer/*.c)
 foreach(main ${mains})

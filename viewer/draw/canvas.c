@@ -117,8 +117,8 @@ void vw_fill(vw_canvas *canvas, vw_rect r, vw_color color)
 // How far the pixel at (x, y) of a tile is from the pattern's ink.
 static double pattern_distance(vw_pattern pattern, int x, int y, int period)
 {
-    double rising = fabs(remainder(x + y, period)) * M_SQRT1_2;
-    double falling = fabs(remainder(x - y, period)) * M_SQRT1_2;
+    double rising = fabs(remainder(x + y, period)) * sqrt(0.5);
+    double falling = fabs(remainder(x - y, period)) * sqrt(0.5);
     switch (pattern) {
     case VW_DOTS:
         return hypot(remainder(x, period), remainder(y, period)) * 0.7;

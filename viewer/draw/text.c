@@ -2,6 +2,7 @@
 
 #include "core/base/containers.h"
 #include "core/base/hash.h"
+#include "core/base/text.h"
 
 #include <SDL_ttf.h>
 #include <fontconfig/fontconfig.h>
@@ -111,7 +112,7 @@ static size_t whole_characters(const char *text, size_t length)
 
 static size_t line_length(const char *text)
 {
-    return whole_characters(text, strnlen(text, LONGEST_LINE));
+    return whole_characters(text, uf_length_within(text, LONGEST_LINE));
 }
 
 static void render(TTF_Font *face, const char *line, shaped *entry)

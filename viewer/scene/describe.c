@@ -2,8 +2,8 @@
 
 #include "core/base/text.h"
 #include "core/report/report.h"
+#include "viewer/scene/callouts.h"
 #include "viewer/scene/query.h"
-#include "viewer/scene/story.h"
 
 #include <inttypes.h>
 

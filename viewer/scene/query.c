@@ -1,6 +1,7 @@
 #include "viewer/scene/query.h"
 
 #include "core/base/containers.h"
+#include "core/base/text.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -97,6 +98,6 @@ bool vw_tensor_matches(const vw_scene *scene, int32_t index, const char *text)
     snprintf(number, sizeof number, "%d", index);
     if (!text[strspn(text, "0123456789")])
         return strcmp(number, text) == 0;
-    return strcasestr(tensor->name, text) || strcasestr(tensor->op_name, text) ||
-           (command != VW_NONE && strcasestr(vw_command_name(scene->memory, command), text));
+    return uf_name_contains(tensor->name, text) || uf_name_contains(tensor->op_name, text) ||
+           (command != VW_NONE && uf_name_contains(vw_command_name(scene->memory, command), text));
 }

@@ -6,7 +6,7 @@
 #ifndef UF_VIEWER_SCENE_H
 #define UF_VIEWER_SCENE_H
 
-#include "core/check/memory.h"
+#include "core/memory/memory.h"
 #include "viewer/scene/geometry.h"
 
 enum { VW_NONE = -1 };

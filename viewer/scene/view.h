@@ -2,9 +2,9 @@
 #ifndef UF_VIEWER_VIEW_H
 #define UF_VIEWER_VIEW_H
 
+#include "viewer/scene/callouts.h"
 #include "viewer/scene/describe.h"
 #include "viewer/scene/document.h"
-#include "viewer/scene/story.h"
 
 // The parts of the window, in points. A track that is not needed has no height.
 typedef struct vw_panes {

@@ -1,0 +1,206 @@
+#include "capture/inject/launch.h"
+
+#include "capture/inject/session.h"
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "core/os/self.h"
+#include "core/os/stream.h"
+#include "core/os/system.h"
+
+#include <inttypes.h>
+
+typedef struct launch {
+    uf_arena *arena;
+    const char **changes;
+    const char *folder;
+} launch;
+
+// What the command would see, or NULL.
+static const char *value_of(const launch *run, const char *name)
+{
+    size_t length = strlen(name);
+    for (size_t i = arrlenu(run->changes); i-- > 0;) {
+        const char *change = run->changes[i];
+        if (strncmp(change, name, length) == 0 && (!change[length] || change[length] == '='))
+            return change[length] ? change + length + 1 : NULL;
+    }
+    return getenv(name);
+}
+
+static void set(launch *run, const char *name, const char *value)
+{
+    const char *change = uf_arena_printf(run->arena, "%s=%s", name, value);
+    arrput(run->changes, change);
+}
+
+static void put_first(launch *run, const char *name, const char *item)
+{
+    const char *rest = value_of(run, name);
+    set(run, name, rest && *rest ? uf_arena_printf(run->arena, "%s:%s", item, rest) : item);
+}
+
+// `home` is the library's folder, by a name with no space or colon.
+static void add_library(launch *run, const char *home)
+{
+    put_first(run, "LD_PRELOAD", uf_arena_printf(run->arena, "%s/libunfuse.so", home));
+    // A program built with ASan refuses to start behind a preloaded library.
+    put_first(run, "ASAN_OPTIONS", "verify_asan_link_order=0");
+    // If we were built with a sanitizer, so was the library, and the program may lack its runtime.
+    uf_function sanitizer = uf_self_function("__asan_init");
+    sanitizer = sanitizer ? sanitizer : uf_self_function("__tsan_init");
+    const char *runtime = sanitizer ? uf_library_path(sanitizer) : NULL;
+    if (runtime && strstr(runtime, ".so")) {
+        put_first(run, "LD_PRELOAD", runtime);
+        put_first(run, "ASAN_OPTIONS", "detect_leaks=0");
+    }
+
+    // First in the list is nearest to the program. The loader ignores the additional path if the
+    // other one is set.
+    const char *replaced = value_of(run, "VK_LAYER_PATH");
+    put_first(run, replaced ? "VK_LAYER_PATH" : "VK_ADD_LAYER_PATH", home);
+    put_first(run, "VK_INSTANCE_LAYERS", UF_LAYER_NAME);
+    if (!value_of(run, UF_MARKERS_NAME))
+        arrput(run->changes, UF_MARKERS);
+}
+
+static void add_settings(launch *run, const uf_capture_options *options)
+{
+    const char *here = options->output[0] == '/' ? NULL : uf_real_path(run->arena, ".");
+    set(run, UF_ENV_OUTPUT,
+        here ? uf_arena_printf(run->arena, "%s/%s", here, options->output) : options->output);
+    set(run, UF_ENV_FOLDER, run->folder);
+    set(run, UF_ENV_SETTINGS,
+        uf_arena_printf(run->arena, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d",
+                        options->windowed ? options->first : 0,
+                        options->windowed ? options->final : UINT64_MAX, options->last,
+                        options->data, options->no_shaders));
+}
+
+static bool has_sign(const launch *run, const char *sign)
+{
+    return uf_is_file(uf_arena_printf(run->arena, "%s/%s", run->folder, sign));
+}
+
+static void list_traces(const launch *run, const char *output, uf_captured *captured)
+{
+    int claims = 0;
+    while (has_sign(run, uf_arena_printf(run->arena, UF_SIGN_CLAIM, claims + 1)))
+        claims++;
+    const char **traces = UF_NEW(run->arena, const char *, (size_t)claims + 1);
+    for (int number = 1; number <= claims; number++)
+        if (has_sign(run, uf_arena_printf(run->arena, UF_SIGN_TRACE, number)))
+            traces[captured->trace_count++] = uf_trace_name(run->arena, output, number);
+    captured->traces = traces;
+}
+
+// A process that was killed could not clear up after itself.
+static void sweep(const launch *run, const char *output)
+{
+    for (char **sign = uf_list_dir(run->arena, run->folder); *sign; sign++)
+        if (uf_starts_with(*sign, UF_SIGN_WRITER))
+            uf_output_sweep(output, (int)strtol(*sign + strlen(UF_SIGN_WRITER), NULL, 10),
+                            UF_OPEN_TRACES);
+}
+
+static const char *find_program(const launch *run, const char *name)
+{
+    const char *path = value_of(run, "PATH");
+    char *rest = uf_arena_text(run->arena, path && !strchr(name, '/') ? path : "");
+    for (const char *folder; (folder = uf_next_part(&rest, ":"));) {
+        const char *file = uf_arena_printf(run->arena, "%s/%s", folder, name);
+        if (uf_is_file(file))
+            return file;
+    }
+    return name;
+}
+
+// This text is in ggml's scheduler and survives stripping.
+static bool contains_ggml(const launch *run, const char *program)
+{
+    static const char mark[] = "GGML_SCHED_DEBUG";
+    uf_mapping file;
+    uf_error ignored;
+    if (!uf_map_file(find_program(run, program), &file, &ignored))
+        return false;
+    bool found = file.size > 4 && memcmp(file.data, "\177ELF", 4) == 0 &&
+                 uf_find_bytes(file.data, file.size, mark, sizeof mark);
+    uf_unmap_file(&file);
+    return found;
+}
+
+static const char *explain(const launch *run, const uf_capture_options *options,
+                           const uf_captured *captured, const char *program, const char *home)
+{
+    uf_arena *arena = run->arena;
+    if (captured->declined)
+        return captured->declined;
+    if (options->windowed && has_sign(run, UF_SIGN_GRAPH))
+        return uf_arena_printf(arena, "the program ended before graph %" PRIu64 " (the first is 0)",
+                               options->first);
+    if (captured->ending.kind != UF_EXITED)
+        return "the program did not get as far as its first graph";
+    if (has_sign(run, UF_SIGN_ENGINE) && captured->ending.code)
+        return uf_arena_printf(arena, "the program failed with status %d before its first graph",
+                               captured->ending.code);
+    if (has_sign(run, UF_SIGN_ENGINE))
+        return "the program loaded ggml, but computed no graph on any of its backends";
+    const char *cure = uf_arena_printf(
+        arena,
+        "Rebuild it with -DBUILD_SHARED_LIBS=ON, or link it, without -static, with these\n"
+        "before ggml's archives:\n"
+        "%s %s",
+        uf_text_shell(arena, uf_arena_printf(arena, "@%s/wrap-options", home)),
+        uf_text_shell(arena, uf_arena_printf(arena, "%s/libunfuse-wrap.a", home)));
+    if (contains_ggml(run, program))
+        return uf_arena_printf(arena,
+                               "%s has ggml linked statically, where its calls cannot be seen.\n%s",
+                               program, cure);
+    if (has_sign(run, UF_SIGN_VULKAN))
+        return uf_arena_printf(
+            arena,
+            "the program used Vulkan but no shared ggml, so it may link ggml statically.\n%s",
+            cure);
+    return uf_arena_printf(
+        arena,
+        "the command did not use ggml's backends through a shared library.\n"
+        "If it starts a program with a cleared environment, record that program itself.\n"
+        "A program or library that it loads may also have ggml linked statically.\n%s",
+        cure);
+}
+
+bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
+                     const uf_capture_options *options, uf_captured *captured, uf_error *error)
+{
+    *captured = (uf_captured){0};
+    const char *library = uf_private_path(arena, "libunfuse.so");
+    if (!uf_is_file(library))
+        return uf_fail(error, UF_CANNOT_RUN, "the installation is incomplete: there is no %s",
+                       library);
+    launch run = {.arena = arena, .folder = uf_make_temp_dir(arena, error)};
+    if (!run.folder)
+        return false;
+    for (const char *const *change = command->environment; change && *change; change++)
+        arrput(run.changes, *change);
+    // The lists that the dynamic linker and the Vulkan loader read have no way to quote.
+    const char *home = uf_dir_name(arena, library);
+    add_library(&run, strpbrk(home, " :$") ? uf_self_alias(arena, home) : home);
+    add_settings(&run, options);
+    arrput(run.changes, NULL);
+
+    uf_command_line line = *command;
+    line.environment = run.changes;
+    bool ok = uf_run_command(&line, &captured->ending, error);
+    (void)arrpop(run.changes);
+    sweep(&run, options->output);
+    list_traces(&run, options->output, captured);
+    captured->failed = has_sign(&run, UF_SIGN_FAILED);
+    const char *declined = uf_arena_printf(arena, "%s/" UF_SIGN_DECLINED, run.folder);
+    declined = uf_read_file(arena, declined, NULL, &(uf_error){0});
+    captured->declined = declined ? uf_text_clean(arena, declined) : NULL;
+    if (ok && captured->trace_count == 0 && !captured->failed)
+        captured->why_not = explain(&run, options, captured, command->argv[0], home);
+    uf_remove_tree(run.folder);
+    arrfree(run.changes);
+    return ok;
+}

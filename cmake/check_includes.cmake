@@ -1,0 +1,21 @@
+# Fails if one of FILES, in ROOM, includes a room that is not in USES, or a header of the system.
+cmake_minimum_required(VERSION 3.20)
+
+set(standard "assert|ctype|errno|float|inttypes|limits|math|setjmp|std[a-z]+|string|time")
+set(libraries "jansson|png|xxhash|zstd[a-z_]*|SDL[a-z_]*|(fontconfig|sanitizer|stb|vulkan)/.*")
+list(JOIN USES "|" rooms)
+
+foreach(file ${FILES})
+  file(STRINGS ${file} lines REGEX "^ *# *include")
+  foreach(line ${lines})
+    if(line MATCHES "\"(.*/.*)\"")
+      if(NOT CMAKE_MATCH_1 MATCHES "^(${ROOM}|${rooms})/|^capture/unfuse.h$")
+        message(SEND_ERROR "${file}: ${line}: ${ROOM} may use only ${USES}")
+      endif()
+    elseif(NOT ROOM MATCHES "^(core/os|capture/inject)$" AND line MATCHES "<(.*)\\.h>")
+      if(NOT CMAKE_MATCH_1 MATCHES "^(${standard}|${libraries})$")
+        message(SEND_ERROR "${file}: ${line}: only core/os and capture/inject call the system")
+      endif()
+    endif()
+  endforeach()
+endforeach()

@@ -1,0 +1,218 @@
+#include "core/graph/compare.h"
+
+#include "core/graph/values.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+// One element alone is wrong at 20 times the error that the limit allows on average.
+#define PEAK_OVER_LIMIT 400.0
+#define NMSE_OVER_NOISE 8.0
+#define PEAK_OVER_NOISE 16.0
+
+typedef struct rows {
+    const uf_tensor *tensor;
+    const uint8_t *sides[3];
+    double *got, *expected, *before;
+} rows;
+
+static bool same_row(const rows *r, uint64_t row, int a, int b)
+{
+    const uf_tensor *t = r->tensor;
+    uint64_t at = uf_row_offset(t, row), size = (uint64_t)t->ne[0] / t->type.block * t->type.size;
+    return t->nb[0] == t->type.size && memcmp(r->sides[a] + at, r->sides[b] + at, size) == 0;
+}
+
+// A mask must come through, though a device may round it to the lowest finite half. No other value
+// that is not finite is promised.
+static bool is_lost_mask(double got, double expected)
+{
+    return expected == -INFINITY && isfinite(got) && got > -1e4;
+}
+
+// Decodes a row, and marks what does not count by a NaN in `expected`. False if nothing does.
+static bool load_row(const rows *r, uint64_t row)
+{
+    if (r->sides[2] && same_row(r, row, 0, 2) && same_row(r, row, 1, 2))
+        return false;
+    if (!uf_decode_row(r->tensor, r->sides[0], row, r->got))
+        return false;
+    uf_decode_row(r->tensor, r->sides[1], row, r->expected);
+    if (r->sides[2])
+        uf_decode_row(r->tensor, r->sides[2], row, r->before);
+    for (int64_t i = 0; i < r->tensor->ne[0]; i++)
+        if ((!isfinite(r->expected[i]) && !is_lost_mask(r->got[i], r->expected[i])) ||
+            (r->sides[2] && r->got[i] == r->before[i] && r->expected[i] == r->before[i]))
+            r->expected[i] = NAN;
+    return true;
+}
+
+static double row_energy(const rows *r, uint64_t *count)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < r->tensor->ne[0]; i++) {
+        if (!isnan(r->expected[i])) {
+            sum += isinf(r->expected[i]) ? 0 : r->expected[i] * r->expected[i];
+            ++*count;
+        }
+    }
+    return sum;
+}
+
+// Returns the row's sum of squared errors.
+static double measure_row(const rows *r, uint64_t row, double mean_square, uf_tolerance tolerance,
+                          uf_difference *d)
+{
+    uint64_t count = 0;
+    double energy = row_energy(r, &count), sum = 0;
+    double row_square = count ? energy / (double)count : 0;
+    for (int64_t i = 0; i < r->tensor->ne[0]; i++) {
+        double got = r->got[i], expected = r->expected[i];
+        if (isnan(expected) || got == expected)
+            continue;
+        double error = isfinite(got) ? fabs(got - expected) : INFINITY;
+        double relative = isinf(error)
+                              ? INFINITY
+                              : error * error / fmax(mean_square, row_square + expected * expected);
+        uint64_t element = row * (uint64_t)r->tensor->ne[0] + (uint64_t)i;
+        sum += error * error;
+        d->largest = fmax(d->largest, error);
+        if (relative > tolerance.nmse && error > tolerance.floor) {
+            d->first_wrong = d->wrong++ ? d->first_wrong : element;
+            d->last_wrong = element;
+        }
+        if (relative > d->peak) {
+            d->peak = relative;
+            d->worst = element;
+            d->got = got;
+            d->expected = expected;
+        }
+    }
+    return sum;
+}
+
+uf_difference uf_compare(const uf_tensor *tensor, const void *got, const void *expected,
+                         const void *before, uf_tolerance tolerance)
+{
+    uf_difference d = {0};
+    if (uf_elements(tensor) == 0)
+        return d;
+    size_t width = (size_t)tensor->ne[0];
+    double *values = uf_alloc(3 * width, sizeof(double)), energy = 0, error = 0;
+    rows r = {tensor, {got, expected, before}, values, values + width, values + 2 * width};
+    for (uint64_t row = 0; row < uf_rows(tensor); row++)
+        if (load_row(&r, row))
+            energy += row_energy(&r, &d.compared);
+    for (uint64_t row = 0; d.compared && row < uf_rows(tensor); row++)
+        if (!same_row(&r, row, 0, 1) && load_row(&r, row))
+            error += measure_row(&r, row, energy / (double)d.compared, tolerance, &d);
+    free(values);
+    d.informative = energy > 0;
+    d.nmse = error > 0 ? error / energy : 0;
+    d.rms = error > 0 ? sqrt(error / (double)d.compared) : 0;
+    return d;
+}
+
+static int descending(const void *a, const void *b)
+{
+    float x = *(const float *)a, y = *(const float *)b;
+    return (x < y) - (x > y);
+}
+
+// An index out of range, or given twice in a row, picks a NaN.
+static float *picked_values(uf_arena *arena, const uf_tensor *indices, const void *data,
+                            const uf_tensor *source, const void *values, bool ordered)
+{
+    uint64_t count = uf_elements(indices), per_row = count / uf_rows(source);
+    double *picks = UF_NEW(arena, double, count), *row = UF_NEW(arena, double, source->ne[0]);
+    float *picked = UF_NEW(arena, float, count);
+    for (uint64_t i = 0; i < uf_rows(indices); i++)
+        uf_decode_row(indices, data, i, picks + i * (uint64_t)indices->ne[0]);
+    for (uint64_t r = 0; r < uf_rows(source); r++) {
+        uf_decode_row(source, values, r, row);
+        for (uint64_t i = r * per_row; i < (r + 1) * per_row; i++) {
+            bool valid = picks[i] >= 0 && picks[i] < (double)source->ne[0];
+            picked[i] = valid ? (float)row[(int64_t)picks[i]] : NAN;
+            if (valid)
+                row[(int64_t)picks[i]] = NAN;
+        }
+        if (!ordered)
+            qsort(picked + r * per_row, per_row, sizeof *picked, descending);
+    }
+    return picked;
+}
+
+uf_difference uf_compare_picks(const uf_tensor *indices, const void *got, const void *expected,
+                               const uf_tensor *source, const void *values, bool ordered,
+                               uf_tolerance tolerance)
+{
+    uint64_t count = uf_elements(indices);
+    if (count == 0 || uf_elements(source) == 0 || count % uf_rows(source) != 0)
+        return uf_compare(indices, got, expected, NULL, tolerance);
+    uf_arena arena = {0};
+    uf_tensor flat = uf_tensor_make(UF_OP_NONE, UF_TYPE_F32, (int64_t)(count / uf_rows(source)),
+                                    (int64_t)uf_rows(source), 1, 1);
+    uf_difference d = uf_compare(
+        &flat, picked_values(&arena, indices, got, source, values, ordered),
+        picked_values(&arena, indices, expected, source, values, ordered), NULL, tolerance);
+    uf_arena_free(&arena);
+    return d;
+}
+
+// Two healthy kernels may round a value to neighbouring steps of the output's type.
+static uf_tolerance type_tolerance(uf_type type)
+{
+    if (type.id == UF_TYPE_F16)
+        return (uf_tolerance){2e-6, 6.2e-5}; // devices may flush what is subnormal
+    if (type.id == UF_TYPE_BF16)
+        return (uf_tolerance){1e-4, 1e-30};
+    if (type.block > 1)
+        return (uf_tolerance){type.size >= type.block ? 2e-4 : 2e-2, 6.2e-5};
+    return (uf_tolerance){0, 1e-30};
+}
+
+uf_tolerance uf_node_tolerance(const uf_graph *graph, int32_t index)
+{
+    const uf_tensor *node = &graph->tensors[index], *second = uf_source(graph, node, 1);
+    uf_tolerance tolerance = {uf_op_describe(node->op)->limit, 0};
+    // Kernels get these from exp() and a subtraction, so near zero their error is absolute.
+    if (*node->family || node->op == UF_OP_LOG)
+        tolerance.floor = 1e-6;
+    // Vulkan promises no more of sin and cos.
+    if (node->op == UF_OP_SIN || node->op == UF_OP_COS)
+        tolerance.floor = 0x1p-11;
+    // Sums kept in half precision lose more with every term.
+    bool matrices = node->op == UF_OP_MUL_MAT ? node->ne[1] > 1 : node->op == UF_OP_MUL_MAT_ID;
+    if (matrices && second)
+        tolerance.nmse = fmax(tolerance.nmse, 1e-7 * (double)second->ne[0]);
+    if (node->op == UF_OP_FLASH_ATTN_EXT && second)
+        tolerance.nmse = fmax(tolerance.nmse, 2.5e-7 * (double)second->ne[1]);
+    return uf_wider(tolerance, type_tolerance(node->type));
+}
+
+uf_tolerance uf_wider(uf_tolerance a, uf_tolerance b)
+{
+    return (uf_tolerance){fmax(a.nmse, b.nmse), fmax(a.floor, b.floor)};
+}
+
+bool uf_exceeds(const uf_difference *d, uf_tolerance tolerance, const uf_difference *noise)
+{
+    double nmse = fmax(tolerance.nmse, noise ? NMSE_OVER_NOISE * noise->nmse : 0);
+    double peak = fmax(PEAK_OVER_LIMIT * tolerance.nmse, noise ? PEAK_OVER_NOISE * noise->peak : 0);
+    return (d->nmse > nmse && d->rms > tolerance.floor) ||
+           (d->peak > peak && d->largest > sqrt(PEAK_OVER_LIMIT) * tolerance.floor);
+}
+
+bool uf_has_nan(const uf_tensor *tensor, const void *data)
+{
+    if (uf_elements(tensor) == 0)
+        return false;
+    double *row = uf_alloc((size_t)tensor->ne[0], sizeof *row);
+    bool found = false;
+    for (uint64_t r = 0; !found && r < uf_rows(tensor) && uf_decode_row(tensor, data, r, row); r++)
+        for (int64_t i = 0; i < tensor->ne[0]; i++)
+            found = found || isnan(row[i]);
+    free(row);
+    return found;
+}

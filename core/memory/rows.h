@@ -1,0 +1,26 @@
+// Which rows a SET_ROWS writes or a GET_ROWS reads is in its indices, which a trace may lack.
+#ifndef UF_ROWS_H
+#define UF_ROWS_H
+
+#include "core/memory/memory.h"
+
+typedef enum uf_certainty { UF_DISJOINT, UF_POSSIBLE, UF_CERTAIN } uf_certainty;
+
+// A model, and the step whose data it is asked about: one that has the same model, or NULL.
+typedef struct uf_indices {
+    const uf_memory *memory;
+    const uf_step *step;
+    uf_trace *trace; // that holds the step's blobs, or NULL
+    int64_t *budget;
+} uf_indices;
+
+// One side of a conflict: the bytes that it may touch, and its access if it has one.
+typedef struct uf_side {
+    const uf_footprint *bytes;
+    const uf_access *access;
+} uf_side;
+
+// Whether two sides that have `shared` in common really meet. Narrows `shared` to where they do.
+uf_certainty uf_settle(const uf_indices *indices, uf_side a, uf_side b, uf_common_bytes *shared);
+
+#endif

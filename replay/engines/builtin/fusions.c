@@ -1,0 +1,172 @@
+#include "replay/engines/builtin/fusions.h"
+
+#include "core/base/containers.h"
+#include "core/memory/footprint.h"
+#include "replay/engines/builtin/patterns.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+#define F(name) (1U << UF_FUSE_##name)
+#define ALL_INPUTS UINT32_MAX
+
+typedef struct rule {
+    uint32_t fusions; // the switches that it needs
+    uf_op first;
+    uf_pattern *match;
+    uf_lowering *lower;
+    const char *kernel; // NULL for "add+add", and so on by the number of nodes
+    // A bit per input of the work: the thread that writes an element is the last to read the same
+    // element of this input, so the two may lie exactly on each other. Others may not touch.
+    uint32_t in_place;
+} rule;
+
+// The first that matches and passes the guard wins.
+static const rule rules[] = {
+    {F(SIGNED_HADAMARD), UF_OP_MUL, uf_match_signed_hadamard, uf_lower_fwht, "fwht_signed_f32", 0},
+    {F(GDN_BETA_SIGMOID) | F(GDN_STATE_COPY), UF_OP_SIGMOID, uf_match_sigmoid_net_copy,
+     uf_lower_delta_net, "sigmoid+gated_delta_net+cpy", 0},
+    {F(GDN_BETA_SIGMOID), UF_OP_SIGMOID, uf_match_sigmoid_net, uf_lower_delta_net,
+     "sigmoid+gated_delta_net", 0},
+    {F(GDN_STATE_COPY), UF_OP_GATED_DELTA_NET, uf_match_net_copy, uf_lower_delta_net,
+     "gated_delta_net+cpy", 0},
+    {F(MULTI_ADD), UF_OP_ADD, uf_match_add_chain, uf_lower_add_chain, NULL, ALL_INPUTS},
+    {F(RMS_NORM_MUL_ADD), UF_OP_RMS_NORM, uf_match_norm_mul_add, uf_lower_norm, "rms_norm+mul+add",
+     ALL_INPUTS},
+    {F(RMS_NORM_MUL), UF_OP_RMS_NORM, uf_match_norm_mul, uf_lower_norm, "rms_norm+mul", ALL_INPUTS},
+    {F(MUL_MAT_ADD), UF_OP_MUL_MAT, uf_match_mul_mat_add, uf_lower_mul_mat, "mul_mat+add", 1U << 2},
+};
+
+static const struct {
+    const char *name, *ops;
+} switches[] = {
+#define X(name, ops) {#name, ops},
+    UF_FUSION_SWITCHES(X)
+#undef X
+};
+
+const char *uf_fusion_name(uf_fusion fusion)
+{
+    return switches[fusion].name;
+}
+
+static int folded(char c)
+{
+    return c == '+' || c == '-' ? '_' : toupper((unsigned char)c);
+}
+
+static bool same_name(const char *given, size_t length, const char *name)
+{
+    for (size_t i = 0; i < length; i++)
+        if (folded(given[i]) != folded(name[i]))
+            return false;
+    return !name[length];
+}
+
+static bool parse_list(const char *list, uint32_t *mask, uf_error *error)
+{
+    static const char separators[] = ", ";
+    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
+        uint32_t found = 0;
+        size_t length = strcspn(list, separators);
+        for (int i = 0; i < UF_FUSION_COUNT; i++)
+            if (same_name(list, length, switches[i].name) ||
+                same_name(list, length, switches[i].ops) || same_name(list, length, "all"))
+                found |= 1U << i;
+#define X(name, ops) #name ", "
+        if (!found)
+            return uf_fail(error, UF_BAD_INPUT,
+                           "no fusion is named '%.*s'; the names are %sand all", (int)length, list,
+                           UF_FUSION_SWITCHES(X));
+#undef X
+        *mask |= found;
+        list += length;
+    }
+    return true;
+}
+
+bool uf_fusions_parse(const char *const *lists, uint32_t *mask, uf_error *error)
+{
+    for (; lists && *lists; lists++)
+        if (!parse_list(*lists, mask, error))
+            return false;
+    return true;
+}
+
+static const char *kernel_of(const rule *own, int node_count)
+{
+    static const char longest[] = "add+add+add+add+add+add+add+add";
+    _Static_assert(sizeof longest == CHAIN_ADDS * sizeof "add", "a word per ADD");
+    return own->kernel ? own->kernel : longest + (size_t)(CHAIN_ADDS - node_count) * sizeof "add";
+}
+
+void uf_fused_kernel_names(const char ***names)
+{
+    for (const rule *own = rules; own < rules + UF_COUNT(rules); own++)
+        for (int count = own->kernel ? CHAIN_ADDS : 2; count <= CHAIN_ADDS; count++)
+            arrput(*names, kernel_of(own, count));
+}
+
+static bool meet(const uf_tensor *a, const uf_tensor *b)
+{
+    return a && b && uf_ranges_meet(uf_tensor_range(a), uf_tensor_range(b));
+}
+
+// The allocator may put a group's result on an input that only the group's first nodes need, be it
+// a leaf or not. Gives the tensor that the kernel would overwrite too early, or NULL.
+static const uf_tensor *overlap_guard(const uf_work *work, uint32_t in_place)
+{
+    for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
+        const uf_tensor *in = work->in[slot];
+        if (meet(in, work->cache) ||
+            (meet(in, work->out) && !(in_place >> slot & 1 && uf_tensors_coincide(in, work->out))))
+            return in;
+    }
+    return meet(work->out, work->cache) ? work->cache : NULL;
+}
+
+static uf_decision decision_for(const rule *own, const uf_candidate *candidate)
+{
+    uf_decision decision = {.fusions = own->fusions, .node_count = candidate->node_count};
+    memcpy(decision.nodes, candidate->nodes, sizeof decision.nodes);
+    decision.launch = uf_lower_whole(candidate->fusing->device, &candidate->work, own->lower,
+                                     kernel_of(own, candidate->node_count));
+    return decision;
+}
+
+static uf_veto veto_for(const rule *own, const uf_candidate *candidate, const uf_launch *launch)
+{
+    uf_veto veto = {own->fusions, candidate->nodes[0], candidate->nodes[candidate->node_count - 1],
+                    candidate->objection, candidate->culprit};
+    if (veto.reason)
+        return veto;
+    veto.culprit = overlap_guard(&candidate->work, own->in_place);
+    veto.reason = veto.culprit ? "the result overlaps" : launch->refusal;
+    return veto;
+}
+
+uf_decision uf_decide(const uf_fusing *fusing, const uf_slice *slice, int32_t node, uf_veto *veto)
+{
+    *veto = (uf_veto){0};
+    for (const rule *own = rules; own < rules + UF_COUNT(rules); own++) {
+        if (own->first != slice->graph->tensors[node].op || own->fusions & fusing->disabled)
+            continue;
+        uf_candidate candidate = {.fusing = fusing,
+                                  .graph = slice->graph,
+                                  .end = slice->first + slice->count,
+                                  .nodes = {node},
+                                  .node_count = 1,
+                                  .work = uf_work_of(slice->graph, node)};
+        if (!own->match(&candidate))
+            continue;
+        uf_decision decision = decision_for(own, &candidate);
+        uf_veto against = veto_for(own, &candidate, &decision.launch);
+        if (!against.reason) {
+            veto->fusions &= ~own->fusions;
+            return decision;
+        }
+        *veto = against;
+    }
+    return (uf_decision){.nodes = {node}, .node_count = 1};
+}

@@ -1,0 +1,387 @@
+// Runs the commands that the recorded program gave its GPU, and its host's nodes in our own C.
+#include "core/base/containers.h"
+#include "core/os/pages.h"
+#include "replay/engines/builtin/variants.h"
+#include "replay/engines/recorded/selection.h"
+#include "replay/engines/recorded/shaders.h"
+#include "replay/engines/reference/reference.h"
+
+#include <string.h>
+
+// A run alternates between few graphs: a prompt's, a token's, and those of its other contexts.
+enum { KEPT_STEPS = 8 };
+
+typedef struct host_memory {
+    uint8_t *bytes;
+    uint64_t size;
+    bool pinned; // it is the executor's
+} host_memory;
+
+typedef struct known_slice {
+    int32_t *commands; // stb_ds array of indices
+    uf_plan *plan;     // NULL until it has run
+} known_slice;
+
+typedef struct known_step {
+    uint64_t key;
+    uf_arena arena;
+    uf_selector selector;
+    struct {
+        uint64_t key; // first node and count
+        known_slice value;
+    } * slices;
+} known_step;
+
+typedef struct recorded_engine {
+    uf_engine base;
+    const uf_catalog *catalog;
+    uf_gpu *gpu;
+    uf_shaders *shaders;
+    struct {
+        uint32_t key;
+        host_memory value;
+    } * host;
+    known_step steps[KEPT_STEPS];
+    size_t next_step;
+    bool timestamps;
+    uf_timing *times;
+} recorded_engine;
+
+static void release(uf_engine *base, uint32_t buffer)
+{
+    recorded_engine *engine = (recorded_engine *)base;
+    host_memory memory = hmget(engine->host, buffer);
+    if (!memory.pinned)
+        uf_pages_free(memory.bytes, memory.size);
+    (void)hmdel(engine->host, buffer);
+    uf_gpu_release(engine->gpu, buffer);
+}
+
+static bool alloc(uf_engine *base, const uf_buffer *buffer, uf_error *error)
+{
+    recorded_engine *engine = (recorded_engine *)base;
+    if (buffer->scratch)
+        return true;
+    release(base, buffer->id);
+    if (!buffer->host)
+        return uf_gpu_alloc(engine->gpu, buffer->id, buffer->size, error);
+    host_memory memory = {.size = buffer->size, .pinned = buffer->device != 0};
+    memory.bytes = memory.pinned ? uf_gpu_alloc_pinned(engine->gpu, buffer->id, buffer->size, error)
+                                 : uf_pages_alloc(buffer->size, error);
+    if (memory.bytes)
+        hmput(engine->host, buffer->id, memory);
+    return memory.bytes;
+}
+
+static uint8_t *host_address(recorded_engine *engine, uf_range range)
+{
+    uint8_t *bytes = hmget(engine->host, range.buffer).bytes;
+    return bytes ? bytes + range.offset : NULL;
+}
+
+static bool wait_for_device(uf_engine *base, uf_error *error)
+{
+    return uf_gpu_wait(((recorded_engine *)base)->gpu, error);
+}
+
+static bool write_range(uf_engine *base, uf_range range, const void *bytes, uf_error *error)
+{
+    recorded_engine *engine = (recorded_engine *)base;
+    uint8_t *target = host_address(engine, range);
+    if (!target)
+        return uf_gpu_write(engine->gpu, range, bytes, error);
+    return wait_for_device(base, error) && memcpy(target, bytes, range.size);
+}
+
+static bool read_range(uf_engine *base, uf_range range, void *bytes, uf_error *error)
+{
+    recorded_engine *engine = (recorded_engine *)base;
+    const uint8_t *source = host_address(engine, range);
+    if (!source)
+        return uf_gpu_read(engine->gpu, range, bytes, error);
+    return wait_for_device(base, error) && memcpy(bytes, source, range.size);
+}
+
+static bool run_on_host(recorded_engine *engine, const uf_graph *graph, int32_t index,
+                        uf_error *error)
+{
+    const uf_tensor *node = &graph->tensors[index];
+    const void *sources[UF_MAX_SOURCES] = {0};
+    void *output = host_address(engine, uf_tensor_range(node));
+    bool reachable = output;
+    for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
+        const uf_tensor *source = uf_source(graph, node, slot);
+        sources[slot] = source ? host_address(engine, uf_tensor_range(source)) : NULL;
+        reachable &= sources[slot] || !source || !uf_span(source);
+    }
+    if (!reachable)
+        return uf_fail(error, UF_CANNOT_RUN, "node %d runs on the host but uses other memory",
+                       index);
+    return uf_reference_compute(graph, index, sources, output, error);
+}
+
+static void forget(known_step *known)
+{
+    for (ptrdiff_t i = 0; i < hmlen(known->slices); i++) {
+        uf_plan_free(known->slices[i].value.plan);
+        arrfree(known->slices[i].value.commands);
+    }
+    hmfree(known->slices);
+    uf_arena_free(&known->arena);
+    *known = (known_step){0};
+}
+
+static known_step *know_step(recorded_engine *engine, const uf_step *step)
+{
+    uint64_t key = step->graph->hash ? uf_step_key(step) : 0;
+    for (size_t i = 0; key && i < KEPT_STEPS; i++)
+        if (engine->steps[i].key == key)
+            return &engine->steps[i];
+    known_step *known = &engine->steps[engine->next_step++ % KEPT_STEPS];
+    forget(known);
+    known->key = key;
+    known->selector = uf_selector_make(&known->arena, engine->catalog, step);
+    return known;
+}
+
+static bool admit(recorded_engine *engine, const uf_command *command, uf_error *error)
+{
+    if (command->kind == UF_COMMAND_OTHER)
+        return uf_fail(error, UF_CANNOT_RUN, "the program used a command that is not recorded");
+    if (command->kind != UF_COMMAND_DISPATCH)
+        return true;
+    const uf_pipeline *pipeline = uf_find_pipeline(engine->catalog, command->pipeline);
+    if (!pipeline)
+        return uf_fail(error, UF_CANNOT_RUN, "a dispatch has no recorded pipeline");
+    if (!uf_gpu_admits(engine->gpu, command, error))
+        return uf_fail(error, error->status, "%s cannot run %s: %s", engine->base.device,
+                       pipeline->name, error->message);
+    return uf_shaders_admit(engine->shaders, pipeline, command, error);
+}
+
+// NULL if the slice cannot run. Also gives the step that it belongs to.
+static known_slice *know_slice(recorded_engine *engine, const uf_slice *slice, known_step **step,
+                               uf_error *error)
+{
+    const uf_backend *backend = uf_find_backend(engine->catalog, slice->backend);
+    if (!slice->step || slice->first + slice->count > slice->step->graph->node_count ||
+        (backend && !backend->observed)) {
+        uf_error_set(error, UF_CANNOT_RUN, "the trace has no commands of %s",
+                     backend ? backend->name : "this graph");
+        return NULL;
+    }
+    known_step *known = *step = know_step(engine, slice->step);
+    uint64_t key = (uint64_t)slice->first << 32 | (uint32_t)slice->count;
+    if (hmgeti(known->slices, key) < 0) {
+        known_slice fresh = {0};
+        bool ok = uf_select(&known->selector, slice, &fresh.commands, error);
+        for (size_t i = 0; ok && i < arrlenu(fresh.commands); i++)
+            ok = admit(engine, &slice->step->commands[fresh.commands[i]], error);
+        if (!ok) {
+            arrfree(fresh.commands);
+            return NULL;
+        }
+        hmput(known->slices, key, fresh);
+    }
+    return &hmgetp(known->slices, key)->value;
+}
+
+static bool is_on_host(const recorded_engine *engine, const uf_slice *slice)
+{
+    const uf_backend *backend = uf_find_backend(engine->catalog, slice->backend);
+    return backend && backend->host;
+}
+
+static bool supports(uf_engine *base, const uf_slice *slice, uf_error *error)
+{
+    recorded_engine *engine = (recorded_engine *)base;
+    known_step *step;
+    if (!is_on_host(engine, slice))
+        return know_slice(engine, slice, &step, error);
+    for (int32_t i = slice->first; i < slice->first + slice->count; i++)
+        if (!uf_reference_supports(slice->graph, i, error))
+            return false;
+    return true;
+}
+
+// A backend makes its scratch in the middle of a split, which we run in one piece. So scratch is
+// made when commands need it, whatever the events say; that also spares the staging buffers.
+static bool make_scratch(recorded_engine *engine, const uf_step *step, const int32_t *chosen,
+                         uf_error *error)
+{
+    for (size_t i = 0; i < arrlenu(chosen); i++) {
+        const uf_command *command = &step->commands[chosen[i]];
+        for (uint32_t k = 0; k < command->range_count; k++) {
+            const uf_buffer *buffer = uf_find_buffer(engine->catalog, command->ranges[k].buffer);
+            if (buffer && buffer->scratch && !uf_gpu_buffer_size(engine->gpu, buffer->id) &&
+                !uf_gpu_alloc(engine->gpu, buffer->id, buffer->size, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static uf_plan *prepare(recorded_engine *engine, const uf_step *step, const int32_t *chosen,
+                        uf_error *error)
+{
+    uf_command *commands = uf_alloc(arrlenu(chosen), sizeof *commands);
+    bool ok = true;
+    for (size_t i = 0; ok && i < arrlenu(chosen); i++) {
+        uf_command *command = &commands[i];
+        *command = step->commands[chosen[i]];
+        if (command->kind == UF_COMMAND_DISPATCH) {
+            const uf_pipeline *pipeline = uf_find_pipeline(engine->catalog, command->pipeline);
+            command->pipeline = uf_shaders_get(engine->shaders, pipeline, error);
+            ok = command->pipeline;
+        }
+    }
+    uf_clocking clocking = engine->timestamps ? UF_CLOCK_EACH : UF_CLOCK_NONE;
+    uf_plan *plan =
+        ok ? uf_plan_prepare(engine->gpu, commands, arrlenu(chosen), clocking, error) : NULL;
+    free(commands);
+    return plan;
+}
+
+static bool note_times(recorded_engine *engine, const uf_step *step, const uf_selector *selector,
+                       const known_slice *known, uf_error *error)
+{
+    double whole, *each = uf_alloc(arrlenu(known->commands), sizeof *each);
+    bool ok = uf_plan_times(known->plan, &whole, each, error);
+    for (size_t i = 0; ok && i < arrlenu(known->commands); i++) {
+        int32_t index = known->commands[i], group = selector->attribution->served[index].group;
+        if (step->commands[index].kind != UF_COMMAND_DISPATCH)
+            continue;
+        uf_timing timing = {uf_find_pipeline(engine->catalog, step->commands[index].pipeline)->name,
+                            selector->anchors[index], 1, each[i]};
+        if (group != UF_NO_GROUP) {
+            const uf_group *served = &selector->attribution->groups[group];
+            timing.count = served->nodes[served->node_count - 1] - timing.first + 1;
+        }
+        arrput(engine->times, timing);
+    }
+    free(each);
+    return ok;
+}
+
+static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
+{
+    recorded_engine *engine = (recorded_engine *)base;
+    if (is_on_host(engine, slice)) {
+        bool ok = wait_for_device(base, error);
+        for (int32_t i = slice->first; ok && i < slice->first + slice->count; i++)
+            ok = !uf_does_work(&slice->graph->tensors[i]) ||
+                 run_on_host(engine, slice->graph, i, error);
+        return ok;
+    }
+    known_step *step;
+    known_slice *known = know_slice(engine, slice, &step, error);
+    if (!known || !arrlenu(known->commands))
+        return known;
+    if (!make_scratch(engine, slice->step, known->commands, error))
+        return false;
+    if (!known->plan)
+        known->plan = prepare(engine, slice->step, known->commands, error);
+    return known->plan && uf_plan_submit(known->plan, error) &&
+           (!engine->timestamps || note_times(engine, slice->step, &step->selector, known, error));
+}
+
+static bool take_times(uf_engine *base, uf_timing **times, uf_error *error)
+{
+    recorded_engine *engine = (recorded_engine *)base;
+    for (size_t i = 0; i < arrlenu(engine->times); i++)
+        arrput(*times, engine->times[i]);
+    arrclear(engine->times);
+    return wait_for_device(base, error);
+}
+
+static void close_engine(uf_engine *base)
+{
+    recorded_engine *engine = (recorded_engine *)base;
+    for (size_t i = 0; i < KEPT_STEPS; i++)
+        forget(&engine->steps[i]);
+    while (hmlen(engine->host))
+        release(base, engine->host[0].key);
+    hmfree(engine->host);
+    arrfree(engine->times);
+    uf_shaders_close(engine->shaders);
+    uf_gpu_close(engine->gpu);
+    free(engine);
+}
+
+static const uf_engine_calls calls = {
+    .close = close_engine,
+    .alloc = alloc,
+    .release = release,
+    .write = write_range,
+    .read = read_range,
+    .supports = supports,
+    .run = run,
+    .wait = wait_for_device,
+    .take_times = take_times,
+};
+
+// The commands of several devices run on one, which works if they are of one model.
+static const uf_device *find_device(const uf_catalog *catalog, uf_error *error)
+{
+    const uf_device *first = NULL;
+    for (uint32_t i = 0; i < catalog->pipeline_count; i++) {
+        const uf_device *device = uf_find_device(catalog, catalog->pipelines[i].device);
+        first = first ? first : device;
+        if (device && strcmp(device->name, first->name) != 0) {
+            uf_error_set(error, UF_CANNOT_RUN,
+                         "the commands were for two kinds of device, %s and %s", first->name,
+                         device->name);
+            return NULL;
+        }
+    }
+    if (!first)
+        uf_error_set(error, UF_CANNOT_RUN, "the trace has no Vulkan commands");
+    else if (!catalog->header.shaders)
+        uf_error_set(error, UF_CANNOT_RUN, "the trace was recorded without shaders");
+    return catalog->header.shaders ? first : NULL;
+}
+
+static bool is_like(const uf_gpu_info *ours, const uf_device *recorded,
+                    const uf_engine_setup *setup, uf_error *error)
+{
+    // ggml builds the size into its kernels, also where it does not require it.
+    if (ours->subgroup_size != recorded->subgroup_size &&
+        strcmp(uf_trace_catalog(setup->trace)->build.name, "ggml") == 0)
+        return uf_fail(error, UF_CANNOT_RUN, "the kernels are for subgroups of size %u; %s has %u",
+                       recorded->subgroup_size, ours->name, ours->subgroup_size);
+    for (uint32_t i = 0; setup->report && i < recorded->feature_count; i++)
+        if (!recorded->features[i].count)
+            uf_report_note(setup->report,
+                           "the recorded device was created with structure %u, which is unknown "
+                           "and left out",
+                           recorded->features[i].structure_type);
+    return true;
+}
+
+uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error)
+{
+    if (setup->unfused) {
+        uf_error_set(error, UF_CANNOT_RUN, "recorded commands cannot run unfused");
+        return NULL;
+    }
+    const uf_catalog *catalog = uf_trace_catalog(setup->trace);
+    uf_arena arena = {0};
+    // --kernel may also name a kernel of the engine that runs beside this one.
+    uf_gpu_setup device = {.options = setup->options,
+                           .recorded = find_device(catalog, error),
+                           .trace = setup->trace,
+                           .kernel_names = uf_builtin_kernel_names(&arena)};
+    uf_gpu *gpu = device.recorded ? uf_gpu_open(&device, error) : NULL;
+    uf_arena_free(&arena);
+    if (!gpu || !is_like(uf_gpu_describe(gpu), device.recorded, setup, error)) {
+        uf_gpu_close(gpu);
+        return NULL;
+    }
+    recorded_engine *engine = uf_alloc(1, sizeof *engine);
+    *engine = (recorded_engine){.base = {&calls, "recorded", uf_gpu_describe(gpu)->name},
+                                .catalog = catalog,
+                                .gpu = gpu,
+                                .shaders = uf_shaders_open(gpu, setup),
+                                .timestamps = setup->timestamps};
+    return &engine->base;
+}

@@ -1,0 +1,198 @@
+// bisect --fusions
+#include "replay/tools/bisect/minimal_set.h"
+#include "replay/tools/bisect/observed.h"
+#include "replay/tools/bisect/stopwatch.h"
+
+#include "core/base/text.h"
+
+#include <inttypes.h>
+
+typedef struct sites {
+    uf_replay_options base;
+    uf_observed observed;
+    const uf_group **groups; // an stb_ds array
+} sites;
+
+static int32_t last_node(const uf_group *group)
+{
+    return group->nodes[group->node_count - 1];
+}
+
+// The last node of a site is raised too, or it might start a fusion that was not there before.
+static uf_trial *trial_without(const uf_minimal_set *remedies, const int32_t *set)
+{
+    const sites *s = remedies->context;
+    uf_arena *arena = remedies->hunt->arena;
+    int32_t *nodes = NULL;
+    const char **spans = NULL;
+    for (ptrdiff_t i = 0, start = 0; i < arrlen(set); i++) {
+        const uf_group *group = s->groups[set[i]];
+        for (int32_t k = 0; k < group->node_count; k++)
+            arrput(nodes, group->nodes[k]);
+        if (i + 1 < arrlen(set) && set[i + 1] == set[i] + 1)
+            continue;
+        arrput(spans,
+               uf_arena_printf(arena, "%d-%d", s->groups[set[start]]->nodes[0], last_node(group)));
+        start = i + 1;
+    }
+    uf_replay_options options = s->base;
+    options.unfused_nodes = uf_arena_copy(arena, nodes, arrlenu(nodes) * sizeof *nodes);
+    options.unfused_node_count = (uint32_t)arrlen(nodes);
+    const char *label =
+        uf_arena_printf(arena, "nodes %s unfused", uf_search_join(remedies->hunt, spans, ", "));
+    arrfree(nodes);
+    arrfree(spans);
+    return uf_search_trial(remedies->hunt, label, &options);
+}
+
+// The sites at which a verdict shows the finding, which may be several with the same ops.
+static int32_t *suspects(const uf_search *hunt, const sites *s, const uf_verdict *verdict)
+{
+    int32_t *set = NULL;
+    const uf_finding *held = uf_search_finding(hunt), *findings = verdict->report.findings;
+    for (int32_t i = 0; i < arrlen(s->groups); i++) {
+        bool named = false;
+        for (ptrdiff_t k = 0; k < arrlen(findings); k++)
+            named |= findings[k].graph == held->graph && uf_finding_same(&findings[k], held) &&
+                     uf_group_serves(s->groups[i], &findings[k]);
+        if (named)
+            arrput(set, i);
+    }
+    return set;
+}
+
+static void name_sites(uf_search *hunt, const sites *s, const int32_t *set)
+{
+    json_t *list = json_array();
+    for (ptrdiff_t i = 0; i < arrlen(set); i++) {
+        const uf_group *group = s->groups[set[i]];
+        const char *ops = uf_group_ops(hunt, &s->observed, group);
+        const char *name = s->observed.step.graph->tensors[last_node(group)].name;
+        arrput(hunt->result->culprits, uf_arena_printf(hunt->arena, "%s '%s' (nodes %d-%d)", ops,
+                                                       name, group->nodes[0], last_node(group)));
+        json_array_append_new(list, json_pack("{sI si si so so}", "graph",
+                                              (json_int_t)s->observed.step.number, "first",
+                                              group->nodes[0], "last", last_node(group), "ops",
+                                              uf_json_text(ops), "name", uf_json_text(name)));
+    }
+    json_object_set_new(hunt->result->details, "sites", list);
+}
+
+static void conclude(uf_search *hunt, const sites *s, const int32_t *set)
+{
+    const uf_finding *held = uf_search_finding(hunt);
+    const char *fault = uf_search_fault(hunt, held);
+    size_t count = arrlenu(s->groups);
+    name_sites(hunt, s, set);
+    json_object_set_new(hunt->result->details, "site_count", json_integer((json_int_t)count));
+    if (set) {
+        bool many = arrlen(set) > 2;
+        const char *named = many ? uf_arena_printf(hunt->arena, "these %td", arrlen(set))
+                                 : uf_search_join(hunt, hunt->result->culprits, " and ");
+        for (ptrdiff_t i = 0; many && i < arrlen(set); i++)
+            uf_search_evidence(hunt, "%s", hunt->result->culprits[i]);
+        uf_search_conclude(
+            hunt, "Of %zu fusion site%s in graph %" PRIu64 ", turning off %s clears the %s.", count,
+            uf_plural(count), held->graph, named, fault);
+        return;
+    }
+    uf_search_conclude(hunt,
+                       "Graph %" PRIu64 " has %zu fusion site%s, and the %s is there without them.",
+                       held->graph, count, uf_plural(count), fault);
+    if (count)
+        uf_report_note(
+            &hunt->result->report,
+            "a fusion that ignores use counts cannot be turned off at one site; --switches "
+            "tries the backend without any fusion");
+}
+
+static bool search(uf_search *hunt, sites *s, uf_error *error)
+{
+    uf_trial *plain = uf_search_trial(hunt, "every site fused", &s->base);
+    if (!uf_search_start(hunt, plain, error))
+        return false;
+    const uf_finding *held = uf_search_finding(hunt);
+    if (!held)
+        return true;
+    const uf_verdict *showing = uf_trial_showing(plain, held, NULL);
+    if (!uf_observed_open(&s->observed, arrlast(plain->verdicts).observed, held->graph, error))
+        return false;
+    const uf_attribution *attribution = s->observed.attribution;
+    for (int32_t i = 0; i < attribution->group_count; i++)
+        if (attribution->groups[i].fused)
+            arrput(s->groups, &attribution->groups[i]);
+    // Node numbers mean something in this graph only. A race may need its neighbours, though.
+    if (held->kind != UF_HOST_RACE && held->kind != UF_MISSING_BARRIER)
+        hunt->graphs = (uf_window){true, held->graph, held->graph};
+    uf_minimal_set remedies = {hunt, (int32_t)arrlen(s->groups), trial_without, .context = s};
+    // These kinds are pinned to a site from its own inputs. A wrong fused kernel has one at each of
+    // its sites, which may be hundreds.
+    remedies.sure_guesses = held->kind == UF_FUSION_MISMATCH || held->kind == UF_FUSION_OVERLAP ||
+                            held->kind == UF_DOUBLE_RUN;
+    arrput(remedies.guesses, suspects(hunt, s, showing));
+    int32_t *set = uf_minimal_set_find(&remedies);
+    conclude(hunt, s, set);
+    arrfree(set);
+    return true;
+}
+
+// Whether group `i` is a fusion that takes longer than its nodes do apart.
+static bool costs_time(const uf_profile profiles[2], size_t i)
+{
+    return i < profiles[0].groups.count && profiles[0].groups.items[i].fused &&
+           uf_is_slower(&profiles[1].groups.items[i], &profiles[0].groups.items[i]);
+}
+
+static void blame_fusion(uf_search *hunt, const uf_measure *fused, const uf_measure *apart)
+{
+    uf_report_add(&hunt->result->report, UF_SLOWDOWN, fused->graph,
+                  "%s takes %s fused, and %s unfused", fused->name, uf_measure_text(hunt, fused),
+                  uf_measure_text(hunt, apart));
+    uf_search_blame(hunt, fused->name);
+}
+
+// Timestamps tell the fusions apart, so no search is needed.
+static bool search_in_time(uf_search *hunt, const sites *s, uf_error *error)
+{
+    uf_trial *trials[] = {uf_search_trial(hunt, "every site fused", &s->base),
+                          uf_search_trial(hunt, "no site fused", &s->base)};
+    trials[1]->unfused = true;
+    uf_profile first[2], second[2] = {0};
+    bool ok = uf_stopwatch(hunt, trials, 2, first), suspect = false;
+    for (size_t i = 0; ok && i < first->groups.count; i++)
+        suspect |= costs_time(first, i);
+    if (!ok || (suspect && !uf_stopwatch(hunt, trials, 2, second))) {
+        *error = trials[!trials[0]->failure.status]->failure;
+        return false;
+    }
+    for (size_t i = 0; i < first->groups.count; i++)
+        if (costs_time(first, i) && costs_time(second, i))
+            blame_fusion(hunt, &second[0].groups.items[i], &second[1].groups.items[i]);
+    if (hunt->result->culprits)
+        uf_search_conclude(hunt, "Slower fused than unfused: %s.",
+                           uf_search_join(hunt, hunt->result->culprits, ", "));
+    else
+        uf_search_conclude(hunt, "No fusion is slower than its nodes unfused.");
+    return true;
+}
+
+bool uf_bisect_fusions(const uf_bisect_setup *setup, uf_bisection *result, uf_error *error)
+{
+    const char *engine = setup->options.engine;
+    if (setup->options.reschedule)
+        return uf_fail(error, UF_BAD_INPUT,
+                       "--fusions keeps the layout, so it cannot --reschedule");
+    if (!setup->time && !setup->options.ggml && !(engine && uf_same_name(engine, "builtin")))
+        return uf_fail(error, UF_BAD_INPUT,
+                       "recorded commands cannot be unfused site by site: give --ggml DIR, or "
+                       "--engine builtin for our own fusions");
+    uf_search hunt;
+    sites s = {.base = setup->options};
+    s.base.keep_schedule = true;
+    bool ok = uf_search_open(&hunt, setup, result, error) &&
+              (setup->time ? search_in_time(&hunt, &s, error) : search(&hunt, &s, error));
+    arrfree(s.groups);
+    uf_observed_close(&s.observed);
+    uf_search_close(&hunt);
+    return ok;
+}

@@ -1,0 +1,400 @@
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "core/check/check.h"
+#include "core/os/file.h"
+#include "core/os/system.h"
+#include "core/trace/bytes.h"
+#include "replay/protocol/switches.h"
+#include "replay/tools/export/c_text.h"
+#include "replay/tools/export/export.h"
+#include "replay/tools/export/program.h"
+#include "replay/tools/reduce/feeds.h"
+#include "replay/tools/reduce/reduce.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <string.h>
+
+// repro.c.in, with the case's place marked.
+static const char skeleton[] = {
+#include "repro.inc"
+    0};
+static const char mark[] = "@CASE@\n";
+
+// Shorter runs of zeros are not worth a statement of their own.
+enum { LONG_ZEROS = 256 };
+enum { ROUNDS = 10, RACE_ROUNDS = 1000 };
+// ggml's CPU backend rounds activations to the precision of quantised weights.
+#define QUANTISED_LIMIT 5e-3
+#define LEAST_LIMIT 1e-6
+
+typedef struct exporter {
+    uf_arena arena;
+    FILE *out;
+    const uf_finding *finding;
+    uf_trace *trace;
+    const uf_catalog *catalog;
+    uf_program story;
+    const uf_graph *graph; // the story's
+    uf_report proven;
+    const char **ids; // per tensor: its C name
+    bool scheduled;
+    size_t arrays; // of data, so far
+} exporter;
+
+bool uf_is_reduced(const uf_catalog *catalog)
+{
+    return catalog->step_count && catalog->step_count <= UF_MOST_GRAPHS &&
+           uf_starts_with(catalog->header.parent, UF_REDUCED_FROM);
+}
+
+static const char *place_of(const exporter *e, int32_t node)
+{
+    const uf_backend *backend = e->story.characters[node].backend;
+    return backend && backend->host ? "CPU" : "GPU";
+}
+
+static bool is_proven(const exporter *e, uf_kind kind)
+{
+    for (size_t i = 0; i < arrlenu(e->proven.findings); i++)
+        if (e->proven.findings[i].kind == kind)
+            return true;
+    return false;
+}
+
+static bool wants_scheduler(const exporter *e)
+{
+    const char *parent = e->catalog->header.parent;
+    size_t length = strlen(parent), ending = strlen(UF_VIA_SCHEDULER);
+    return length >= ending && strcmp(parent + length - ending, UF_VIA_SCHEDULER) == 0;
+}
+
+static void name_tensors(exporter *e)
+{
+    e->ids = UF_NEW(&e->arena, const char *, e->graph->tensor_count);
+    for (int32_t i = 0; i < e->graph->tensor_count; i++) {
+        const uf_tensor *tensor = &e->graph->tensors[i];
+        const char *word =
+            uf_c_word(&e->arena, *tensor->name ? tensor->name : tensor->op_name, false);
+        e->ids[i] = uf_arena_printf(&e->arena, "t%" PRId32 "_%s", i, word);
+    }
+}
+
+static void write_opening(exporter *e, const uf_finding *finding)
+{
+    const uf_catalog *c = e->catalog;
+    uf_arena *arena = &e->arena;
+    fputs("/*\n", e->out);
+    if (finding)
+        uf_c_comment(e->out, uf_arena_printf(arena, "%s: %s", uf_kind_name(finding->kind),
+                                             finding->message));
+    uf_c_comment(e->out,
+                 uf_arena_printf(arena, "Written by unfuse " UF_VERSION "; %s.", c->header.parent));
+    uf_c_comment(e->out,
+                 uf_arena_printf(arena, "Recorded with %s %s (%s) on %s.", c->build.name,
+                                 c->build.version, c->build.commit,
+                                 c->device_count ? c->devices[0].name : "no Vulkan device"));
+    fputs(
+        " *\n"
+        " *     cc repro.c -I$GGML/include -L$GGML/lib -Wl,-rpath,$GGML/lib -lggml -lggml-base "
+        "-lm\n"
+        " *     ./a.out [DEVICE]\n"
+        " *\n"
+        " * Or with the folder of an application, whose backends are modules:\n"
+        " *\n"
+        " *     cc repro.c -I$GGML/include -DMODULES=\\\"$DIR\\\" $DIR/libggml-base.so "
+        "-Wl,-rpath,$DIR -lm -ldl\n"
+        " *\n"
+        " * Exits 1 if the result differs from the CPU's or ggml crashes, 0 if it agrees, and 125\n"
+        " * if it cannot run here.\n"
+        " */\n",
+        e->out);
+}
+
+static double limit_of(const uf_graph *graph)
+{
+    double limit = 0;
+    for (int32_t i = 0; i < graph->node_count; i++) {
+        const uf_tensor *node = &graph->tensors[i], *weights = uf_source(graph, node, 0);
+        double own = uf_op_describe(node->op)->limit;
+        bool product = node->op == UF_OP_MUL_MAT || node->op == UF_OP_MUL_MAT_ID;
+        if (node->type.block > 1 || (product && weights && weights->type.block > 1))
+            own = QUANTISED_LIMIT;
+        limit = uf_does_work(node) ? fmax(limit, own) : limit;
+    }
+    return fmax(limit, LEAST_LIMIT);
+}
+
+static void write_settings(exporter *e)
+{
+    const char *device = "CPU";
+    for (int32_t i = e->graph->node_count - 1; i >= 0; i--) {
+        const uf_backend *backend = e->story.characters[i].backend;
+        device = backend && !backend->host ? backend->name : device;
+    }
+    for (uint32_t i = 0; i < e->catalog->buffer_count && strcmp(device, "CPU") == 0; i++)
+        if (!e->catalog->buffers[i].host && *e->catalog->buffers[i].device_name)
+            device = e->catalog->buffers[i].device_name;
+    fputs("/* ---- The case ---- */\n\n#define DEVICE ", e->out);
+    uf_c_string(e->out, device);
+    fprintf(e->out,
+            "\n#define MODE %s\n#define LIMIT %g\n#ifndef ROUNDS\n#define ROUNDS %d\n#endif\n\n",
+            e->scheduled ? "SCHEDULED" : "FROZEN", limit_of(e->graph),
+            is_proven(e, UF_HOST_RACE) || is_proven(e, UF_MISSING_BARRIER) ? RACE_ROUNDS : ROUNDS);
+}
+
+static void write_switches(exporter *e)
+{
+    fputs("static void set_switches(void)\n{\n", e->out);
+    // ggml passes over a software device unless it is asked for.
+    if (e->catalog->device_count && uf_starts_with(e->catalog->devices[0].name, "llvmpipe"))
+        fputs("    setenv(\"GGML_VK_VISIBLE_DEVICES\", \"0\", 0);\n", e->out);
+    for (uint32_t i = 0; i < e->catalog->header.switch_count; i++) {
+        const char *setting = e->catalog->header.switches[i];
+        const char *value = uf_switch_admitted_value(setting);
+        if (!value)
+            continue;
+        fprintf(e->out, "    setenv(\"%.*s\", ", (int)strcspn(setting, "="), setting);
+        uf_c_string(e->out, value);
+        fputs(", 0);\n", e->out);
+    }
+    fputs("}\n\n", e->out);
+}
+
+static void write_buffers(exporter *e)
+{
+    static const char *const usages[] = {"ANY", "WEIGHTS", "COMPUTE"};
+    fputs("static const struct buffer buffers[] = {\n    [0] = {.size = 0},\n", e->out);
+    for (uint32_t i = 0; i < e->catalog->buffer_count; i++) {
+        const uf_buffer *buffer = &e->catalog->buffers[i];
+        const char *on_host = strstr(buffer->type, "_Host") ? "PINNED" : "CPU";
+        if (!buffer->scratch)
+            fprintf(e->out,
+                    "    [%" PRIu32 "] = {%s, %" PRIu64 ", GGML_BACKEND_BUFFER_USAGE_%s},\n", i + 1,
+                    buffer->host ? on_host : "GPU", buffer->size, usages[buffer->usage]);
+    }
+    fputs("};\n\n", e->out);
+}
+
+static void write_op(exporter *e, const uf_tensor *t)
+{
+    const char *family = uf_c_word(&e->arena, t->family, true);
+    const char *name = uf_c_word(&e->arena, t->op_name, true);
+    int count = UF_MAX_PARAMS;
+    while (count > (*family != '\0') && t->params[count - 1] == 0)
+        count--;
+    fprintf(e->out, ", .op = \"%s\"", *family ? family : name);
+    for (int i = 0; i < count; i++) {
+        fputs(i ? ", " : ", .params = {", e->out);
+        if (i == 0 && *family)
+            fprintf(e->out, "GGML_%s_OP_%s", family, name);
+        else
+            fprintf(e->out, "%" PRId32, t->params[i]);
+    }
+    fputs(count ? "}" : "", e->out);
+
+    count = UF_MAX_SOURCES;
+    while (count && t->src[count - 1] == UF_NO_TENSOR)
+        count--;
+    for (int slot = 0; slot < count; slot++)
+        fprintf(e->out, "%s%s", slot ? ", " : ", .src = {",
+                t->src[slot] == UF_NO_TENSOR ? "NONE" : e->ids[t->src[slot]]);
+    fputs(count ? "},\n" : ",\n", e->out);
+}
+
+static void write_tensor(exporter *e, int32_t index)
+{
+    const uf_tensor *t = &e->graph->tensors[index];
+    const uf_buffer *buffer = uf_find_buffer(e->catalog, t->buffer);
+    const uf_character *character = &e->story.characters[index];
+    bool node = index < e->graph->node_count, copy = character->copy_of != UF_NO_TENSOR;
+    fprintf(e->out, "    [%s] = {\n        ", e->ids[index]);
+    uf_c_string(e->out, t->name);
+    write_op(e, t);
+    fprintf(e->out,
+            "        .type = GGML_TYPE_%s, .ne = {%" PRId64 ", %" PRId64 ", %" PRId64 ", %" PRId64
+            "}, .nb = {%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64 "},\n"
+            "        .buffer = %td, .offset = %" PRIu64,
+            uf_c_word(&e->arena, t->type.name, true), t->ne[0], t->ne[1], t->ne[2], t->ne[3],
+            t->nb[0], t->nb[1], t->nb[2], t->nb[3], buffer ? buffer - e->catalog->buffers + 1 : 0,
+            t->offset);
+    if (t->root != UF_NO_TENSOR)
+        fprintf(e->out, ", .view_of = %s", e->ids[t->root]);
+    if (copy)
+        fprintf(e->out, ", .copy_of = %s", e->ids[character->copy_of]);
+    if (node)
+        fprintf(e->out, ", .uses = %" PRId32 ", .runs_on = %s", t->uses, place_of(e, index));
+    if (t->flags & (UF_FLAG_INPUT | UF_FLAG_OUTPUT))
+        fprintf(e->out, ",\n        .flags = GGML_TENSOR_FLAG_%s",
+                !(t->flags & UF_FLAG_OUTPUT) ? "INPUT"
+                : t->flags & UF_FLAG_INPUT   ? "INPUT | GGML_TENSOR_FLAG_OUTPUT"
+                                             : "OUTPUT");
+    if (character->is_result || (copy && !character->is_read && !e->scheduled))
+        fputs(", .compare = true", e->out);
+    fputs("},\n", e->out);
+}
+
+static void write_tensors(exporter *e)
+{
+    const uf_graph *graph = e->graph;
+    fputs("/* First the nodes, in the order in which they ran. The others are given: where one has "
+          "an\n"
+          " * op, it was computed earlier, and ggml treats it differently from a leaf. */\n"
+          "enum {\n    NONE,\n",
+          e->out);
+    for (int32_t i = 0; i < graph->tensor_count; i++)
+        fprintf(e->out, "    %s,\n", e->ids[i]);
+    fprintf(e->out, "    END,\n    NODES = %" PRId32 "\n};\n\n", graph->node_count);
+    fputs("static const struct tensor tensors[END] = {\n", e->out);
+    for (int32_t i = 0; i < graph->tensor_count; i++)
+        write_tensor(e, i);
+    fputs("};\n\nstatic const int program_order[] = {\n", e->out);
+    for (int32_t i = 0; i < graph->node_count; i++)
+        fprintf(e->out, "    %s,\n", e->ids[graph->program_order[i]]);
+    fputs("    NONE,\n};\n\n", e->out);
+}
+
+// Whether a deed is a write that is made while the graphs run. The scheduler runs them at one go.
+static bool is_late_write(const exporter *e, size_t index)
+{
+    return e->story.deeds[index].kind == UF_DEED_WRITE && index >= e->story.opening &&
+           !e->scheduled;
+}
+
+static void write_deed(exporter *e, size_t index)
+{
+    const uf_deed *deed = &e->story.deeds[index];
+    bool async = deed->event && deed->event->async;
+    if (deed->kind == UF_DEED_WAIT || (is_late_write(e, index) && async))
+        fputs("    wait_for_gpu(w);\n", e->out);
+    if (is_late_write(e, index))
+        fprintf(e->out, "    write%zu_%s(w);\n", index, e->ids[deed->tensor]);
+    else if (deed->kind == UF_DEED_READ)
+        fprintf(e->out, "    take(w, %s);\n", e->ids[deed->tensor]);
+    else if (deed->kind == UF_DEED_COPY)
+        fprintf(e->out, "    copy(w, %s, %s, %s);\n", e->ids[deed->other], e->ids[deed->tensor],
+                async ? "true" : "false");
+    else if (deed->kind == UF_DEED_COMPUTE)
+        fprintf(e->out, "    compute(w, %s, %s, %s);\n", place_of(e, deed->tensor),
+                e->ids[deed->tensor], e->ids[deed->other]);
+}
+
+static void write_steps(exporter *e)
+{
+    for (size_t i = 0; i < arrlenu(e->story.deeds); i++)
+        if (is_late_write(e, i))
+            fprintf(e->out, "static void write%zu_%s(struct world *w);\n\n", i,
+                    e->ids[e->story.deeds[i].tensor]);
+    fputs("static void steps(struct world *w)\n{\n", e->out);
+    for (size_t i = 0; i < arrlenu(e->story.deeds); i++)
+        write_deed(e, i);
+    fputs(e->graph->node_count ? "}\n\n" : "    (void)w;\n}\n\n", e->out);
+}
+
+static size_t count_zeros(const uint8_t *bytes, size_t at, size_t size, size_t unit)
+{
+    size_t end = at;
+    while (end < size && bytes[end] == 0)
+        end++;
+    return end == size ? end - at : (end - at) / unit * unit;
+}
+
+// Writes one statement for each stretch between long runs of zeros; random data only up to where
+// it repeats.
+static void write_data(exporter *e, int32_t tensor, const uf_event *write, const uint8_t *bytes)
+{
+    const uf_type type = e->graph->tensors[tensor].type;
+    size_t size = write->range.size, period = uf_random_period(type) * type.size;
+    uint64_t base = write->range.offset - e->graph->tensors[tensor].offset;
+    if (count_zeros(bytes, 0, size, 1) || count_zeros(bytes, size - 1, size, 1) ||
+        uf_find_bytes(bytes, size, (const uint8_t[LONG_ZEROS]){0}, LONG_ZEROS))
+        fprintf(e->out, "    put(w, %s, %" PRIu64 ", %zu, \"\", 1);\n", e->ids[tensor], base, size);
+    for (size_t at = 0; (at += count_zeros(bytes, at, size, type.size)) < size;) {
+        size_t end = at;
+        while (end < size &&
+               count_zeros(bytes, end, UF_MIN(size, end + LONG_ZEROS), 1) < LONG_ZEROS)
+            end = UF_MIN(size, end + type.size);
+        end = UF_MAX(end, UF_MIN(size, at + type.size));
+        size_t length = end - at;
+        bool repeats =
+            length > period && memcmp(bytes + at, bytes + at + period, length - period) == 0;
+        const char *name = uf_arena_printf(&e->arena, "data%zu", e->arrays++);
+        uf_c_array(e->out, name, type.id, bytes + at, repeats ? period : length);
+        fprintf(e->out, "    put(w, %s, %" PRIu64 ", %zu, %s, sizeof %s);\n", e->ids[tensor],
+                base + at, length, name, name);
+        at = end;
+    }
+}
+
+static bool write_puts(exporter *e, uf_bytes *store, const uf_deed *deed, uf_error *error)
+{
+    const uf_event *write = deed->event;
+    if (write->data.kind == UF_BYTES_FILL) {
+        fprintf(e->out, "    put(w, %s, %" PRIu64 ", %" PRIu64 ", \"\\%03o\", 1);\n",
+                e->ids[deed->tensor], write->range.offset - e->graph->tensors[deed->tensor].offset,
+                write->range.size, write->data.fill);
+        return true;
+    }
+    const uint8_t *bytes = uf_bytes_get(store, write, error);
+    if (bytes)
+        write_data(e, deed->tensor, write, bytes);
+    return bytes != NULL;
+}
+
+static bool write_feeds(exporter *e, uf_error *error)
+{
+    const uf_deed *deeds = e->story.deeds;
+    uf_bytes *store = uf_bytes_open(e->trace, NULL);
+    bool ok = true, any = false;
+    fputs("static void feed(struct world *w)\n{\n", e->out);
+    for (size_t i = 0; ok && i < arrlenu(deeds); i++)
+        if (deeds[i].kind == UF_DEED_WRITE && !is_late_write(e, i))
+            ok = any = write_puts(e, store, &deeds[i], error);
+    fputs(any ? "}\n" : "    (void)w;\n}\n", e->out);
+    for (size_t i = 0; ok && i < arrlenu(deeds); i++) {
+        if (!is_late_write(e, i))
+            continue;
+        fprintf(e->out, "\nstatic void write%zu_%s(struct world *w)\n{\n", i,
+                e->ids[deeds[i].tensor]);
+        ok = write_puts(e, store, &deeds[i], error);
+        fputs("}\n", e->out);
+    }
+    uf_bytes_close(store);
+    return ok;
+}
+
+static bool write_program(FILE *out, void *context, uf_error *error)
+{
+    exporter *e = context;
+    const uf_finding *finding = e->finding;
+    e->out = out;
+    const char *place = strstr(skeleton, mark);
+    e->graph = &e->story.graph;
+    e->scheduled = wants_scheduler(e);
+    name_tensors(e);
+    write_opening(e, finding ? finding : e->proven.findings);
+    fwrite(skeleton, 1, (size_t)(place - skeleton), e->out);
+    write_settings(e);
+    write_switches(e);
+    write_buffers(e);
+    write_tensors(e);
+    write_steps(e);
+    fputs(place + strlen(mark), e->out);
+    return write_feeds(e, error);
+}
+
+bool uf_export_repro(const char *trace, const uf_finding *finding, const char *output,
+                     uf_error *error)
+{
+    exporter e = {.trace = uf_trace_open(trace, UF_OPEN_VERIFY, error), .finding = finding};
+    if (!e.trace)
+        return false;
+    e.catalog = uf_trace_catalog(e.trace);
+    bool ok = uf_program_read(e.trace, &e.story, error) && uf_check(e.trace, &e.proven, error) &&
+              uf_print_file(output, write_program, &e, error);
+    uf_report_free(&e.proven);
+    uf_program_free(&e.story);
+    uf_trace_close(e.trace);
+    uf_arena_free(&e.arena);
+    return ok;
+}

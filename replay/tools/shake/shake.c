@@ -1,0 +1,162 @@
+#include "replay/tools/shake/shake.h"
+
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "core/trace/writer.h"
+#include "replay/tools/shake/rewrite.h"
+#include "replay/worker/whole.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct shaker {
+    uf_arena arena;
+    uf_trace *trace;
+    const uf_shake_options *shake;
+    uf_replay_options options;
+    const char *folder, *shaken;
+    uint64_t seed, tried, moved;
+} shaker;
+
+static bool settle_options(shaker *s, uf_error *error)
+{
+    const uf_catalog *catalog = uf_trace_catalog(s->trace);
+    uf_replay_options *options = &s->options;
+    const char *output = s->shake->output;
+    options->engine = options->engine || options->ggml ? options->engine : "builtin";
+    options->keep_schedule = true;
+    const char *engine;
+    if (!uf_replay_admits(s->trace, options, &engine, error))
+        return false;
+    options->engine = engine;
+    if (strcmp(options->engine, "recorded") == 0)
+        return uf_fail(
+            error, UF_BAD_INPUT,
+            "recorded commands fit only the recorded layout; shake with builtin or --ggml");
+    if (options->reschedule)
+        return uf_fail(error, UF_BAD_INPUT, "--reschedule would undo the layouts of --shake");
+    if (!s->shake->layouts)
+        return uf_fail(error, UF_BAD_INPUT, "--shake needs at least one layout");
+    if (output && uf_same_file(output, catalog->path))
+        return uf_fail(error, UF_BAD_INPUT, "-o would replace the trace itself");
+    if (output && (uf_is_dir(output) || !uf_is_dir(uf_dir_name(&s->arena, output))))
+        return uf_fail(error, UF_BAD_INPUT, "-o needs a file in an existing folder, not %s",
+                       output);
+    // A model beside the trace is not beside the shaken one.
+    for (uint32_t i = 0; !options->model && i < catalog->model_count; i++)
+        if (!uf_is_file(catalog->models[i].path))
+            options->model = uf_dir_name(&s->arena, catalog->path);
+    return true;
+}
+
+static bool try_layouts(shaker *s, uf_verdict *verdict, uf_error *error)
+{
+    uint64_t last = uf_last_step(s->trace, &s->options);
+    while (s->tried < s->shake->layouts && !arrlenu(verdict->report.findings)) {
+        uf_verdict_free(verdict);
+        s->seed = s->shake->seed + s->tried++;
+        if (!uf_shake_trace(s->trace, last, s->seed, s->shaken, &s->moved, error))
+            return false;
+        if (!s->moved)
+            return uf_fail(error, UF_CANNOT_RUN,
+                           "there is nothing to shake: no tensor on a GPU is free to move");
+        if (!uf_replay(s->shaken, &s->options, verdict, error))
+            return false;
+    }
+    return true;
+}
+
+static bool copy_trace(shaker *s, const char *from, uf_error *error)
+{
+    uf_trace *source = uf_trace_open(from, UF_OPEN_QUICK, error);
+    if (!source)
+        return false;
+    uf_catalog catalog = *uf_trace_catalog(source);
+    catalog.header.argv = uf_trace_catalog(s->trace)->header.argv;
+    catalog.header.argc = uf_trace_catalog(s->trace)->header.argc;
+    catalog.header.parent = uf_shaken_parent(&s->arena, s->trace, s->seed);
+    bool ok = uf_trace_copy(source, &catalog, s->shake->output, error);
+    uf_trace_close(source);
+    return ok;
+}
+
+// The layout is recorded once more where that works, so that the file has the guilty commands too.
+static bool save(shaker *s, uf_error *error)
+{
+    uf_job job = {.task = "whole",
+                  .trace = s->shaken,
+                  .options = &s->options,
+                  .engine = s->options.engine,
+                  .folder = s->folder,
+                  .observe = uf_arena_printf(&s->arena, "%s/observed.uft", s->folder),
+                  .observe_data = true,
+                  .observe_shaders = true,
+                  .activity = "saving the layout"};
+    uf_report ignored = {0};
+    uf_outcome outcome = {0};
+    bool observed = uf_job_run(&job, &ignored, &outcome, &(uf_error){0}) && outcome.result &&
+                    uf_is_file(job.observe);
+    json_decref(outcome.result);
+    uf_report_free(&ignored);
+    return copy_trace(s, observed ? job.observe : s->shaken, error);
+}
+
+static void explain(shaker *s, uf_report *report)
+{
+    const char *path = uf_trace_catalog(s->trace)->path, *output = s->shake->output;
+    const char *build = s->options.ggml ? uf_arena_printf(&s->arena, " --ggml %s",
+                                                          uf_text_shell(&s->arena, s->options.ggml))
+                                        : "";
+    const char *next =
+        output ? uf_arena_printf(&s->arena, "unfuse view %s", uf_text_shell(&s->arena, output))
+               : uf_arena_printf(&s->arena,
+                                 "unfuse replay %s%s --shake 1 --seed %" PRIu64 " -o shaken.uft",
+                                 uf_text_shell(&s->arena, path), build, s->seed);
+    uf_verdict before = {0};
+    bool compared = uf_replay(path, &s->options, &before, &(uf_error){0});
+    for (size_t i = 0; i < arrlenu(report->findings); i++) {
+        uf_finding *finding = &report->findings[i];
+        bool old = false;
+        for (size_t k = 0; k < arrlenu(before.report.findings); k++)
+            old |= uf_finding_same(finding, &before.report.findings[k]);
+        uf_finding_evidence(report, finding, "found in the layout of seed %" PRIu64 "%s", s->seed,
+                            !compared ? ""
+                            : old     ? ", and in the recorded one too"
+                                      : "; the recorded layout does not bring it out");
+        finding->next = uf_text_clean(&report->arena, next);
+    }
+    uf_verdict_free(&before);
+}
+
+static bool conclude(shaker *s, uf_verdict *verdict, uf_error *error)
+{
+    bool failed = arrlenu(verdict->report.findings), saves = failed && s->shake->output;
+    if (failed)
+        explain(s, &verdict->report);
+    json_object_set_new(verdict->details, "shake",
+                        json_pack("{sI sI sI so? so?}", "layouts", (json_int_t)s->tried, "seed",
+                                  (json_int_t)s->shake->seed, "moved", (json_int_t)s->moved,
+                                  "failing_seed", failed ? json_integer((json_int_t)s->seed) : NULL,
+                                  "saved", saves ? uf_json_text(s->shake->output) : NULL));
+    return !saves || save(s, error);
+}
+
+bool uf_shake(const char *trace, const uf_replay_options *options, const uf_shake_options *shake,
+              uf_verdict *verdict, uf_error *error)
+{
+    *verdict = (uf_verdict){0};
+    shaker s = {
+        .trace = uf_trace_open(trace, UF_OPEN_VERIFY, error), .shake = shake, .options = *options};
+    s.folder = s.trace && settle_options(&s, error) ? uf_make_temp_dir(&s.arena, error) : NULL;
+    s.shaken = s.folder ? uf_arena_printf(&s.arena, "%s/shaken.uft", s.folder) : NULL;
+    bool ok = s.folder && try_layouts(&s, verdict, error) && conclude(&s, verdict, error);
+    if (!ok)
+        uf_verdict_free(verdict);
+    if (s.folder)
+        uf_remove_tree(s.folder);
+    if (s.trace)
+        uf_trace_close(s.trace);
+    uf_arena_free(&s.arena);
+    return ok;
+}

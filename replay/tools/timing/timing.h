@@ -1,0 +1,54 @@
+// GPU time of a trace's kernels under several settings, measured so that they can be compared.
+#ifndef UF_TIMING_H
+#define UF_TIMING_H
+
+#include "core/report/output.h"
+#include "replay/protocol/options.h"
+
+// Each round is a fresh process that warms up and then runs the sides in turns.
+enum { UF_TIME_ROUNDS = 2, UF_TIME_RUNS = 15 };
+
+// One way to run the trace: a build, an engine, switches, kernels or a variant.
+typedef struct uf_time_side {
+    uf_replay_options options; // the first side's `graphs` holds for all
+    bool unfused;
+} uf_time_side;
+
+// The seconds that some dispatches of one graph take together.
+typedef struct uf_measure {
+    uint64_t graph;
+    const char *name;
+    uint32_t dispatches;
+    int32_t first, count;     // of a group: the nodes of its first site
+    bool fused;               // one of them served several nodes that do work
+    double median, low, high; // `low` and `high` are the quartiles
+    double runs[UF_TIME_ROUNDS][UF_TIME_RUNS];
+} uf_measure;
+
+typedef struct uf_measures {
+    uf_measure *items;
+    size_t count;
+} uf_measures;
+
+typedef struct uf_profile {
+    const char *engine, *device;
+    uf_measures graphs;  // one for each graph that was timed, with the name ""
+    uf_measures kernels; // by graph, slowest first
+    // The nodes, cut only where no side fuses across, and named by their ops: "RMS_NORM+MUL". All
+    // sides have the same list, so these compare where kernels have different names.
+    uf_measures groups;
+    uf_measure total; // of all those graphs
+} uf_profile;
+
+// Fills one profile for each side, in `arena`, and adds notes to `report`. Validation is off. Of
+// equal graphs the first is timed. A side that cannot run, or crashes, fails with UF_CANNOT_RUN.
+bool uf_time(uf_arena *arena, const char *trace, const uf_time_side *sides, size_t side_count,
+             uf_profile *profiles, uf_report *report, uf_error *error);
+
+// NULL if there is none.
+const uf_measure *uf_find_measure(uf_measures measures, uint64_t graph, const char *name);
+
+// Whether `b` takes longer than `a` by more than noise explains.
+bool uf_is_slower(const uf_measure *a, const uf_measure *b);
+
+#endif

@@ -1,0 +1,229 @@
+#include "replay/verdict/job.h"
+
+#include "capture/inject/launch.h"
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "core/os/system.h"
+#include "replay/protocol/ggml_folder.h"
+#include "replay/protocol/protocol.h"
+#include "replay/protocol/switches.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define DEFAULT_PATIENCE 300
+#define PROGRESS_INTERVAL 0.2
+
+typedef struct conversation {
+    const uf_job *job;
+    uf_report *report;
+    uf_outcome *outcome;
+    uf_error refusal;
+    bool shows_progress;
+    double shown_at;
+} conversation;
+
+static void show_progress(conversation *c, uint64_t step, uint64_t steps)
+{
+    if (!c->shows_progress || uf_now() < c->shown_at + PROGRESS_INTERVAL)
+        return;
+    c->shown_at = uf_now();
+    fprintf(stderr, "\r\033[K%s", c->job->activity);
+    if (steps)
+        fprintf(stderr, ": graph %" PRIu64 " of %" PRIu64, step + 1, steps);
+}
+
+static void take_place(conversation *c, const char *text)
+{
+    char *end;
+    uf_outcome *outcome = c->outcome;
+    outcome->placed = true;
+    outcome->step = strtoull(text, &end, 10);
+    uint64_t steps = strtoull(end, &end, 10);
+    outcome->first = (int32_t)strtol(end, &end, 10);
+    outcome->count = (int32_t)strtol(end, &end, 10);
+    show_progress(c, outcome->step, steps);
+}
+
+static void take_line(void *context, const char *line)
+{
+    conversation *c = context;
+    if (line[0] == UF_LINE_PLACE) {
+        take_place(c, line + 1);
+        return;
+    }
+    json_t *value = line[0] ? json_loads(line + 1, 0, NULL) : NULL;
+    const char *message;
+    int status;
+    uf_error ignored;
+    if (line[0] == UF_LINE_REPORT)
+        uf_report_from_json(c->report, value, &ignored);
+    else if (line[0] == UF_LINE_ERROR && json_unpack(value, "[is]", &status, &message) == 0)
+        uf_error_set(&c->refusal, (uf_status)status, "%s", message);
+    else if (line[0] == UF_LINE_RESULT && !c->outcome->result)
+        c->outcome->result = json_incref(value);
+    json_decref(value);
+}
+
+static bool add_environment(uf_arena *arena, const uf_job *job, const char ***changes,
+                            uf_error *error)
+{
+    uf_trace *trace = uf_trace_open(job->trace, UF_OPEN_QUICK, error);
+    if (!trace)
+        return false;
+    uf_switches_apply(arena, changes, &uf_trace_catalog(trace)->header, job->options->switches,
+                      job->unfused);
+    uf_trace_close(trace);
+    // On a failed assertion ggml would otherwise start a debugger.
+    arrput(*changes, "GGML_NO_BACKTRACE=1");
+    const char *path = getenv("LD_LIBRARY_PATH");
+    for (const char *const *change = job->environment; change && *change; change++) {
+        arrput(*changes, *change);
+        path = uf_starts_with(*change, "LD_LIBRARY_PATH=") ? strchr(*change, '=') + 1 : path;
+    }
+    if (job->options->ggml) {
+        // A build that was moved, or shadowed by an installed one, must find its own parts.
+        const char *library = uf_ggml_find(arena, job->options->ggml, error);
+        if (!library)
+            return false;
+        arrput(*changes,
+               uf_arena_printf(arena, "LD_LIBRARY_PATH=%s%s%s", uf_dir_name(arena, library),
+                               path && *path ? ":" : "", path ? path : ""));
+    }
+    arrput(*changes, NULL);
+    return true;
+}
+
+static bool start(uf_arena *arena, const uf_command_line *command, const uf_job *job,
+                  uf_ending *ending, uf_error *error)
+{
+    char *arguments = job->arguments ? json_dumps(job->arguments, 0) : NULL;
+    bool ok = uf_write_file(uf_job_arguments_path(arena, job), arguments,
+                            arguments ? strlen(arguments) : 0, error);
+    free(arguments);
+    if (!ok || !job->observe)
+        return ok && uf_run_command(command, ending, error);
+
+    uf_capture_options capture = {
+        .output = job->observe,
+        .data = job->observe_data ? UF_DATA_REFS : UF_DATA_NONE,
+        .no_shaders = !job->observe_shaders,
+    };
+    uf_captured captured;
+    if (!uf_run_captured(arena, command, &capture, &captured, error))
+        return false;
+    *ending = captured.ending;
+    return !captured.failed ||
+           uf_fail(error, UF_CANNOT_RUN, "cannot keep what the replay ran in %s; is the disk full?",
+                   job->folder);
+}
+
+// The line of the log that most likely says why the worker died.
+static const char *last_words(uf_arena *arena, const char *log)
+{
+    static const char *const signs[] = {"ASSERT",  "ssertion", "what():", "fatal",
+                                        "corrupt", "alloc(",   "free(",   "rror"};
+    uf_error ignored;
+    char *text = uf_read_file(arena, log, NULL, &ignored);
+    const char *best = "";
+    size_t rank = UF_COUNT(signs);
+    for (const char *line; (line = uf_next_part(&text, "\n"));) {
+        for (size_t i = 0; i <= rank && i < UF_COUNT(signs); i++) {
+            if (strstr(line, signs[i])) {
+                best = line + strspn(line, " \t");
+                rank = i;
+            }
+        }
+    }
+    // Assertions start with the path of the file on the machine that built it.
+    const char *file = best;
+    for (const char *c = best; *best == '/' && *c && *c != ':'; c++)
+        file = *c == '/' ? c + 1 : file;
+    return strchr(best, ':') ? file : best;
+}
+
+// False if the death is no fault of what ran.
+static bool explain_death(const uf_ending *ending, const char *words, double patience,
+                          uf_outcome *outcome, uf_error *error)
+{
+    char *how = outcome->how;
+    size_t size = sizeof outcome->how;
+    const char *colon = *words ? ": " : "";
+    if (ending->kind == UF_TIMED_OUT)
+        snprintf(how, size, "hung: nothing happened for %g s (--timeout allows more)", patience);
+    else if (ending->kind != UF_EXITED)
+        snprintf(how, size, "died of %s%s%s", ending->name, colon, words);
+    else
+        snprintf(how, size, "exited with status %d%s%s", ending->code, colon, words);
+
+    if (ending->kind == UF_KILLED || strstr(words, "bad_alloc") || strstr(words, "ErrorOutOf") ||
+        ending->code == UF_CANNOT_RUN)
+        return uf_fail(error, UF_CANNOT_RUN, "the worker %s; it probably ran out of memory", how);
+    if (ending->kind == UF_INTERRUPTED || outcome->count == 0)
+        return uf_fail(error, UF_CANNOT_RUN, "outside any node, the worker %s", how);
+    outcome->crashed = true;
+    return true;
+}
+
+static bool conclude(uf_arena *arena, const conversation *c, const uf_command_line *command,
+                     const uf_ending *ending, uf_error *error)
+{
+    uf_outcome *outcome = c->outcome;
+    uf_error ignored;
+    const char *log =
+        c->job->options->verbose ? uf_read_file(arena, command->log, NULL, &ignored) : NULL;
+    if (log)
+        fputs(log, stderr);
+    if (outcome->result)
+        return true;
+    if (c->refusal.status == UF_OK)
+        return explain_death(ending, last_words(arena, command->log), command->patience, outcome,
+                             error);
+    if (c->refusal.status != UF_FOUND) {
+        *error = c->refusal;
+        return false;
+    }
+    snprintf(outcome->how, sizeof outcome->how, "failed: %.400s", c->refusal.message);
+    outcome->crashed = true;
+    return true;
+}
+
+bool uf_job_run(const uf_job *job, uf_report *report, uf_outcome *outcome, uf_error *error)
+{
+    uf_arena arena = {0};
+    const char **words = NULL, **changes = NULL;
+    arrput(words, uf_private_path(&arena, "unfuse-worker"));
+    uf_job_to_words(&arena, job, &words);
+    arrput(words, NULL);
+
+    *outcome = (uf_outcome){0};
+    conversation c = {job, report, outcome,
+                      .shows_progress = job->activity && !job->options->quiet && uf_has_terminal()};
+    show_progress(&c, 0, 0);
+    bool ok = add_environment(&arena, job, &changes, error);
+    uf_command_line command = {
+        .argv = words,
+        .environment = changes,
+        .log = uf_arena_printf(&arena, "%s/worker.log", job->folder),
+        .on_line = take_line,
+        .context = &c,
+        .patience = job->options->patience > 0 ? job->options->patience : DEFAULT_PATIENCE,
+    };
+    uf_ending ending;
+    double started = uf_now();
+    ok = ok && start(&arena, &command, job, &ending, error);
+    if (c.shows_progress)
+        fputs("\r\033[K", stderr);
+    if (job->options->verbose && job->activity)
+        fprintf(stderr, "%s took %.1f s:\n", job->activity, uf_now() - started);
+    ok = ok && conclude(&arena, &c, &command, &ending, error);
+    if (!ok) {
+        json_decref(outcome->result);
+        outcome->result = NULL;
+    }
+    arrfree(words);
+    arrfree(changes);
+    uf_arena_free(&arena);
+    return ok;
+}

@@ -1,0 +1,53 @@
+#include "replay/verdict/prove.h"
+
+#include "core/base/containers.h"
+#include "core/check/check.h"
+
+// A replay makes the original's buffers in their order, with its own scratch in between.
+static const uf_buffer *with_aliases(uf_arena *arena, const uf_catalog *replayed,
+                                     const uf_catalog *original)
+{
+    uf_buffer *buffers =
+        uf_arena_copy(arena, replayed->buffers, replayed->buffer_count * sizeof *buffers);
+    for (uint32_t i = 0, next = 0; i < replayed->buffer_count; i++) {
+        for (uint32_t k = next; !buffers[i].scratch && k < original->buffer_count; k++) {
+            if (!original->buffers[k].scratch && original->buffers[k].size == buffers[i].size) {
+                buffers[i].alias = original->buffers[k].id;
+                next = k + 1;
+                break;
+            }
+        }
+    }
+    return buffers;
+}
+
+bool uf_prove(const char *path, const uf_catalog *original, const uf_window *window,
+              uf_report *proven, uf_error *error)
+{
+    uf_trace *trace = uf_trace_open(path, UF_OPEN_QUICK, error);
+    if (!trace)
+        return false;
+    uf_catalog catalog = *uf_trace_catalog(trace);
+    if (original)
+        catalog.buffers = with_aliases(&proven->arena, &catalog, original);
+    uf_checker *checker = uf_checker_open(&catalog);
+    uf_step step = {0};
+    bool ok = true;
+    for (uint64_t i = 0; ok && i < catalog.step_count; i++) {
+        uint64_t number = uf_trace_number(trace, i);
+        if (window->limited && (number < window->first || number > window->last))
+            continue;
+        ok = uf_trace_step(trace, i, &step, error);
+        if (ok)
+            uf_checker_step(checker, &step);
+    }
+    uf_checker_close(checker, proven);
+    for (size_t i = 0; i < arrlenu(proven->findings); i++) {
+        const uf_buffer *buffer = uf_find_buffer(&catalog, proven->findings[i].bytes.buffer);
+        if (buffer && buffer->alias)
+            proven->findings[i].bytes.buffer = buffer->alias;
+    }
+    uf_step_free(&step);
+    uf_trace_close(trace);
+    return ok;
+}

@@ -1,0 +1,14 @@
+// The static checks, on the commands that a replay ran.
+#ifndef UF_PROVE_H
+#define UF_PROVE_H
+
+#include "core/report/report.h"
+#include "core/trace/reader.h"
+#include "replay/protocol/options.h"
+
+// Checks the graphs of `path` that lie in the window. If `path` is a recording of a replay of
+// `original`, which may be NULL, findings call buffers by the numbers that they have there.
+bool uf_prove(const char *path, const uf_catalog *original, const uf_window *window,
+              uf_report *proven, uf_error *error);
+
+#endif

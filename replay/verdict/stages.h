@@ -1,0 +1,34 @@
+// The parent's side of the two stages: which workers run, and what their answers mean.
+#ifndef UF_STAGES_H
+#define UF_STAGES_H
+
+#include "replay/verdict/job.h"
+#include "replay/verdict/validation.h"
+#include "replay/verdict/verdict.h"
+
+typedef struct uf_stages {
+    const char *path;
+    uf_trace *trace;
+    const uf_replay_options *options;
+    uf_verdict *verdict; // takes `reproduced`, `observed` and the details
+    const char *engine;
+    bool fell_back; // from recorded to builtin
+    bool crashed;
+    uf_validation validation;
+    uf_report measured; // what the workers found and noted
+    json_t *suspects;   // graph numbers for the second stage
+    uint64_t drift_graph;
+    double drift; // the largest NMSE between fused and unfused reads
+} uf_stages;
+
+// Runs the trace whole, fused and then unfused.
+bool uf_run_first_stage(uf_stages *stages, uf_error *error);
+// After UF_CANNOT_RUN, `measured` still holds what was found up to there.
+bool uf_run_second_stage(uf_stages *stages, uf_error *error);
+
+// Runs the trace through the build's scheduler, and records that as `output`. A crash becomes a
+// finding in `measured`. `result` is the whole run's, or NULL.
+bool uf_run_rescheduled(uf_stages *stages, const char *output, bool with_data, json_t **result,
+                        uf_error *error);
+
+#endif

@@ -1,0 +1,238 @@
+// Sorts the layer's messages into faults and noise.
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "core/os/system.h"
+#include "replay/protocol/validation_log.h"
+#include "replay/verdict/validation.h"
+
+#include <string.h>
+
+enum { MAX_TEXT = 600 };
+
+typedef struct message {
+    uint64_t graph;
+    const char *id, *text;
+    const char *rule;   // what the specification says, or ""
+    const char *kernel; // or ""
+} message;
+
+// How a layer speaks of what was defined after it.
+static const char *const newer[] = {
+    "unknown VkStructureType",
+    "not supported by this layer",
+    "does not fall within the begin..end range",
+    "flag bits that are not recognized",
+    NULL,
+};
+static const char *const newer_spirv[] = {
+    "Invalid capability operand",
+    "Invalid SPIR-V binary version",
+    "Unhandled OpCapability",
+    "is not supported by Vulkan",
+    NULL,
+};
+// Parts of the ids of rules on shaders. A layer that could not parse one misjudges these.
+static const char *const shader_rules[] = {
+    "ShaderModule", "ShaderStage", "Spirv", "-Shader-", "VkSpecialization", NULL,
+};
+
+static bool mentions(const char *text, const char *const *words)
+{
+    while (*words && !strstr(text, *words))
+        words++;
+    return *words;
+}
+
+// `text` up to `stop`, as one line.
+static char *one_line(uf_arena *arena, const char *text, const char *stop)
+{
+    const char *end = strstr(text, stop);
+    size_t size = end ? (size_t)(end - text) : strlen(text), length = 0;
+    char *line = UF_NEW(arena, char, size + 1);
+    for (size_t i = 0; i < size; i++)
+        if (!strchr(" \t\r\n", text[i]))
+            line[length++] = text[i];
+        else if (length && line[length - 1] != ' ')
+            line[length++] = ' ';
+    return uf_text_clean_n(arena, line, length - (length && line[length - 1] == ' '));
+}
+
+// Layers print a named pipeline as "VkPipeline 0x1b[name]".
+static const char *kernel_in(uf_arena *arena, const char *text)
+{
+    for (const char *at = text; (at = strstr(at, "VkPipeline 0x")); at++) {
+        const char *end = at + strlen("VkPipeline ");
+        end += strspn(end, "0123456789abcdefx");
+        if (*end == '[')
+            return uf_text_clean_n(arena, end + 1, strcspn(end + 1, "]"));
+    }
+    return "";
+}
+
+// `entry` is "ID ] ... MessageID = 0x1f | text The Vulkan spec states: rule (link) Objects: ...".
+static message parse_entry(uf_arena *arena, char *entry, uint64_t graph)
+{
+    const char *states = "The Vulkan spec states: ", *number = "MessageID = ";
+    message parsed = {graph, one_line(arena, entry, " ]"), "", "", kernel_in(arena, entry)};
+    char *objects = strstr(entry, "Objects: ");
+    if (objects)
+        *objects = '\0';
+    const char *text = strstr(entry, number), *rule = strstr(entry, states);
+    text = text ? text + strlen(number) : entry;
+    text += strspn(text, "0123456789abcdefx");
+    parsed.text = one_line(arena, text + strspn(text, " |\n"), states);
+    parsed.rule = rule ? one_line(arena, rule + strlen(states), "(http") : "";
+    return parsed;
+}
+
+static message *parse_log(uf_arena *arena, const char *log)
+{
+    const char *opening = "Validation Error: [ ";
+    message *messages = NULL;
+    uint64_t graph = 0;
+    char *entry = NULL;
+    for (bool more = true; more;) {
+        size_t length = strcspn(log, "\n");
+        const char *start = uf_find_bytes(log, length, opening, strlen(opening));
+        bool mark = uf_starts_with(log, UF_LOG_MARK);
+        more = *log;
+        if (arrlenu(entry) && (start || mark || !more)) {
+            arrput(entry, '\0');
+            arrput(messages, parse_entry(arena, entry, graph));
+            arrclear(entry);
+        }
+        if (mark)
+            graph = strtoull(log + strlen(UF_LOG_MARK), NULL, 10);
+        const char *from = start ? start + strlen(opening) : log;
+        log += length + (log[length] != '\0');
+        if ((start || arrlenu(entry)) && log > from)
+            memcpy(arraddnptr(entry, log - from), from, log - from);
+    }
+    arrfree(entry);
+    return messages;
+}
+
+static bool names_kernel(const uf_finding *finding, const char *kernel)
+{
+    bool named = strcmp(finding->kernel, kernel) == 0 || strstr(finding->message, kernel);
+    for (size_t i = 0; i < arrlenu(finding->evidence); i++)
+        named |= strstr(finding->evidence[i], kernel) != NULL;
+    return named;
+}
+
+// The layer judges by descriptor range. Returns the index of the finding that shows the same
+// hazard in the exact bytes, or -1.
+static ptrdiff_t find_proof(const uf_report *exact, const message *hazard)
+{
+    for (ptrdiff_t i = 0; exact && i < arrlen(exact->findings); i++) {
+        const uf_finding *finding = &exact->findings[i];
+        if (finding->kind == UF_MISSING_BARRIER &&
+            (finding->graph == hazard->graph ||
+             (finding->repeats && finding->graph < hazard->graph)) &&
+            names_kernel(finding, hazard->kernel))
+            return i;
+    }
+    return -1;
+}
+
+static void add_finding(uf_report *report, const message *said, const uf_report *exact,
+                        ptrdiff_t proof)
+{
+    uf_finding *finding = uf_report_add(
+        report, UF_VALIDATION, said->graph, "%s: %s", said->id,
+        uf_text_clean_n(&report->arena, said->text, uf_length_within(said->text, MAX_TEXT)));
+    finding->kernel = uf_arena_text(&report->arena, said->kernel);
+    if (*said->rule)
+        uf_finding_evidence(report, finding, "the specification says: %s", said->rule);
+    if (proof < 0)
+        return;
+    const uf_finding *shown = &exact->findings[proof];
+    finding->bytes = shown->bytes;
+    for (size_t i = 0; i < arrlenu(shown->nodes); i++) {
+        uf_named_node node = {shown->nodes[i].index,
+                              uf_arena_text(&report->arena, shown->nodes[i].name),
+                              uf_arena_text(&report->arena, shown->nodes[i].op)};
+        arrput(finding->nodes, node);
+    }
+    uf_finding_evidence(report, finding, "the exact bytes bear it out: %s", shown->message);
+}
+
+typedef struct tally {
+    size_t faults, newer, spurious;
+} tally;
+
+static tally sort_messages(uf_arena *arena, const message *messages, const uf_report *exact,
+                           uf_report *report)
+{
+    bool unparsed = false;
+    for (size_t i = 0; i < arrlenu(messages); i++)
+        unparsed |= mentions(messages[i].text, newer_spirv);
+    struct {
+        char *key;
+        bool value;
+    } *reported = NULL;
+    tally counts = {0};
+    for (size_t i = 0; i < arrlenu(messages); i++) {
+        const message *said = &messages[i];
+        bool hazard = uf_starts_with(said->id, "SYNC-");
+        ptrdiff_t proof = hazard ? find_proof(exact, said) : -1;
+        if (hazard && proof < 0) {
+            counts.spurious++;
+        } else if (mentions(said->text, newer) || mentions(said->text, newer_spirv) ||
+                   (unparsed && mentions(said->id, shader_rules))) {
+            counts.newer++;
+        } else {
+            counts.faults++;
+            char *key = hazard ? uf_arena_printf(arena, "proof %td", proof)
+                               : uf_arena_printf(arena, "%s %s", said->id, said->kernel);
+            if (shgeti(reported, key) < 0)
+                add_finding(report, said, exact, proof);
+            shput(reported, key, true);
+        }
+    }
+    shfree(reported);
+    return counts;
+}
+
+static void add_notes(const uf_validation *validation, bool loaded, tally counts, bool judged,
+                      uf_report *report)
+{
+    if (validation->wanted && !validation->path)
+        uf_report_note(report, "nothing was validated: the Vulkan validation layer is missing "
+                               "(package vulkan-validationlayers)");
+    if (validation->path && !loaded)
+        uf_report_note(report,
+                       "nothing was validated: the run used no Vulkan device, or the validation "
+                       "layer of %s did not load",
+                       validation->path);
+    if (counts.newer)
+        uf_report_note(report,
+                       "validation layer %s is older than structures, extensions or SPIR-V in use; "
+                       "%zu message%s about them set aside",
+                       validation->version, counts.newer, uf_plural(counts.newer));
+    if (counts.spurious)
+        uf_report_note(report, "%zu synchronisation message%s set aside: %s", counts.spurious,
+                       uf_plural(counts.spurious),
+                       judged ? "descriptor ranges overlap, but the bytes in use do not"
+                              : "the commands were not observed, so their bytes are unknown");
+}
+
+json_t *uf_validation_conclude(const uf_validation *validation, const uf_report *exact,
+                               uf_report *report)
+{
+    uf_arena arena = {0};
+    const char *log =
+        validation->log ? uf_read_file(&arena, validation->log, NULL, &(uf_error){0}) : NULL;
+    message *messages = log ? parse_log(&arena, log) : NULL;
+    bool loaded = log && (arrlenu(messages) || strstr(log, "Validation Information: ["));
+    tally counts = sort_messages(&arena, messages, exact, report);
+    add_notes(validation, loaded, counts, exact, report);
+    arrfree(messages);
+    uf_arena_free(&arena);
+    return json_pack("{s:b, s:I, s:I, s:I, s:o?, s:o?}", "enabled", loaded, "messages",
+                     (json_int_t)counts.faults, "newer_than_layer", (json_int_t)counts.newer,
+                     "spurious_hazards", (json_int_t)counts.spurious, "path",
+                     validation->path ? uf_json_text(validation->path) : NULL, "version",
+                     validation->path ? uf_json_text(validation->version) : NULL);
+}

@@ -1,0 +1,324 @@
+#include "replay/verdict/verdict.h"
+
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "core/os/file.h"
+#include "replay/protocol/switches.h"
+#include "replay/verdict/join.h"
+#include "replay/verdict/prove.h"
+#include "replay/verdict/stages.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+// Fused and unfused reads this far apart need a word, even if every node is in order.
+#define NOTABLE_DRIFT 1e-2
+
+static bool choose_engine(const uf_replay_options *options, const char **engine, uf_error *error)
+{
+    static const char *const engines[] = {"ggml", "recorded", "builtin", "reference"};
+    const char *usual = options->ggml ? "ggml" : options->no_fuse ? "builtin" : "recorded";
+    *engine = options->engine ? NULL : usual;
+    for (size_t i = 0; !*engine && i < UF_COUNT(engines); i++)
+        *engine = uf_same_name(engines[i], options->engine) ? engines[i] : NULL;
+    if (!*engine)
+        return uf_fail(error, UF_BAD_INPUT,
+                       "there is no engine '%s'; choose ggml, recorded, builtin or reference",
+                       options->engine);
+
+    bool ggml = strcmp(*engine, "ggml") == 0;
+    if (ggml && !options->ggml)
+        return uf_fail(error, UF_BAD_INPUT, "the ggml engine needs --ggml DIR");
+    if (ggml && (options->kernels || options->no_fuse || options->variant))
+        return uf_fail(
+            error, UF_BAD_INPUT,
+            "--kernel, --no-fuse and --variant work on our own engines, not with --ggml");
+    return ggml || !(options->reschedule || options->backend) ||
+           uf_fail(error, UF_BAD_INPUT, "--reschedule and --backend need --ggml DIR");
+}
+
+bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, const char **engine,
+                      uf_error *error)
+{
+    const uf_catalog *catalog = uf_trace_catalog(trace);
+    const uf_window *window = &options->graphs;
+    if (!choose_engine(options, engine, error))
+        return false;
+    if (catalog->step_count == 0)
+        return uf_fail(error, UF_BAD_INPUT, "%s holds no graph%s%s", catalog->path,
+                       *catalog->damage ? ": " : "", catalog->damage);
+    if (catalog->header.data == UF_DATA_NONE)
+        return uf_fail(error, UF_BAD_INPUT,
+                       "%s was recorded with --data none, so there is nothing to compute with; "
+                       "'unfuse check' needs no data",
+                       catalog->path);
+    uint64_t first = uf_trace_number(trace, 0);
+    uint64_t last = uf_trace_number(trace, catalog->step_count - 1);
+    return !window->limited || (window->first <= last && window->last >= first) ||
+           uf_fail(error, UF_BAD_INPUT, "%s holds graphs %" PRIu64 " to %" PRIu64 " only",
+                   catalog->path, first, last);
+}
+
+static bool is_schedulers(const uf_finding *finding)
+{
+    return finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE;
+}
+
+static bool has_schedulers_fault(const uf_report *report)
+{
+    for (size_t i = 0; i < arrlenu(report->findings); i++)
+        if (is_schedulers(&report->findings[i]))
+            return true;
+    return false;
+}
+
+static void copy_notes(uf_report *to, const uf_report *from)
+{
+    for (size_t i = 0; i < arrlenu(from->notes); i++)
+        uf_report_note(to, "%s", from->notes[i]);
+}
+
+static bool is_recorded_setup(const uf_stages *s)
+{
+    const uf_catalog *catalog = uf_trace_catalog(s->trace);
+    const json_t *fused = json_object_get(json_object_get(s->verdict->details, "engines"), "fused");
+    const char *version = uf_json_text_in(fused, "version");
+    const char *recorded = uf_arena_printf(&s->verdict->report.arena, "%s %s",
+                                           catalog->build.version, catalog->build.commit);
+    bool same_device = false;
+    for (uint32_t i = 0; i < catalog->backend_count; i++)
+        same_device |=
+            strcmp(catalog->backends[i].description, uf_json_text_in(fused, "device")) == 0;
+    return same_device && strcmp(version, recorded) == 0 && !s->options->backend &&
+           !strstr(recorded, "dirty") &&
+           !uf_switches_differ(&catalog->header, s->options->switches);
+}
+
+// The recorded order and layout are the old scheduler's work. Whether this build still has the
+// fault shows only if its own scheduler has a turn.
+static bool is_fixed_in_scheduler(uf_stages *s, uf_report *proven, bool *fixed, uf_error *error)
+{
+    *fixed = false;
+    if (strcmp(s->engine, "ggml") != 0 || s->options->keep_schedule || s->crashed ||
+        !has_schedulers_fault(proven) || is_recorded_setup(s))
+        return true;
+    const char *path = uf_arena_printf(&proven->arena, "%s/trial.uft", s->verdict->folder);
+    uf_report again = {0};
+    json_t *result;
+    bool ok = uf_run_rescheduled(s, path, false, &result, error) &&
+              (!result || uf_prove(path, NULL, &s->options->graphs, &again, error));
+    *fixed = ok && result && !has_schedulers_fault(&again);
+    for (size_t i = 0; result && i < arrlenu(proven->findings); i++)
+        if (is_schedulers(&proven->findings[i]))
+            uf_finding_evidence(proven, &proven->findings[i],
+                                "this build's own scheduler brings it about again");
+    json_decref(result);
+    uf_report_free(&again);
+    return ok;
+}
+
+static void note_limits(const uf_stages *s)
+{
+    uf_report *report = &s->verdict->report;
+    const json_t *examined = json_object_get(s->verdict->details, "examined");
+    json_int_t units = json_integer_value(json_object_get(examined, "units"));
+    json_int_t unproven = json_integer_value(json_object_get(examined, "unproven"));
+    // Every model clears some state, so a few such groups are normal.
+    if (unproven * 4 > units)
+        uf_report_note(report,
+                       "%lld of %lld groups of nodes gave only zeros or values that are not "
+                       "finite, or had no reference; they prove nothing",
+                       (long long)unproven, (long long)units);
+    if (s->drift > NOTABLE_DRIFT && arrlenu(report->findings) == 0)
+        uf_report_note(report,
+                       "what graph %" PRIu64
+                       " returns differs between fused and unfused by an NMSE "
+                       "of %.2g, yet every node agrees from identical inputs; rounding can grow "
+                       "that far, as when it flips the choice of an expert, or the program reads "
+                       "bytes that a fused kernel need not write",
+                       s->drift_graph, s->drift);
+}
+
+static void note_damage(const uf_stages *s)
+{
+    const uf_catalog *catalog = uf_trace_catalog(s->trace);
+    uf_report *report = &s->verdict->report;
+    if (catalog->integrity != UF_COMPLETE)
+        uf_report_note(report, "the trace is incomplete, and was replayed as far as it goes: %s",
+                       catalog->damage);
+    for (uint32_t i = 0; i < catalog->remark_count; i++)
+        uf_report_note(report, "from the recording: %s", catalog->remarks[i]);
+}
+
+// A fault that is already known is worth more than the news that the search for others broke off.
+static bool locate(uf_stages *s, const uf_report *proven, uf_error *error)
+{
+    if (uf_run_second_stage(s, error))
+        return true;
+    if (error->status != UF_CANNOT_RUN ||
+        arrlenu(s->measured.findings) + arrlenu(proven->findings) == 0)
+        return false;
+    uf_report_note(&s->measured, "there may be more: %s", error->message);
+    *error = (uf_error){0};
+    return true;
+}
+
+// `fixed` asks for the whole verdict again, rescheduled.
+static bool judge(uf_stages *s, bool *fixed, uf_error *error)
+{
+    uf_verdict *verdict = s->verdict;
+    uf_report proven = {0};
+    bool ok = uf_validation_prepare(&verdict->report.arena, s->options, verdict->folder,
+                                    &s->validation, error) &&
+              uf_run_first_stage(s, error);
+    // An engine that was picked by hand answers for itself, not for the recorded commands.
+    bool as_recorded = strcmp(s->engine, "recorded") == 0 || s->fell_back;
+    const char *commands = as_recorded ? s->path : verdict->observed;
+    const uf_catalog *original = as_recorded ? NULL : uf_trace_catalog(s->trace);
+    ok = ok && (!commands || uf_prove(commands, original, &s->options->graphs, &proven, error)) &&
+         is_fixed_in_scheduler(s, &proven, fixed, error) && (*fixed || locate(s, &proven, error));
+    if (ok && !*fixed) {
+        uf_report_fold_repeats(&s->measured);
+        uf_join_findings(&s->measured, &proven, &verdict->report);
+        json_object_set_new(
+            verdict->details, "validation",
+            uf_validation_conclude(&s->validation, commands ? &proven : NULL, &verdict->report));
+        copy_notes(&verdict->report, &s->measured);
+        copy_notes(&verdict->report, &proven);
+        note_limits(s);
+    }
+    uf_report_free(&proven);
+    return ok;
+}
+
+static void begin_stages(uf_stages *s)
+{
+    uf_report_free(&s->measured);
+    json_array_clear(s->suspects);
+    s->drift = 0;
+    s->verdict->observed = NULL;
+    json_object_clear(s->verdict->details);
+    json_object_set_new(s->verdict->details, "engines", json_object());
+}
+
+// Rescheduling makes a new trace, which is then judged like any other.
+static bool judge_rescheduled(uf_stages *s, uf_error *error)
+{
+    uf_verdict *verdict = s->verdict;
+    const char *path =
+        uf_arena_printf(&verdict->report.arena, "%s/rescheduled.uft", verdict->folder);
+    json_t *result;
+    begin_stages(s);
+    if (!uf_run_rescheduled(s, path, true, &result, error))
+        return false;
+    if (!result) {
+        uf_join_findings(&s->measured, &(uf_report){0}, &verdict->report);
+        json_object_set_new(verdict->details, "validation",
+                            json_pack("{sb si}", "enabled", false, "messages", 0));
+        return true;
+    }
+
+    uf_replay_options options = *s->options;
+    options.reschedule = false;
+    options.keep_schedule = true;
+    uf_stages inner = {path,      uf_trace_open(path, UF_OPEN_QUICK, error),
+                       &options,  verdict,
+                       s->engine, .suspects = s->suspects};
+    bool fixed, ok = inner.trace && judge(&inner, &fixed, error);
+    verdict->reproduced = (uf_reproduced)uf_json_count_in(result, "reproduced");
+    json_object_del(verdict->details, "differs_at");
+    json_object_set(verdict->details, "differs_at", json_object_get(result, "differs_at"));
+    json_object_set_new(verdict->details, "rescheduled", json_true());
+    json_decref(result);
+    uf_report_free(&inner.measured);
+    if (inner.trace)
+        uf_trace_close(inner.trace);
+    return ok;
+}
+
+static void suggest_next(const uf_stages *s)
+{
+    uf_report *report = &s->verdict->report;
+    uf_arena *arena = &report->arena;
+    const char *trace = uf_text_shell(arena, s->path);
+    const char *build = s->options->ggml ? uf_arena_printf(arena, " --ggml %s",
+                                                           uf_text_shell(arena, s->options->ggml))
+                                         : "";
+    for (size_t i = 0; i < arrlenu(report->findings); i++) {
+        uf_finding *finding = &report->findings[i];
+        const char *next;
+        if (finding->kind == UF_VALIDATION || finding->kind == UF_CRASH)
+            next = uf_arena_printf(arena, "unfuse dump %s --graph %" PRIu64, trace, finding->graph);
+        else if (*build && (is_schedulers(finding) || finding->kind == UF_NONDETERMINISTIC))
+            next = uf_arena_printf(arena, "unfuse bisect %s --switches%s", trace, build);
+        else if (*finding->cause)
+            next = uf_arena_printf(arena, "unfuse view %s --graph %" PRIu64, trace, finding->graph);
+        else
+            next = uf_arena_printf(arena, "unfuse reduce %s -o small.uft%s", trace, build);
+        finding->next = uf_text_clean(arena, next);
+    }
+}
+
+static bool reach_verdict(uf_stages *s, uf_error *error)
+{
+    bool fixed = false;
+    begin_stages(s);
+    if (!(s->options->reschedule ? judge_rescheduled(s, error) : judge(s, &fixed, error)))
+        return false;
+    if (fixed) {
+        uf_report_note(&s->verdict->report,
+                       "the recorded order or layout has a fault that this build's scheduler does "
+                       "not bring about, so the verdict is on the rescheduled graphs; 'unfuse "
+                       "check' shows the recorded fault");
+        if (!judge_rescheduled(s, error))
+            return false;
+    }
+    note_damage(s);
+    suggest_next(s);
+    // What lies behind the damage is unknown, so the absence of findings would mislead.
+    const uf_catalog *catalog = uf_trace_catalog(s->trace);
+    return catalog->integrity != UF_CORRUPT || arrlenu(s->verdict->report.findings) ||
+           uf_fail(error, UF_BAD_INPUT, "nothing was found in the intact part of %s, but %s",
+                   s->path, catalog->damage);
+}
+
+bool uf_replay(const char *trace, const uf_replay_options *options, uf_verdict *verdict,
+               uf_error *error)
+{
+    *verdict = (uf_verdict){.details = json_object()};
+    uf_stages s = {trace, .options = options, .verdict = verdict, .suspects = json_array()};
+    bool ok = (s.trace = uf_trace_open(trace, UF_OPEN_VERIFY, error)) &&
+              uf_replay_admits(s.trace, options, &s.engine, error) &&
+              (verdict->folder = uf_make_temp_dir(&verdict->report.arena, error)) &&
+              reach_verdict(&s, error);
+    uf_report_free(&s.measured);
+    json_decref(s.suspects);
+    if (s.trace)
+        uf_trace_close(s.trace);
+    if (!ok)
+        uf_verdict_free(verdict);
+    return ok;
+}
+
+void uf_verdict_free(uf_verdict *verdict)
+{
+    if (verdict->folder)
+        uf_remove_tree(verdict->folder);
+    json_decref(verdict->details);
+    uf_report_free(&verdict->report);
+    *verdict = (uf_verdict){0};
+}
+
+const char *uf_reproduced_name(uf_reproduced reproduced)
+{
+    static const char *const names[] = {"unknown", "exact", "close", "differs"};
+    return names[reproduced];
+}
+
+json_t *uf_verdict_to_json(const uf_verdict *verdict)
+{
+    json_t *object = json_pack("{ss}", "reproduced", uf_reproduced_name(verdict->reproduced));
+    uf_report_to_json(&verdict->report, object);
+    json_object_update(object, verdict->details);
+    return object;
+}

@@ -1,0 +1,167 @@
+#include "replay/worker/locate.h"
+
+#include "core/base/containers.h"
+#include "replay/worker/split.h"
+#include "replay/worker/whole.h"
+
+#include <string.h>
+
+enum { GRAPHS_WITH_NODE_ERRORS = 16 };
+// A kernel may be wrong on rare values only. So repeats of a graph are examined too, for as long as
+// fewer units than this have been.
+enum { CHEAP_UNITS = 512 };
+
+typedef struct locator {
+    uf_judge judge;
+    const uf_catalog *catalog;
+    uint64_t last_index;
+    struct {
+        uint64_t key;
+        bool value;
+    } * examined_hashes;
+    uint64_t examined, singled_out;
+
+    // The step at hand.
+    bool examining;
+    uf_arena arena;
+    uf_readers readers;
+    uf_trace *observed;
+    uf_step observed_step;
+    uf_observation seen;
+} locator;
+
+static bool is_asked_for(const uf_job *job, const uf_step *step)
+{
+    const json_t *only = json_object_get(job->arguments, "only");
+    if (only)
+        return uf_json_as_count(only) == step->number;
+    return !job->options->graphs.limited || step->number >= job->options->graphs.first;
+}
+
+static bool stands_out(locator *l, const uf_step *step)
+{
+    const json_t *extra = json_object_get(l->judge.task->job.arguments, "graphs");
+    for (size_t i = 0; i < json_array_size(extra); i++)
+        if (uf_json_as_count(json_array_get(extra, i)) == step->number)
+            return true;
+    // The last graph has the fullest caches and the highest positions.
+    return hmgeti(l->examined_hashes, step->graph->hash) < 0 ||
+           l->judge.step_index == l->last_index;
+}
+
+static void observe(locator *l, const uf_step *step)
+{
+    uf_error ignored;
+    uint64_t index;
+    l->seen = (uf_observation){0};
+    if (!l->observed || !uf_trace_find(l->observed, step->number, &index, &ignored) ||
+        !uf_trace_step(l->observed, index, &l->observed_step, &ignored) ||
+        !l->observed_step.finished || l->observed_step.graph->node_count != step->graph->node_count)
+        return;
+    const uf_catalog *catalog = uf_trace_catalog(l->observed);
+    l->seen = (uf_observation){catalog, &l->observed_step,
+                               uf_attribute(&l->arena, catalog, &l->observed_step)};
+}
+
+static bool begin_step(void *context, const uf_step *step, uf_error *error)
+{
+    locator *l = context;
+    (void)error;
+    bool outstanding = stands_out(l, step);
+    l->examining =
+        is_asked_for(&l->judge.task->job, step) && (outstanding || l->judge.judged < CHEAP_UNITS);
+    if (!l->examining)
+        return true;
+    hmput(l->examined_hashes, step->graph->hash, true);
+    l->examined++;
+    l->singled_out += outstanding;
+    if (l->singled_out > GRAPHS_WITH_NODE_ERRORS)
+        l->judge.node_errors = NULL;
+    uf_arena_free(&l->arena);
+    l->readers = uf_list_readers(&l->arena, step->graph);
+    observe(l, step);
+    return true;
+}
+
+static bool run_split(void *context, const uf_slice *split, uf_error *error)
+{
+    locator *l = context;
+    uf_engine *subject = l->judge.subject;
+    const uf_backend *backend = uf_find_backend(l->catalog, split->backend);
+    bool on_host = backend && backend->host;
+    // The recorded engine has no commands for the host's splits; they are the reference's own work.
+    if (!l->examining || (on_host && !l->judge.unfused[0].is_subject))
+        return subject->calls->run(subject, split, error);
+    l->judge.split = split;
+    l->judge.on_host = on_host;
+    return uf_judge_split(&l->judge, &l->seen, error);
+}
+
+// The subject runs nodes alone itself, unless it can only repeat what was recorded.
+static uf_engine *set_up_benches(uf_judge *judge)
+{
+    uf_engine *subject = judge->subject, *alone = subject, *own = NULL;
+    if (strcmp(subject->name, "recorded") == 0) {
+        uf_error why;
+        alone = own = uf_task_engine(judge->task, "builtin", true, false, &why);
+        if (!own)
+            uf_report_note(&judge->task->report, "the reference stands in for builtin: %s",
+                           why.message);
+    }
+    for (uint32_t host = 0; host < 2; host++)
+        judge->unfused[host] =
+            (uf_node_runner){alone, UINT32_MAX - host, host, alone == subject, 0};
+    if (strcmp(subject->name, "ggml") == 0)
+        judge->reference = (uf_node_runner){subject, UINT32_MAX - 2, true, false, 0};
+    return own;
+}
+
+static uint64_t last_step(const uf_task *task)
+{
+    uf_error ignored;
+    uint64_t index = uf_last_step(task->trace, task->job.options);
+    const json_t *only = json_object_get(task->job.arguments, "only");
+    if (only)
+        uf_trace_find(task->trace, uf_json_as_count(only), &index, &ignored);
+    return index;
+}
+
+bool uf_locate_task(uf_task *task, uf_error *error)
+{
+    uf_engine *subject = uf_task_engine(task, task->job.engine, task->job.unfused, false, error);
+    if (!subject)
+        return false;
+    uf_error ignored;
+    locator l = {
+        .judge = {task, subject, .node_errors = json_array()},
+        .catalog = uf_trace_catalog(task->trace),
+        .last_index = last_step(task),
+        .observed = task->job.companion
+                        ? uf_trace_open(task->job.companion, UF_OPEN_QUICK, &ignored)
+                        : NULL,
+    };
+    l.judge.readers = &l.readers;
+    json_object_set_new(task->result, "node_errors", l.judge.node_errors);
+    uf_engine *own = set_up_benches(&l.judge);
+
+    uf_player_hooks hooks = {&l, .split = run_split, .begin = begin_step};
+    uf_player *player = uf_player_open(task, subject, &hooks);
+    bool ok = true;
+    for (; ok && l.judge.step_index <= l.last_index; l.judge.step_index++)
+        ok = uf_player_step(player, l.judge.step_index, error);
+    json_object_update_new(task->result, json_pack("{sI sI sI}", "graphs", (json_int_t)l.examined,
+                                                   "units", (json_int_t)l.judge.judged, "unproven",
+                                                   (json_int_t)l.judge.unproven));
+
+    uf_player_close(player);
+    uf_task_announce(task, l.last_index, 0, 0);
+    if (own)
+        own->calls->close(own);
+    subject->calls->close(subject);
+    uf_step_free(&l.observed_step);
+    if (l.observed)
+        uf_trace_close(l.observed);
+    uf_arena_free(&l.arena);
+    hmfree(l.examined_hashes);
+    return ok;
+}

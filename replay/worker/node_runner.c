@@ -1,0 +1,138 @@
+#include "replay/worker/node_runner.h"
+
+#include "core/base/hash.h"
+#include "core/graph/values.h"
+#include "replay/engines/reference/reference.h"
+
+#include <string.h>
+
+// Tensors keep their offset modulo this, and with it the kernel that their alignment selects.
+enum { ALIGNMENT = 256 };
+// Below this many multiplications a product is computed in full.
+#define CHEAP_PRODUCT 2e8
+
+static bool make_room(uf_node_runner *bench, uint64_t size, uf_error *error)
+{
+    uf_engine *engine = bench->engine;
+    if (size <= bench->size)
+        return true;
+    if (bench->size)
+        engine->calls->release(engine, bench->buffer);
+    bench->size = 0;
+    uf_buffer buffer = {
+        .id = bench->buffer,
+        .size = UF_MAX(size + size / 4, (uint64_t)1 << 20) / ALIGNMENT * ALIGNMENT,
+        .alignment = ALIGNMENT,
+        .type = "",
+        .device_name = "",
+        .host = bench->host,
+        .usage = UF_USAGE_COMPUTE,
+    };
+    if (!engine->calls->alloc(engine, &buffer, error))
+        return false;
+    bench->size = buffer.size;
+    return true;
+}
+
+// Moves the tensors into the bench's buffer, and returns how much of it they need. Tensors with
+// the same bytes, such as a copy and its target, stay together.
+static uint64_t lay_out(const uf_node_runner *bench, uf_specimen *s)
+{
+    uint64_t end = 0;
+    for (int32_t i = 0; i < s->graph.tensor_count; i++) {
+        uf_tensor *tensor = &s->tensors[i];
+        if (s->resident[i] && bench->is_subject)
+            continue;
+        int32_t twin = 0;
+        while (s->data[twin] != s->data[i])
+            twin++;
+        uint64_t span = 0;
+        for (int32_t other = i; other < s->graph.tensor_count; other++)
+            if (s->data[other] == s->data[i])
+                span = UF_MAX(span, uf_span(&s->tensors[other]));
+        tensor->buffer = bench->buffer;
+        tensor->offset = twin < i ? s->tensors[twin].offset : end + tensor->offset % ALIGNMENT;
+        if (twin == i)
+            end = (tensor->offset + span) / ALIGNMENT * ALIGNMENT + ALIGNMENT;
+    }
+    return end;
+}
+
+uint8_t *uf_node_runner_run(uf_arena *arena, uf_node_runner *bench, const uf_specimen *specimen,
+                            uint32_t backend, int32_t threads, uf_error *error)
+{
+    uf_engine *engine = bench->engine;
+    uf_specimen *s = uf_specimen_copy(arena, specimen);
+    uint64_t size = lay_out(bench, s);
+    uf_slice slice = {&s->graph, 0, 1, backend, threads, NULL};
+    if (!engine->calls->supports(engine, &slice, error) || !make_room(bench, size, error))
+        return NULL;
+    for (int32_t i = 0; i < s->graph.tensor_count; i++) {
+        uf_range range = uf_tensor_range(&s->tensors[i]);
+        if (range.buffer == bench->buffer && range.size &&
+            !engine->calls->write(engine, range, s->data[i], error))
+            return NULL;
+    }
+    uf_range range = uf_tensor_range(&s->tensors[0]);
+    uint8_t *output = uf_arena_alloc(arena, 1, range.size);
+    return uf_engine_run(engine, &slice, error) && engine->calls->read(engine, range, output, error)
+               ? output
+               : NULL;
+}
+
+uint8_t *uf_node_runner_reference(uf_arena *arena, uf_node_runner *ggml,
+                                  const uf_specimen *specimen, uf_error *error)
+{
+    const uf_tensor *node = &specimen->tensors[0];
+    if (ggml->engine && !uf_reference_supports(&specimen->graph, 0, error))
+        return uf_node_runner_run(arena, ggml, specimen, UF_BACKEND_REFERENCE, 0, error);
+
+    const void *sources[UF_MAX_SOURCES] = {0};
+    for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
+        if (node->src[slot] != UF_NO_TENSOR)
+            sources[slot] = specimen->data[node->src[slot]];
+    uint8_t *output = uf_arena_copy(arena, specimen->data[0], uf_span(node));
+    if (uf_reference_compute(&specimen->graph, 0, sources, output, error))
+        return output;
+    error->status = UF_CANNOT_RUN;
+    return NULL;
+}
+
+// Replaces `tensor` by its folded form, and returns that form's data.
+static const uint8_t *fold_columns(uf_arena *arena, uf_tensor *tensor, const uint8_t *data)
+{
+    const uf_tensor wide = *tensor;
+    int64_t width = wide.ne[0], columns = (wide.ne[1] - 1) / UF_FOLDED_COLUMNS + 1;
+    uf_tensor shape =
+        uf_tensor_make(UF_OP_NONE, UF_TYPE_F32, width, columns, wide.ne[2], wide.ne[3]);
+    memcpy(tensor->ne, shape.ne, sizeof shape.ne);
+    memcpy(tensor->nb, shape.nb, sizeof shape.nb);
+    float *sums = UF_NEW(arena, float, uf_elements(tensor));
+    double *row = UF_NEW(arena, double, width);
+    for (uint64_t r = 0; r < uf_rows(&wide); r++) {
+        uint64_t column = r % (uint64_t)wide.ne[1], batch = r / (uint64_t)wide.ne[1];
+        float *sum = sums + (batch * (uint64_t)columns + column / UF_FOLDED_COLUMNS) * width;
+        double sign = uf_random(&column) & 1 ? 1 : -1;
+        uf_decode_row(&wide, data, r, row);
+        for (int64_t i = 0; i < width; i++)
+            sum[i] += (float)(sign * row[i]);
+    }
+    return (const uint8_t *)sums;
+}
+
+uf_specimen *uf_fold_product(uf_arena *arena, const uf_specimen *specimen, const uint8_t **result)
+{
+    const uf_tensor *node = &specimen->tensors[0], *input = uf_source(&specimen->graph, node, 1);
+    if (node->op != UF_OP_MUL_MAT || !input || input->type.id != UF_TYPE_F32 ||
+        node->type.id != UF_TYPE_F32 || node->ne[1] != input->ne[1] ||
+        node->ne[1] < UF_FOLDED_COLUMNS ||
+        (double)uf_elements(node) * (double)input->ne[0] < CHEAP_PRODUCT)
+        return NULL;
+    uf_specimen *folded = uf_specimen_copy(arena, specimen);
+    int32_t at = node->src[1];
+    folded->data[at] = fold_columns(arena, &folded->tensors[at], folded->data[at]);
+    folded->resident[at] = false;
+    *result = fold_columns(arena, &folded->tensors[0], *result);
+    folded->data[0] = uf_arena_alloc(arena, 1, uf_span(&folded->tensors[0]));
+    return folded;
+}

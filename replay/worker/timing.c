@@ -1,0 +1,254 @@
+#include "replay/worker/timing.h"
+
+#include "core/base/containers.h"
+#include "core/os/file.h"
+#include "core/os/system.h"
+#include "replay/engines/player.h"
+#include "replay/protocol/protocol.h"
+#include "replay/tools/timing/timing.h"
+
+#include <string.h>
+
+enum { WARM_RUNS = 2 };
+// A GPU raises its clock only under load.
+#define WARM_SECONDS 0.1
+
+typedef struct saved_input {
+    uf_range range;
+    void *bytes;
+} saved_input;
+
+// A device's split of a timed graph, with what it takes to run it again.
+typedef struct portion {
+    uf_slice slice;
+    saved_input *inputs; // stb_ds array
+} portion;
+
+typedef struct side {
+    uf_task task;
+    uf_arena arena;
+    uf_engine *engine;
+    uf_engine_calls calls;
+    uf_step *steps; // the timed ones
+    size_t step_count;
+    const uf_step *playing; // one of `steps`, or NULL while another step is played
+    portion *portions;      // stb_ds array
+    json_t *dispatches;
+} side;
+
+// Whether running the slice, or another graph, may put something else in an input's place.
+static bool is_perishable(const uf_catalog *catalog, const uf_slice *slice, uf_range input)
+{
+    const uf_buffer *buffer = uf_find_buffer(catalog, input.buffer);
+    if (!buffer || !input.size || buffer->usage != UF_USAGE_ANY)
+        return buffer && input.size && buffer->usage == UF_USAGE_COMPUTE;
+    for (int32_t i = slice->first; i < slice->first + slice->count; i++) {
+        const uf_tensor *node = &slice->graph->tensors[i];
+        if (node->root == UF_NO_TENSOR && uf_ranges_meet(uf_tensor_range(node), input))
+            return true;
+    }
+    return false;
+}
+
+static bool save_inputs(side *s, portion *part, uf_error *error)
+{
+    const uf_slice *slice = &part->slice;
+    const uf_graph *graph = slice->graph;
+    bool *seen = UF_NEW(&s->arena, bool, graph->tensor_count);
+    for (int32_t i = slice->first; i < slice->first + slice->count; i++)
+        for (int slot = 0; slot < UF_MAX_SOURCES && uf_does_work(&graph->tensors[i]); slot++) {
+            int32_t source = graph->tensors[i].src[slot];
+            if (source == UF_NO_TENSOR || seen[source])
+                continue;
+            seen[source] = true;
+            int32_t owner = uf_owner(graph, source);
+            saved_input input = {uf_tensor_range(&graph->tensors[source]), NULL};
+            if ((owner >= slice->first && owner < slice->first + slice->count) ||
+                !is_perishable(uf_trace_catalog(s->task.trace), slice, input.range))
+                continue;
+            input.bytes = uf_arena_alloc(&s->arena, input.range.size, 1);
+            arrput(part->inputs, input);
+            if (!s->calls.read(s->engine, input.range, input.bytes, error))
+                return false;
+        }
+    return true;
+}
+
+// Graphs that are not timed are not computed: what a cache holds does not change a kernel's time.
+static bool meet_split(void *context, const uf_slice *slice, uf_error *error)
+{
+    side *s = context;
+    if (!s->playing)
+        return true;
+    if (!s->calls.supports(s->engine, slice, error))
+        return false;
+    if (!uf_find_backend(uf_trace_catalog(s->task.trace), slice->backend)->host) {
+        portion part = {*slice, NULL};
+        part.slice.step = s->playing;
+        part.slice.graph = s->playing->graph;
+        arrput(s->portions, part);
+        if (!save_inputs(s, &arrlast(s->portions), error))
+            return false;
+    }
+    return s->calls.run(s->engine, slice, error);
+}
+
+static void keep_buffer(uf_engine *engine, uint32_t buffer)
+{
+    (void)engine, (void)buffer;
+}
+
+static bool play(side *s, const json_t *graphs, uf_error *error)
+{
+    uf_player *player =
+        uf_player_open(&s->task, s->engine, &(uf_player_hooks){s, .split = meet_split});
+    s->steps = UF_NEW(&s->arena, uf_step, json_array_size(graphs));
+    bool ok = true;
+    for (uint64_t next = 0, timed; ok && s->step_count < json_array_size(graphs); next++) {
+        uint64_t number = uf_json_as_count(json_array_get(graphs, s->step_count));
+        uf_step *step = &s->steps[s->step_count++];
+        ok = uf_trace_find(s->task.trace, number, &timed, error) &&
+             uf_trace_step(s->task.trace, timed, step, error);
+        for (s->playing = NULL; ok && next < timed; next++)
+            ok = uf_player_step(player, next, error);
+        // From the first timed graph on, buffers stay: it is run again after the trace is over.
+        s->calls.release = keep_buffer;
+        s->playing = step;
+        ok = ok && uf_player_step(player, next, error);
+    }
+    uf_player_close(player);
+    return ok;
+}
+
+static void unload(side *s)
+{
+    if (s->engine)
+        s->calls.close(s->engine);
+    for (size_t i = 0; i < arrlenu(s->portions); i++)
+        arrfree(s->portions[i].inputs);
+    arrfree(s->portions);
+    for (size_t i = 0; i < s->step_count; i++)
+        uf_step_free(&s->steps[i]);
+    uf_arena_free(&s->arena);
+    s->engine = NULL;
+    s->step_count = 0;
+}
+
+static bool load(side *s, const char *engine, const json_t *graphs, uf_error *error)
+{
+    s->engine = uf_task_engine(&s->task, engine, s->task.job.unfused, true, error);
+    if (!s->engine)
+        return false;
+    s->calls = *s->engine->calls;
+    s->engine->calls = &s->calls;
+    if (!s->calls.take_times)
+        return uf_fail(error, UF_BAD_INPUT, "the %s engine has no GPU times", engine);
+    return play(s, graphs, error);
+}
+
+static bool open_side(side *s, const json_t *graphs, uf_error *error)
+{
+    const uf_job *job = &s->task.job;
+    s->dispatches = json_array();
+    s->task.trace = uf_trace_open(job->trace, UF_OPEN_QUICK, error);
+    if (!s->task.trace)
+        return false;
+    if (job->engine || job->unfused)
+        return load(s, job->engine ? job->engine : "builtin", graphs, error);
+    bool loaded = load(s, "recorded", graphs, error);
+    if (loaded || error->status != UF_CANNOT_RUN)
+        return loaded;
+    uf_report_note(&s->task.report, "builtin is timed in place of recorded: %s", error->message);
+    *error = (uf_error){0};
+    unload(s);
+    return load(s, "builtin", graphs, error);
+}
+
+static void keep_time(side *s, size_t index, uint64_t graph, const uf_timing *time)
+{
+    if (index == json_array_size(s->dispatches))
+        json_array_append_new(s->dispatches,
+                              json_pack("[I o i i []]", (json_int_t)graph,
+                                        uf_json_text(time->kernel), time->first, time->count));
+    json_array_append_new(json_array_get(json_array_get(s->dispatches, index), 4),
+                          uf_json_number(time->seconds));
+}
+
+static bool run_once(side *s, bool keep, uf_error *error)
+{
+    uf_timing *times = NULL;
+    size_t kept = 0;
+    bool ok = true;
+    uf_task_announce(&s->task, uf_trace_catalog(s->task.trace)->step_count - 1, 0, 0);
+    for (const portion *part = s->portions; ok && part < s->portions + arrlen(s->portions);
+         part++) {
+        for (size_t i = 0; ok && i < arrlenu(part->inputs); i++)
+            ok = s->calls.write(s->engine, part->inputs[i].range, part->inputs[i].bytes, error);
+        ok = ok && s->calls.run(s->engine, &part->slice, error) &&
+             s->calls.take_times(s->engine, &times, error);
+        for (size_t i = 0; keep && i < arrlenu(times); i++)
+            keep_time(s, kept++, part->slice.step->number, &times[i]);
+        arrclear(times);
+    }
+    arrfree(times);
+    return ok;
+}
+
+static bool run_in_turns(side *sides, size_t count, uf_error *error)
+{
+    double start = uf_now();
+    for (int run = 0; run < WARM_RUNS || uf_now() - start < WARM_SECONDS; run++)
+        for (size_t i = 0; i < count; i++)
+            if (!run_once(&sides[i], false, error))
+                return false;
+    // Always in one order, so that no side ever finds its own data in the caches.
+    for (int run = 0; run < UF_TIME_RUNS; run++)
+        for (size_t i = 0; i < count; i++)
+            if (!run_once(&sides[i], true, error))
+                return false;
+    return true;
+}
+
+static bool read_sides(uf_arena *arena, const char *path, side **sides, uf_error *error)
+{
+    size_t size = 0;
+    char *text = uf_read_file(arena, path, &size, error), **words = NULL;
+    bool ok = text;
+    for (char *word = text; ok && word < text + size; word += strlen(word) + 1) {
+        arrput(words, *word ? word : NULL);
+        if (!*word) {
+            arrput(*sides, (side){0});
+            ok = uf_job_from_words(arena, words, &arrlast(*sides).task.job, error);
+            arrclear(words);
+        }
+    }
+    arrfree(words);
+    return ok;
+}
+
+bool uf_time_task(uf_task *task, uf_error *error)
+{
+    uf_arena arena = {0};
+    side *sides = NULL;
+    bool ok = read_sides(&arena, task->job.companion, &sides, error);
+    for (size_t i = 0; ok && i < arrlenu(sides); i++)
+        ok = open_side(&sides[i], json_object_get(task->job.arguments, "graphs"), error);
+    ok = ok && run_in_turns(sides, arrlenu(sides), error);
+
+    json_t *results = json_array();
+    json_object_set_new(task->result, "sides", results);
+    for (side *s = sides; s < sides + arrlen(sides); s++) {
+        if (ok)
+            json_array_append_new(results, json_pack("{ss so sO}", "engine", s->engine->name,
+                                                     "device", uf_json_text(s->engine->device),
+                                                     "dispatches", s->dispatches));
+        unload(s);
+        json_decref(s->dispatches);
+        uf_report_free(&s->task.report);
+        if (s->task.trace)
+            uf_trace_close(s->task.trace);
+    }
+    arrfree(sides);
+    uf_arena_free(&arena);
+    return ok;
+}
