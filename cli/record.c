@@ -77,7 +77,7 @@ static int run(cli_call *call, uf_error *error)
     if (!take_options(call->values, &capture, error) ||
         !spares_inputs(capture.output, call->command, error))
         return UF_BAD_INPUT;
-    uf_command_line command = {.argv = call->command, .stands_in = true};
+    uf_command_line command = {.argv = call->command, .forwards_signals = true};
     if (!uf_run_captured(&call->arena, &command, &capture, &captured, &failure)) {
         cli_warn("%s", failure.message);
         return captured.ending.kind == UF_NOT_STARTED ? captured.ending.code : (int)failure.status;

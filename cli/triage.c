@@ -190,7 +190,7 @@ static int investigate(triage *t, const cli_call *call, uf_error *error)
     uf_capture_options capture = {in_folder(t, "run.uft"), v->graphs.limited,
                                   .first = v->graphs.first, .final = v->graphs.last};
     uf_captured captured;
-    uf_command_line command = {.argv = call->command, .stands_in = true};
+    uf_command_line command = {.argv = call->command, .forwards_signals = true};
     if (!uf_run_captured(t->arena, &command, &capture, &captured, error))
         return error->status = UF_BAD_INPUT;
     cli_say_how_it_ended(t->arena, &captured);

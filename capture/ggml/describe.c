@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-enum { KEPT_DESCRIPTIONS = 8, MAX_NUMBER = 512, LOOK_AHEAD = 8, CACHE_LINE = 64 };
+enum { CACHED_DESCRIPTIONS = 8, MAX_NUMBER = 512, LOOK_AHEAD = 8, CACHE_LINE = 64 };
 
 // Comparing a large graph with its description keeps the device waiting. A scheduled graph that
 // has come back unchanged this often, without being prepared anew, is only sampled beforehand, and
@@ -18,7 +18,7 @@ typedef struct buffer_use {
     int usage;
 } buffer_use;
 
-typedef struct kept {
+typedef struct cached {
     shim_description public;
     uf_arena arena;
     bool busy, scheduled, reusable, optimised;
@@ -29,9 +29,9 @@ typedef struct kept {
     gg_tensor **leaves;
     int32_t leaf_count;
     buffer_use *buffers;
-} kept;
+} cached;
 
-static kept **recent; // the least recently used first
+static cached **recent; // the least recently used first
 static bool edits_graphs;
 
 // ggml does not check a number before it looks up its name, so only those in use are asked for.
@@ -191,7 +191,7 @@ static numbering number_tensors(const gg_graph *graph)
     return known;
 }
 
-static void note_buffer(kept *made, const gg_tensor *tensor)
+static void note_buffer(cached *made, const gg_tensor *tensor)
 {
     if (!tensor->buffer || tensor->root)
         return;
@@ -213,7 +213,7 @@ static uint64_t hash_of(const gg_tensor *tensor)
     return uf_hash(tensor, half) * 3 + uf_hash((const char *)tensor + half, half);
 }
 
-static void describe_tensor(kept *made, const gg_graph *graph, numbering *known, int32_t index)
+static void describe_tensor(cached *made, const gg_graph *graph, numbering *known, int32_t index)
 {
     const gg_tensor *from = known->tensors[index];
     uf_tensor *to = &made->graph.tensors[index];
@@ -236,7 +236,7 @@ static void describe_tensor(kept *made, const gg_graph *graph, numbering *known,
     note_buffer(made, from);
 }
 
-static void describe(kept *made, const gg_graph *graph, const int32_t *program_order)
+static void describe(cached *made, const gg_graph *graph, const int32_t *program_order)
 {
     uf_arena *arena = &made->arena;
     numbering known = number_tensors(graph);
@@ -273,7 +273,7 @@ static bool same_pointers(const void *a, const void *b, int32_t count)
 }
 
 // Each tensor is named by the graph or by one before it, so none that is looked at has gone.
-static bool same_tensors(const kept *old, int32_t first, int32_t end, int32_t stride)
+static bool same_tensors(const cached *old, int32_t first, int32_t end, int32_t stride)
 {
     const gg_tensor **tensors = old->public.tensors;
     for (int32_t i = first; i < end; i += stride) {
@@ -286,7 +286,7 @@ static bool same_tensors(const kept *old, int32_t first, int32_t end, int32_t st
     return true;
 }
 
-static bool same_frame(const kept *old, const gg_graph *graph, bool scheduled)
+static bool same_frame(const cached *old, const gg_graph *graph, bool scheduled)
 {
     return !old->busy && old->reusable && old->scheduled == scheduled &&
            old->buffers_freed == rec_buffers_freed() &&
@@ -295,7 +295,7 @@ static bool same_frame(const kept *old, const gg_graph *graph, bool scheduled)
            same_pointers(old->leaves, graph->leaves, graph->leaf_count);
 }
 
-static bool still_holds(kept *old, const gg_graph *graph, bool scheduled)
+static bool still_holds(cached *old, const gg_graph *graph, bool scheduled)
 {
     if (!same_frame(old, graph, scheduled))
         return false;
@@ -323,8 +323,8 @@ static bool still_holds(kept *old, const gg_graph *graph, bool scheduled)
 
 static void make_room(void)
 {
-    for (size_t i = 0; i < arrlenu(recent) && arrlenu(recent) >= KEPT_DESCRIPTIONS; i++) {
-        kept *old = recent[i];
+    for (size_t i = 0; i < arrlenu(recent) && arrlenu(recent) >= CACHED_DESCRIPTIONS; i++) {
+        cached *old = recent[i];
         if (old->busy)
             continue;
         arrdel(recent, i);
@@ -336,7 +336,7 @@ static void make_room(void)
 
 shim_description *shim_describe(const gg_graph *graph, const int32_t *program_order, bool scheduled)
 {
-    kept *found = NULL;
+    cached *found = NULL;
     for (size_t i = arrlenu(recent); !found && !program_order && i-- > 0;) {
         if (still_holds(recent[i], graph, scheduled)) {
             found = recent[i];
@@ -359,7 +359,7 @@ shim_description *shim_describe(const gg_graph *graph, const int32_t *program_or
 
 void shim_release(shim_description *description)
 {
-    kept *used = (kept *)description;
+    cached *used = (cached *)description;
     used->busy = false;
     if (!used->unchecked || same_tensors(used, 0, used->graph.tensor_count, 1))
         return;
@@ -368,5 +368,5 @@ void shim_release(shim_description *description)
     snprintf(remark, sizeof remark,
              "the program edited graph %llu in place; it is recorded as it was before that",
              (unsigned long long)rec_self.graph);
-    rec_remark(remark);
+    rec_note(remark);
 }

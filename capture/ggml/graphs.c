@@ -8,7 +8,7 @@ typedef struct open_graph {
     gg_scheduler *scheduler;
     gg_backend *backend; // of a direct compute
     const int32_t *program_order;
-    bool arrived, ends_on_host;
+    bool begun, ends_on_host;
     shim_description *description;
 } open_graph;
 
@@ -25,7 +25,7 @@ void shim_open_graph(gg_graph *graph, gg_scheduler *scheduler, const int32_t *pr
     current = (open_graph){.graph = graph, .scheduler = scheduler, .program_order = program_order};
 }
 
-static void settle(void *context)
+static void wait_for_device(void *context)
 {
     const open_graph *open = context;
     int count = open->scheduler ? shim_ggml.backend_sched_get_n_backends(open->scheduler) : 0;
@@ -42,17 +42,17 @@ static bool fetch(void *context, int32_t tensor, uf_range range, void *bytes)
                       range.offset - description->described[tensor].offset, range.size, bytes);
 }
 
-void shim_arrive(void)
+void shim_begin_graph(void)
 {
-    if (!current.graph || current.arrived)
+    if (!current.graph || current.begun)
         return;
-    current.arrived = true;
+    current.begun = true;
     bool scheduled = current.scheduler != NULL;
     REC_LOCKED
         current.description = shim_describe(current.graph, current.program_order, scheduled);
     if (current.description)
         rec_graph_begin(current.description->graph, scheduled,
-                        &(rec_source){settle, fetch, &current});
+                        &(rec_source){wait_for_device, fetch, &current});
 }
 
 void shim_close_graph(bool ok)
@@ -72,7 +72,7 @@ static bool begin_split(gg_backend *backend, const gg_graph *split)
     uintptr_t first = ((uintptr_t)split->nodes - (uintptr_t)current.graph->nodes) / sizeof(void *);
     if (first > (uintptr_t)current.graph->node_count ||
         split->node_count > current.graph->node_count - (int32_t)first) {
-        rec_remark("a graph was computed inside another one, and is not recorded");
+        rec_note("a graph was computed inside another one, and is not recorded");
         return false;
     }
     shim_watch *watch = shim_watch_backend(backend);
@@ -98,9 +98,9 @@ static void open_direct_graph(gg_backend *backend, gg_graph *split)
     current = (open_graph){.graph = split, .backend = backend};
     if (!public_calls && shim_has_modules())
         REC_LOCKED
-            rec_remark("the program has ggml's scheduler linked in, so it is seen through its "
-                       "backend modules: each split is a graph of its own, copies between splits "
-                       "are plain reads and writes, and host buffers are not seen to be freed");
+            rec_note("the program has ggml's scheduler linked in, so it is seen through its "
+                     "backend modules: each split is a graph of its own, copies between splits "
+                     "are plain reads and writes, and host buffers are not seen to be freed");
 }
 
 void shim_compute(uf_call *call)
@@ -112,7 +112,7 @@ void shim_compute(uf_call *call)
     bool direct = !current.graph, begun = false;
     if (direct)
         open_direct_graph(backend, split);
-    shim_arrive();
+    shim_begin_graph();
     uint32_t outer = shim_enter(backend);
     REC_LOCKED
         begun = begin_split(backend, split);

@@ -91,8 +91,8 @@ static void graph_scheduled(uf_call *call)
         all &= watch_backend(shim_ggml.backend_sched_get_backend(scheduler, i));
     if (!all) {
         REC_LOCKED
-            rec_remark("the program uses tensor parallelism, so each part that a device computes "
-                       "is a graph of its own");
+            rec_note("the program uses tensor parallelism, so each part that a device computes "
+                     "is a graph of its own");
         shim_forward_public(call);
         return;
     }
@@ -191,7 +191,7 @@ void unfuse_ggml_begin(void *cgraph, const int32_t *program_order, uint64_t numb
     shim_close_graph(false);
     unfuse_graph_number(number);
     shim_open_graph(cgraph, NULL, program_order);
-    shim_arrive();
+    shim_begin_graph();
 }
 
 void unfuse_ggml_end(void)

@@ -26,7 +26,7 @@ static void announce(const char *path)
     uf_call_on_exception(stop_at_exception);
     rec_engine(&(uf_build){"ggml", shim_ggml.abi.version(), shim_ggml.abi.commit(), path});
     if (shim_ggml.slots.unknown)
-        rec_remark(remark);
+        rec_note(remark);
 }
 
 bool shim_examine(shim_library *ggml, gg_finder find, void *context, uf_error *error)
@@ -79,5 +79,5 @@ bool shim_is_recording(void)
 void shim_note_second_copy(void)
 {
     REC_LOCKED
-        rec_remark("the program uses a second copy of ggml, which is not recorded");
+        rec_note("the program uses a second copy of ggml, which is not recorded");
 }

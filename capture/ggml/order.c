@@ -62,7 +62,7 @@ void shim_note_order(const gg_graph *graph, gg_tensor *const *before, size_t cou
     memcpy(made.after, graph->nodes, bytes);
     bool permuted = count == count_before && find_places(before, made.after, count, places);
     if (!permuted)
-        rec_remark("a backend's optimiser replaced nodes, so their program order is unknown");
+        rec_note("a backend's optimiser replaced nodes, so their program order is unknown");
     for (size_t i = 0; i < count; i++)
         made.order[i] = permuted ? places[i] : (int32_t)i;
 

@@ -152,10 +152,10 @@ uint64_t shim_splits_prepared(void);
 
 // graphs.c. None of them may be called with the lock.
 
-// Opens a graph on this thread. It begins in the trace at shim_arrive: before that, a scheduler
-// may not have allocated it.
+// Opens a graph on this thread. It begins in the trace at shim_begin_graph: before that, a
+// scheduler may not have allocated it.
 void shim_open_graph(gg_graph *graph, gg_scheduler *scheduler, const int32_t *program_order);
-void shim_arrive(void);
+void shim_begin_graph(void);
 void shim_close_graph(bool ok);
 // The open graph of this thread, or NULL.
 const gg_graph *shim_open(void);

@@ -13,7 +13,7 @@ static bool begin(gg_backend *backend, uint32_t *outer)
 {
     bool recorded = shim_depth == 0 && rec_active();
     if (recorded)
-        shim_arrive();
+        shim_begin_graph();
     *outer = shim_enter(backend);
     if (recorded && backend)
         REC_LOCKED
@@ -39,7 +39,7 @@ typedef struct source {
     uf_range whole;
 } source;
 
-static void settle(void *context)
+static void wait_for_device(void *context)
 {
     const source *from = context;
     if (!from->backend)
@@ -59,7 +59,7 @@ static bool fetch(void *context, int32_t index, uf_range range, void *bytes)
 }
 
 // A late trace may not have the bytes that are about to be read. Returns where the tensor lies.
-static uf_range catch_up(gg_backend *backend, const gg_tensor *tensor, size_t offset, size_t size)
+static uf_range read_back(gg_backend *backend, const gg_tensor *tensor, size_t offset, size_t size)
 {
     source from = {backend, tensor, {0}};
     uf_event event = {0};
@@ -67,7 +67,7 @@ static uf_range catch_up(gg_backend *backend, const gg_tensor *tensor, size_t of
         from.whole = shim_range(tensor);
         event = event_of(UF_EVENT_READ, NULL, tensor, offset, UF_MIN(size, from.whole.size));
     }
-    rec_catch_up(&event, event.range, &(rec_source){settle, fetch, &from});
+    rec_read_back(&event, event.range, &(rec_source){wait_for_device, fetch, &from});
     return from.whole;
 }
 
@@ -87,7 +87,7 @@ static void record_set(gg_backend *backend, piece part)
 
 static void record_get(gg_backend *backend, piece part)
 {
-    catch_up(backend, part.tensor, part.offset, part.size);
+    read_back(backend, part.tensor, part.offset, part.size);
     REC_LOCKED {
         uf_event event = event_of(UF_EVENT_COPY, backend, part.tensor, part.offset, part.size);
         uf_range from = event.range, to = rec_locate(part.data, part.size);
@@ -162,20 +162,20 @@ static void copy(uf_call *call, gg_backend *reader, gg_backend *backend, gg_tens
     uf_event *events = NULL;
     bool recorded = begin(backend, &outer);
     for (size_t i = 0; recorded && i < count; i++) {
-        uf_range range = catch_up(reader, from[i], 0, SIZE_MAX);
+        uf_range range = read_back(reader, from[i], 0, SIZE_MAX);
         REC_LOCKED {
             arrput(events, event_of(UF_EVENT_COPY, backend, to[i], 0, range.size));
             arrlast(events).other = range;
         }
     }
     if (recorded)
-        rec_self.announced = events;
+        rec_self.pending_copies = events;
     bool accepted = (uint8_t)uf_call_forward(call).number;
     if (shim_leave(outer)) {
         if (accepted)
             REC_LOCKED
-                rec_emit_announced();
-        rec_self.announced = NULL;
+                rec_emit_pending_copies();
+        rec_self.pending_copies = NULL;
     }
     arrfree(events);
 }

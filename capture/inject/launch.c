@@ -77,19 +77,19 @@ static void add_settings(launch *run, const uf_capture_options *options)
                         options->data, options->no_shaders));
 }
 
-static bool has_sign(const launch *run, const char *sign)
+static bool has_status(const launch *run, const char *status)
 {
-    return uf_is_file(uf_arena_printf(run->arena, "%s/%s", run->folder, sign));
+    return uf_is_file(uf_arena_printf(run->arena, "%s/%s", run->folder, status));
 }
 
 static void list_traces(const launch *run, const char *output, uf_captured *captured)
 {
     int claims = 0;
-    while (has_sign(run, uf_arena_printf(run->arena, UF_SIGN_CLAIM, claims + 1)))
+    while (has_status(run, uf_arena_printf(run->arena, UF_STATUS_CLAIM, claims + 1)))
         claims++;
     const char **traces = UF_NEW(run->arena, const char *, (size_t)claims + 1);
     for (int number = 1; number <= claims; number++)
-        if (has_sign(run, uf_arena_printf(run->arena, UF_SIGN_TRACE, number)))
+        if (has_status(run, uf_arena_printf(run->arena, UF_STATUS_TRACE, number)))
             traces[captured->trace_count++] = uf_trace_name(run->arena, output, number);
     captured->traces = traces;
 }
@@ -97,9 +97,9 @@ static void list_traces(const launch *run, const char *output, uf_captured *capt
 // A process that was killed could not clear up after itself.
 static void sweep(const launch *run, const char *output)
 {
-    for (char **sign = uf_list_dir(run->arena, run->folder); *sign; sign++)
-        if (uf_starts_with(*sign, UF_SIGN_WRITER))
-            uf_output_sweep(output, (int)strtol(*sign + strlen(UF_SIGN_WRITER), NULL, 10),
+    for (char **status = uf_list_dir(run->arena, run->folder); *status; status++)
+        if (uf_starts_with(*status, UF_STATUS_WRITER))
+            uf_output_sweep(output, (int)strtol(*status + strlen(UF_STATUS_WRITER), NULL, 10),
                             UF_OPEN_TRACES);
 }
 
@@ -135,15 +135,15 @@ static const char *explain(const launch *run, const uf_capture_options *options,
     uf_arena *arena = run->arena;
     if (captured->declined)
         return captured->declined;
-    if (options->windowed && has_sign(run, UF_SIGN_GRAPH))
+    if (options->windowed && has_status(run, UF_STATUS_GRAPH))
         return uf_arena_printf(arena, "the program ended before graph %" PRIu64 " (the first is 0)",
                                options->first);
     if (captured->ending.kind != UF_EXITED)
         return "the program did not get as far as its first graph";
-    if (has_sign(run, UF_SIGN_ENGINE) && captured->ending.code)
+    if (has_status(run, UF_STATUS_ENGINE) && captured->ending.code)
         return uf_arena_printf(arena, "the program failed with status %d before its first graph",
                                captured->ending.code);
-    if (has_sign(run, UF_SIGN_ENGINE))
+    if (has_status(run, UF_STATUS_ENGINE))
         return "the program loaded ggml, but computed no graph on any of its backends";
     const char *cure = uf_arena_printf(
         arena,
@@ -156,7 +156,7 @@ static const char *explain(const launch *run, const uf_capture_options *options,
         return uf_arena_printf(arena,
                                "%s has ggml linked statically, where its calls cannot be seen.\n%s",
                                program, cure);
-    if (has_sign(run, UF_SIGN_VULKAN))
+    if (has_status(run, UF_STATUS_VULKAN))
         return uf_arena_printf(
             arena,
             "the program used Vulkan but no shared ggml, so it may link ggml statically.\n%s",
@@ -194,8 +194,8 @@ bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
     (void)arrpop(run.changes);
     sweep(&run, options->output);
     list_traces(&run, options->output, captured);
-    captured->failed = has_sign(&run, UF_SIGN_FAILED);
-    const char *declined = uf_arena_printf(arena, "%s/" UF_SIGN_DECLINED, run.folder);
+    captured->failed = has_status(&run, UF_STATUS_FAILED);
+    const char *declined = uf_arena_printf(arena, "%s/" UF_STATUS_DECLINED, run.folder);
     declined = uf_read_file(arena, declined, NULL, &(uf_error){0});
     captured->declined = declined ? uf_text_clean(arena, declined) : NULL;
     if (ok && captured->trace_count == 0 && !captured->failed)

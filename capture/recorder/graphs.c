@@ -175,7 +175,7 @@ static bool close_at_once(rec_sink *sink, gap *missing)
     uf_range range = missing->event.range;
     const rec_contents *contents = rec_contents_of(sink, range.buffer);
     if (!contents || rec_spans_hold(&contents->covered, range.offset, range.size) ||
-        rec_recall_weights(sink, &missing->event))
+        rec_write_known_weights(sink, &missing->event))
         return true;
     // In a late trace, a device may still be writing to host memory.
     if (rec_options.data != UF_DATA_NONE && (!missing->bytes || sink->late))
@@ -204,7 +204,7 @@ static void write_part(const gap *missing, uf_event *part, const void *bytes)
             if (sink->serial == missing->sink)
                 rec_write_to(sink, part, part->range.offset - missing->event.range.offset, bytes);
         if (!bytes)
-            rec_remark("some state from before the start of a trace could not be read back");
+            rec_note("some state from before the start of a trace could not be read back");
     }
 }
 
@@ -231,7 +231,7 @@ static void close_gap(const gap *missing, const rec_source *source)
     free(room);
 }
 
-void rec_catch_up(const uf_event *transfer, uf_range range, const rec_source *source)
+void rec_read_back(const uf_event *transfer, uf_range range, const rec_source *source)
 {
     // A graph has seen to its leaves, and computes the rest.
     for (int place = 0; place < REC_SINKS && !rec_self.in_graph; place++) {
@@ -240,7 +240,7 @@ void rec_catch_up(const uf_event *transfer, uf_range range, const rec_source *so
         REC_LOCKED {
             rec_sink *sink = rec_sinks[place];
             const rec_buffer *buffer = rec_buffer_find(range.buffer);
-            if (sink && rec_listens(sink) && buffer &&
+            if (sink && rec_takes_events(sink) && buffer &&
                 uf_range_holds((uf_range){range.buffer, 0, buffer->info.size}, range)) {
                 missing.sink = sink->serial;
                 missing.bytes = buffer->memory ? buffer->memory + range.offset : NULL;
@@ -252,8 +252,8 @@ void rec_catch_up(const uf_event *transfer, uf_range range, const rec_source *so
                 open = !close_at_once(sink, &missing);
             }
         }
-        if (open && source->settle)
-            source->settle(source->context);
+        if (open && source->wait_for_device)
+            source->wait_for_device(source->context);
         if (open)
             close_gap(&missing, source);
     }
@@ -264,7 +264,8 @@ static void write_host_leaves(rec_sink *sink, const rec_graph *graph)
     for (int32_t i = graph->once_count; i < graph->leaf_count; i++) {
         const leaf *item = &graph->leaves[i];
         rec_contents *contents = rec_contents_of(sink, item->range.buffer);
-        if (!contents || (item->rule != ALWAYS && !rec_is_news(contents, item->range, item->bytes)))
+        if (!contents ||
+            (item->rule != ALWAYS && !rec_has_changed(contents, item->range, item->bytes)))
             continue;
         uf_event event = write_of(graph, item);
         rec_write_to(sink, &event, 0, item->bytes);
@@ -308,19 +309,19 @@ void rec_graph_number(uint64_t number)
 // The number is taken together with BEGIN, so that numbers rise also when threads compute at once.
 void rec_graph_begin(rec_graph *graph, bool scheduled, const rec_source *source)
 {
-    for (bool settled = false;; settled = true) {
+    for (bool waited = false;; waited = true) {
         gap missing;
         bool open = false;
         REC_LOCKED {
-            rec_turn_sinks(next_number);
+            rec_rotate_sinks(next_number);
             open = find_gap(graph, &missing);
             if (!open)
                 begin(graph, scheduled);
         }
         if (!open)
             return;
-        if (!settled && source->settle)
-            source->settle(source->context);
+        if (!waited && source->wait_for_device)
+            source->wait_for_device(source->context);
         close_gap(&missing, source);
     }
 }
@@ -364,7 +365,7 @@ static void note_state(rec_sink *sink, const rec_graph *graph)
         rec_contents *contents =
             item->rule == STATE ? rec_contents_of(sink, item->range.buffer) : NULL;
         if (contents)
-            rec_is_news(contents, item->range, item->bytes);
+            rec_has_changed(contents, item->range, item->bytes);
     }
 }
 

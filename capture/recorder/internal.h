@@ -102,18 +102,18 @@ extern rec_sink *rec_sinks[REC_SINKS];
 #define REC_EACH_SINK(sink)                                                                        \
     for (rec_sink *const *sink##_at = rec_sinks, *sink;                                            \
          sink##_at < rec_sinks + REC_SINKS && (sink = *sink##_at); sink##_at++)                    \
-        if (rec_listens(sink))
+        if (rec_takes_events(sink))
 
-bool rec_listens(const rec_sink *sink);
+bool rec_takes_events(const rec_sink *sink);
 // Opens the trace of a recording that starts with the program.
 void rec_start_early(void);
 // Opens, replaces and ends sinks, as graph `number` is about to begin on this thread.
-void rec_turn_sinks(uint64_t number);
+void rec_rotate_sinks(uint64_t number);
 // Counts the thread's graph in the sinks that take it.
 void rec_count_graph(void);
 void rec_flush(void);
-typedef enum rec_parting { REC_COMPLETE, REC_BROKEN, REC_FORKED } rec_parting;
-void rec_close_sinks(rec_parting parting);
+typedef enum rec_closing { REC_COMPLETE, REC_BROKEN, REC_FORKED } rec_closing;
+void rec_close_sinks(rec_closing closing);
 
 // Declares an object if it is new to the sink. False if it is gone.
 bool rec_declare(rec_sink *sink, rec_kind kind, uint32_t id);
@@ -129,7 +129,7 @@ void rec_emit_to(rec_sink *sink, uf_event *event, uf_blob content);
 // Records, in one sink, bytes that it has missed or that were stored without a call.
 void rec_write_to(rec_sink *sink, uf_event *event, uint64_t offset, const void *bytes);
 // Whether these bytes of a host leaf differ from the last that the sink gave it. Remembers them.
-bool rec_is_news(rec_contents *contents, uf_range range, const void *bytes);
+bool rec_has_changed(rec_contents *contents, uf_range range, const void *bytes);
 // Forgets the reads that were to arrive in this memory, or of this backend.
 void rec_drop_reads(const void *memory, uint64_t size, uint32_t backend);
 
@@ -141,6 +141,6 @@ void rec_look_for_models(void);
 bool rec_find_weights(const uf_event *event, uint64_t offset, const void *bytes);
 void rec_forget_weights(rec_buffer *buffer, uf_range range);
 // Writes the event's range to the sink from remembered weights, if they make up all of it.
-bool rec_recall_weights(rec_sink *sink, const uf_event *event);
+bool rec_write_known_weights(rec_sink *sink, const uf_event *event);
 
 #endif

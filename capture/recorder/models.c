@@ -185,7 +185,7 @@ static uf_range range_of(uint32_t buffer, const rec_weights *weights)
     return (uf_range){buffer, weights->offset, weights->size};
 }
 
-bool rec_recall_weights(rec_sink *sink, const uf_event *event)
+bool rec_write_known_weights(rec_sink *sink, const uf_event *event)
 {
     uf_range range = event->range;
     const rec_buffer *buffer = rec_buffer_find(range.buffer);

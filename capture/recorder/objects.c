@@ -72,7 +72,7 @@ void rec_engine(const uf_build *build)
     engine = (uf_build){
         uf_arena_text(&engine_arena, build->name), uf_arena_text(&engine_arena, build->version),
         uf_arena_text(&engine_arena, build->commit), uf_arena_text(&engine_arena, build->library)};
-    rec_sign(UF_SIGN_ENGINE);
+    rec_set_status(UF_STATUS_ENGINE);
 }
 
 const uf_build *rec_build(void)
@@ -96,7 +96,7 @@ uint32_t rec_device_new(const uf_device *device)
     object->device.driver = keep_text(object, device->driver);
     object->device.extensions = extensions;
     object->device.features = features;
-    rec_sign(UF_SIGN_VULKAN);
+    rec_set_status(UF_STATUS_VULKAN);
     return object->device.id = object->id;
 }
 

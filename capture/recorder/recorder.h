@@ -17,14 +17,14 @@
 // call a driver from it: that may wait for a thread that waits for the lock.
 #define REC_LOCKED                                                                                 \
     for (bool rec_held = rec_enter(); rec_held; rec_held = rec_leave())                            \
-        if (setjmp(rec_escape) == 0)
+        if (setjmp(rec_abort_point) == 0)
 
 // After the jump, no local that changed inside the statement is relied on.
 #ifndef __clang__
 #pragma GCC diagnostic ignored "-Wclobbered"
 #endif
 
-extern jmp_buf rec_escape;
+extern jmp_buf rec_abort_point;
 bool rec_enter(void);
 bool rec_leave(void);
 
@@ -34,10 +34,10 @@ bool rec_active(void);
 _Noreturn void rec_stop(const char *reason);
 // The same, for a library that is not understood. Nothing has been recorded.
 _Noreturn void rec_decline(const char *library, const char *reason);
-// Leaves one of the signs of capture/inject/session.h.
-uf_claim rec_sign(const char *sign);
+// Writes one of the status files of capture/inject/session.h.
+uf_claim rec_set_status(const char *status);
 // Notes in the trace what could not be captured. Repeats are dropped.
-void rec_remark(const char *remark);
+void rec_note(const char *remark);
 
 // Belongs to the thread, so it needs no lock.
 typedef struct rec_thread {
@@ -49,7 +49,7 @@ typedef struct rec_thread {
     uint32_t vulkan_buffer; // the last that it made
     // An array of transfers that may yet be declined. They are recorded if they lead to a
     // submission.
-    uf_event *announced;
+    uf_event *pending_copies;
 } rec_thread;
 
 extern _Thread_local rec_thread rec_self;
@@ -96,7 +96,7 @@ void rec_emit(uf_event *event);
 void rec_write(uf_event *event, uint64_t offset, const void *bytes);
 // A fill or a copy.
 void rec_change(uf_event *event);
-void rec_emit_announced(void);
+void rec_emit_pending_copies(void);
 // The result is taken from `bytes` when the read is complete.
 void rec_read(uf_event *event, const void *bytes);
 // The serial of the next read.
@@ -121,7 +121,7 @@ void rec_submit(uf_event *event, const rec_commands *commands);
 
 // How to get at state that a trace missed. Both are called without the lock, and may be NULL.
 typedef struct rec_source {
-    void (*settle)(void *context); // waits for work in progress
+    void (*wait_for_device)(void *context); // waits for work in progress
     // `tensor` indexes the graph, if there is one.
     bool (*fetch)(void *context, int32_t tensor, uf_range range, void *bytes);
     void *context;
@@ -136,7 +136,7 @@ rec_graph *rec_graph_new(uf_arena *arena, const uf_graph *graph);
 void rec_graph_number(uint64_t number);
 // These two take the lock themselves. The second is for the source of a read or a copy.
 void rec_graph_begin(rec_graph *graph, bool scheduled, const rec_source *source);
-void rec_catch_up(const uf_event *transfer, uf_range range, const rec_source *source);
+void rec_read_back(const uf_event *transfer, uf_range range, const rec_source *source);
 void rec_split_begin(uint32_t backend, int32_t first, int32_t count, int32_t threads);
 void rec_split_end(bool ok);
 // A last split that ran on the host has made the graph's result visible.

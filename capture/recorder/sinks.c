@@ -47,7 +47,7 @@ static void open_sink(int place)
     rec_sink *sink = rec_sinks[place] = uf_alloc(1, sizeof *sink);
     sink->serial = ++sinks_opened;
     sink->late = has_begun;
-    rec_sign(uf_arena_printf(&arena, UF_SIGN_WRITER "%d", uf_self_id()));
+    rec_set_status(uf_arena_printf(&arena, UF_STATUS_WRITER "%d", uf_self_id()));
     sink->writer = uf_writer_open(rec_options.output, &header, &error);
     uf_arena_free(&arena);
     if (!sink->writer)
@@ -58,16 +58,16 @@ static void open_sink(int place)
     has_begun = true;
 }
 
-static void close_sink(int place, rec_parting parting)
+static void close_sink(int place, rec_closing closing)
 {
     rec_sink *sink = rec_sinks[place];
     if (!sink)
         return;
     uf_error error;
-    if (parting == REC_COMPLETE && sink->published && !uf_writer_finish(sink->writer, &error))
+    if (closing == REC_COMPLETE && sink->published && !uf_writer_finish(sink->writer, &error))
         rec_stop(error.message);
     rec_sinks[place] = NULL;
-    if (parting == REC_FORKED)
+    if (closing == REC_FORKED)
         uf_writer_abandon(sink->writer);
     else
         uf_writer_close(sink->writer);
@@ -78,11 +78,11 @@ static void close_sink(int place, rec_parting parting)
     free(sink);
 }
 
-void rec_close_sinks(rec_parting parting)
+void rec_close_sinks(rec_closing closing)
 {
     for (int place = REC_SINKS; place-- > 0;)
-        close_sink(place, parting);
-    if (parting == REC_FORKED) {
+        close_sink(place, closing);
+    if (closing == REC_FORKED) {
         name_number = 0;
         rec_self.in_graph = false;
     }
@@ -92,7 +92,7 @@ void rec_close_sinks(rec_parting parting)
 static int claim_name(uf_arena *arena)
 {
     for (int number = 1;; number++) {
-        uf_claim claim = rec_sign(uf_arena_printf(arena, UF_SIGN_CLAIM, number));
+        uf_claim claim = rec_set_status(uf_arena_printf(arena, UF_STATUS_CLAIM, number));
         if (claim != UF_TAKEN)
             return claim == UF_CLAIMED ? number : uf_self_id();
     }
@@ -107,7 +107,7 @@ static void publish(rec_sink *sink)
         name_number > 1 ? uf_trace_name(&arena, rec_options.output, name_number) : NULL;
     sink->published = uf_writer_publish(sink->writer, path, &error);
     if (sink->published)
-        rec_sign(uf_arena_printf(&arena, UF_SIGN_TRACE, name_number));
+        rec_set_status(uf_arena_printf(&arena, UF_STATUS_TRACE, name_number));
     uf_arena_free(&arena);
     if (!sink->published)
         rec_stop(error.message);
@@ -131,7 +131,7 @@ static void rotate(void)
         open_sink(1);
 }
 
-void rec_turn_sinks(uint64_t number)
+void rec_rotate_sinks(uint64_t number)
 {
     rec_start_early();
     has_begun = true;
@@ -149,10 +149,10 @@ void rec_turn_sinks(uint64_t number)
 
 void rec_count_graph(void)
 {
-    static bool signed_once;
-    if (!signed_once)
-        rec_sign(UF_SIGN_GRAPH);
-    signed_once = true;
+    static bool reported;
+    if (!reported)
+        rec_set_status(UF_STATUS_GRAPH);
+    reported = true;
     rec_self.sinks_opened = sinks_opened;
     REC_EACH_SINK(sink) {
         sink->graph_count++;
@@ -161,7 +161,7 @@ void rec_count_graph(void)
 }
 
 // A sink that opened while the thread was in a graph has not seen that graph begin.
-bool rec_listens(const rec_sink *sink)
+bool rec_takes_events(const rec_sink *sink)
 {
     return !past_window && (!rec_self.in_graph || sink->serial <= rec_self.sinks_opened);
 }
@@ -177,7 +177,7 @@ void rec_flush(void)
     }
 }
 
-void rec_remark(const char *remark)
+void rec_note(const char *remark)
 {
     for (size_t i = 0; i < arrlenu(remarks); i++)
         if (strcmp(remarks[i], remark) == 0)
@@ -268,7 +268,7 @@ void rec_emit_to(rec_sink *sink, uf_event *event, uf_blob content)
         event->backend = 0;
     if (event->data.kind == UF_BYTES_MODEL)
         rec_declare(sink, REC_MODEL, event->data.model);
-    event->in_graph = rec_self.in_graph && rec_listens(sink);
+    event->in_graph = rec_self.in_graph && rec_takes_events(sink);
     event->graph = rec_self.graph;
     event->name = event->name ? event->name : "";
     event->type = event->type.name ? event->type : uf_type_of(UF_TYPE_I8);
@@ -304,7 +304,7 @@ static uf_blob write_commands(rec_sink *sink, const rec_commands *commands)
 
 void rec_submit(uf_event *event, const rec_commands *commands)
 {
-    rec_emit_announced();
+    rec_emit_pending_copies();
     size_t slot = commands->hash % REC_RECENT_COMMANDS;
     REC_EACH_SINK(sink) {
         if (!sink->commands[slot].blob.at || sink->commands[slot].hash != commands->hash) {

@@ -7,7 +7,7 @@
 
 enum { UNSET, ON, OFF };
 
-jmp_buf rec_escape;
+jmp_buf rec_abort_point;
 _Thread_local rec_thread rec_self;
 rec_settings rec_options;
 
@@ -45,12 +45,12 @@ static void after_fork_in_child(void)
 static bool read_settings(void)
 {
     static char output[UF_PATH_SIZE + 1], folder[UF_PATH_SIZE + 1];
-    const char *path = getenv(UF_ENV_OUTPUT), *signs = getenv(UF_ENV_FOLDER);
+    const char *path = getenv(UF_ENV_OUTPUT), *status_folder = getenv(UF_ENV_FOLDER);
     char *numbers = getenv(UF_ENV_SETTINGS);
-    if (!path || !signs || !numbers)
+    if (!path || !status_folder || !numbers)
         return false;
     snprintf(output, sizeof output, "%s", path);
-    snprintf(folder, sizeof folder, "%s", signs);
+    snprintf(folder, sizeof folder, "%s", status_folder);
     uint64_t value[5];
     for (size_t i = 0; i < UF_COUNT(value); i++)
         value[i] = strtoull(numbers, &numbers, 10);
@@ -94,16 +94,16 @@ bool rec_leave(void)
     return false;
 }
 
-static uf_claim leave_sign(const char *sign, const char *text)
+static uf_claim write_status(const char *status, const char *text)
 {
     char path[UF_PATH_SIZE + 32];
-    snprintf(path, sizeof path, "%s/%s", rec_options.folder, sign);
+    snprintf(path, sizeof path, "%s/%s", rec_options.folder, status);
     return uf_file_claim(path, text);
 }
 
-uf_claim rec_sign(const char *sign)
+uf_claim rec_set_status(const char *status)
 {
-    return leave_sign(sign, "");
+    return write_status(status, "");
 }
 
 void rec_stop(const char *reason)
@@ -114,10 +114,10 @@ void rec_stop(const char *reason)
         said = true;
         // The program may be in the middle of a line.
         fprintf(stderr, "\nunfuse: recording stopped, and the program runs on: %s\n", reason);
-        rec_sign(UF_SIGN_FAILED);
+        rec_set_status(UF_STATUS_FAILED);
     }
     rec_close_sinks(REC_BROKEN);
-    longjmp(rec_escape, 1);
+    longjmp(rec_abort_point, 1);
 }
 
 void rec_decline(const char *library, const char *reason)
@@ -125,10 +125,10 @@ void rec_decline(const char *library, const char *reason)
     char text[UF_PATH_SIZE];
     snprintf(text, sizeof text, "%s is not understood, and was left alone: %s", library, reason);
     // The program's output may be long, or go nowhere, so the launcher says it again at the end.
-    if (leave_sign(UF_SIGN_DECLINED, text) == UF_CLAIMED)
+    if (write_status(UF_STATUS_DECLINED, text) == UF_CLAIMED)
         fprintf(stderr, "\nunfuse: the program runs unrecorded: %s\n", text);
     atomic_store(&state, OFF);
-    longjmp(rec_escape, 1);
+    longjmp(rec_abort_point, 1);
 }
 
 void rec_finish(void)

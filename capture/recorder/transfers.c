@@ -23,7 +23,7 @@ static void forget_seen(rec_contents *contents, uf_range range)
     }
 }
 
-bool rec_is_news(rec_contents *contents, uf_range range, const void *bytes)
+bool rec_has_changed(rec_contents *contents, uf_range range, const void *bytes)
 {
     rec_seen now = {range.offset, range.size, uf_hash(bytes, range.size)};
     rec_seen *before = hmgetp_null(contents->seen, range.offset);
@@ -58,7 +58,7 @@ static bool is_empty_state(const uf_event *event, const void *bytes)
 
 static void put_bytes(rec_sink *sink, uf_event *event, const void *bytes, bool are_weights)
 {
-    if (are_weights && rec_recall_weights(sink, event))
+    if (are_weights && rec_write_known_weights(sink, event))
         return;
     event->kind = UF_EVENT_WRITE;
     if (!bytes || (rec_options.data == UF_DATA_NONE && !is_empty_state(event, bytes)))
@@ -87,7 +87,7 @@ void rec_write(uf_event *event, uint64_t offset, const void *bytes)
         put_bytes(sink, event, bytes, are_weights);
         rec_contents *contents = rec_contents_of(sink, event->range.buffer);
         if (watched && offset == 0)
-            rec_is_news(contents, event->range, bytes);
+            rec_has_changed(contents, event->range, bytes);
         else
             forget_seen(contents, event->range);
     }
@@ -110,10 +110,10 @@ void rec_change(uf_event *event)
     }
 }
 
-void rec_emit_announced(void)
+void rec_emit_pending_copies(void)
 {
-    uf_event *events = rec_self.announced;
-    rec_self.announced = NULL;
+    uf_event *events = rec_self.pending_copies;
+    rec_self.pending_copies = NULL;
     for (size_t i = 0; i < arrlenu(events); i++)
         rec_change(&events[i]);
 }
@@ -150,7 +150,7 @@ void rec_read(uf_event *event, const void *bytes)
     }
     // What an earlier read put in the same place will never be seen.
     rec_drop_reads(bytes, event->range.size, 0);
-    if (bytes && rec_options.data != UF_DATA_NONE && rec_sinks[0] && rec_listens(rec_sinks[0]))
+    if (bytes && rec_options.data != UF_DATA_NONE && rec_sinks[0] && rec_takes_events(rec_sinks[0]))
         arrput(pending, read);
 }
 

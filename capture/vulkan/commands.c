@@ -64,7 +64,7 @@ static uint64_t *add_words(layer_commands *list, size_t count)
 static void remark(const char *text)
 {
     REC_LOCKED
-        rec_remark(text);
+        rec_note(text);
 }
 
 // Inlined, so that the head is built in place.

@@ -79,7 +79,7 @@ static uf_constant *list_constants(const VkSpecializationInfo *info)
         uf_constant constant = {entry->constantID, 0};
         memcpy(&constant.value, (const char *)info->pData + entry->offset, UF_MIN(entry->size, 4));
         if (entry->size != 4)
-            rec_remark("a specialisation constant is not 32 bits wide");
+            rec_note("a specialisation constant is not 32 bits wide");
         arrput(constants, constant);
     }
     return constants;
@@ -113,7 +113,7 @@ static void note_pipeline(layer_device *device, const VkComputePipelineCreateInf
     if (!uf_spirv_scan(code, size, &access))
         access = (uf_spirv_access){.readable = UINT32_MAX, .writable = UINT32_MAX};
     if (access.other_bindings)
-        rec_remark("a shader has bindings beyond the first 32 of set 0, which are not recorded");
+        rec_note("a shader has bindings beyond the first 32 of set 0, which are not recorded");
 
     uf_constant *constants = list_constants(stage->pSpecializationInfo);
     uf_pipeline pipeline = {
@@ -250,7 +250,7 @@ void layer_write_bindings(layer_bindings *bindings, const VkWriteDescriptorSet *
 {
     if (write->descriptorType != VK_DESCRIPTOR_TYPE_STORAGE_BUFFER) {
         REC_LOCKED
-            rec_remark("descriptors other than storage buffers are not recorded");
+            rec_note("descriptors other than storage buffers are not recorded");
         return;
     }
     uint64_t first = (uint64_t)write->dstBinding + write->dstArrayElement;
@@ -319,7 +319,7 @@ VkResult layer_CreateDescriptorUpdateTemplate(VkDevice handle,
                                               VkDescriptorUpdateTemplate *made)
 {
     REC_LOCKED
-        rec_remark("bindings that are set through update templates are not recorded");
+        rec_note("bindings that are set through update templates are not recorded");
     return layer_device_of(handle)->CreateDescriptorUpdateTemplate(handle, info, allocator, made);
 }
 

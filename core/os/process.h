@@ -13,8 +13,8 @@ typedef struct uf_command_line {
     // With `on_line`, the child can call uf_tell_parent, and dies with us.
     void (*on_line)(void *context, const char *line);
     void *context;
-    double patience; // seconds without a line after which it is killed; 0 for no limit
-    bool stands_in;  // signals to us are meant for it; not together with `on_line`
+    double timeout;        // seconds without a line after which it is killed; 0 for no limit
+    bool forwards_signals; // signals to us are meant for it; not together with `on_line`
 } uf_command_line;
 
 typedef enum uf_ending_kind {

@@ -1,4 +1,4 @@
-// The process that we run in, for code that is a guest there.
+// The process that we run in, as a library that was loaded into it sees it.
 #ifndef UF_OS_SELF_H
 #define UF_OS_SELF_H
 

@@ -178,7 +178,7 @@ static bool conclude(uf_arena *arena, const conversation *c, const uf_command_li
     if (outcome->result)
         return true;
     if (c->refusal.status == UF_OK)
-        return explain_death(ending, last_words(arena, command->log), command->patience, outcome,
+        return explain_death(ending, last_words(arena, command->log), command->timeout, outcome,
                              error);
     if (c->refusal.status != UF_FOUND) {
         *error = c->refusal;
@@ -208,7 +208,7 @@ bool uf_job_run(const uf_job *job, uf_report *report, uf_outcome *outcome, uf_er
         .log = uf_arena_printf(&arena, "%s/worker.log", job->folder),
         .on_line = take_line,
         .context = &c,
-        .patience = job->options->patience > 0 ? job->options->patience : DEFAULT_PATIENCE,
+        .timeout = job->options->patience > 0 ? job->options->patience : DEFAULT_PATIENCE,
     };
     uf_ending ending;
     double started = uf_now();

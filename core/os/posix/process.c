@@ -47,7 +47,7 @@ static void become(const uf_command_line *command, int channel)
 static bool relay_lines(const uf_command_line *command, int channel)
 {
     char *line = NULL, chunk[65536];
-    int limit = command->patience > 0 ? (int)UF_MIN(command->patience * 1000, 2e9) : -1, ready;
+    int limit = command->timeout > 0 ? (int)UF_MIN(command->timeout * 1000, 2e9) : -1, ready;
     while ((ready = poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, limit)) != 0) {
         ssize_t got = ready > 0 ? read(channel, chunk, sizeof chunk) : -1;
         if (got == 0 || (got < 0 && errno != EINTR))
@@ -87,7 +87,7 @@ bool uf_run_command(const uf_command_line *command, uf_ending *ending, uf_error 
     int channel[2] = {-1, -1}, failure[2] = {-1, -1}, reason = 0, status = 0;
     pid_t child = -1;
     if (pipe2(channel, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0)
-        child = command->stands_in ? uf_relay_fork() : fork();
+        child = command->forwards_signals ? uf_relay_fork() : fork();
     if (child == 0) {
         become(command, channel[1]);
         reason = errno;
@@ -102,7 +102,7 @@ bool uf_run_command(const uf_command_line *command, uf_ending *ending, uf_error 
         bool timed_out = started && command->on_line && !relay_lines(command, channel[0]);
         if (timed_out)
             kill(child, SIGKILL);
-        if (command->stands_in)
+        if (command->forwards_signals)
             uf_relay_until_end(child);
         TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
         *ending = ending_of(status, timed_out);

@@ -17,13 +17,13 @@ static sigset_t held, mask_before;
 
 // Nothing in a signal tells whether it was sent to a process or to its group. So a second child,
 // which nobody knows to address, holds them back too and is asked whether it has had the same.
-static pid_t witness;
-static int witness_line = -1;
+static pid_t monitor;
+static int monitor_line = -1;
 
 // Its first word says that it is there.
-static _Noreturn void testify(int line)
+static _Noreturn void report_signals(int line)
 {
-    prctl(PR_SET_NAME, "signal-witness");
+    prctl(PR_SET_NAME, "signal-monitor");
     line = dup2(line, 0);
     closefrom(1);
     bool seen = false;
@@ -37,17 +37,17 @@ static _Noreturn void testify(int line)
     _exit(0);
 }
 
-// False also if there is no witness.
-static bool hear_witness(void)
+// False also if there is no monitor.
+static bool read_answer(void)
 {
     bool seen = false;
-    return TEMP_FAILURE_RETRY(read(witness_line, &seen, sizeof seen)) == sizeof seen && seen;
+    return TEMP_FAILURE_RETRY(read(monitor_line, &seen, sizeof seen)) == sizeof seen && seen;
 }
 
-// The witness is asked first, so that it does not keep the signal for a later question.
+// The monitor is asked first, so that it does not keep the signal for a later question.
 static bool has_reached(pid_t child, unsigned char number)
 {
-    return send(witness_line, &number, 1, MSG_NOSIGNAL) == 1 && hear_witness() &&
+    return send(monitor_line, &number, 1, MSG_NOSIGNAL) == 1 && read_answer() &&
            getpgid(child) == getpgrp();
 }
 
@@ -56,7 +56,7 @@ int uf_relay_fork(void)
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return -1;
-    witness_line = ends[0];
+    monitor_line = ends[0];
     sigemptyset(&held);
     for (size_t i = 0; i < UF_COUNT(relayed); i++)
         sigaddset(&held, relayed[i]);
@@ -65,18 +65,18 @@ int uf_relay_fork(void)
     struct sigaction child_action;
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL}, &child_action);
 
-    // A signal that only the witness had would be lost, and one that only the command had would be
-    // sent twice. So the child is made first, and starts the command once the witness is there.
+    // A signal that only the monitor had would be lost, and one that only the command had would be
+    // sent twice. So the child is made first, and starts the command once the monitor is there.
     pid_t child = fork();
-    witness = child > 0 ? fork() : -1;
-    if (witness == 0)
-        testify(ends[1]);
+    monitor = child > 0 ? fork() : -1;
+    if (monitor == 0)
+        report_signals(ends[1]);
     close(ends[1]);
     if (child > 0)
         return child;
     if (child == 0)
-        hear_witness();
-    close(witness_line);
+        read_answer();
+    close(monitor_line);
     sigaction(SIGCHLD, &child_action, NULL);
     sigprocmask(SIG_SETMASK, &mask_before, NULL);
     return child;
@@ -95,9 +95,9 @@ void uf_relay_until_end(int child)
         if (number > 0 && number != SIGCHLD && !has_reached(child, (unsigned char)number))
             kill(child, number);
     }
-    close(witness_line);
-    if (witness > 0)
-        TEMP_FAILURE_RETRY(waitpid(witness, NULL, 0));
+    close(monitor_line);
+    if (monitor > 0)
+        TEMP_FAILURE_RETRY(waitpid(monitor, NULL, 0));
     // What is still pending was meant for the child.
     while (sigtimedwait(&held, NULL, &(struct timespec){0}) > 0)
         ;
