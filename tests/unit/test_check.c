@@ -299,7 +299,7 @@ static void a_semaphore_carries_only_the_waits_before_its_signal(void **state)
 {
     (void)state;
     static const uf_ticket writer = {1, 1};
-    for (uint64_t serial = 1; serial <= 3; serial++) {
+    for (uint64_t nth = 1; nth <= 3; nth++) {
         mock_run *m = mock_start(8);
         two_in_a_row(m);
         mock_split(m, MOCK_GPU);
@@ -312,10 +312,10 @@ static void a_semaphore_carries_only_the_waits_before_its_signal(void **state)
         }
         m->step.command_count = 3;
         uf_event *reader = mock_submit(m, 3);
-        reader->after = &(uf_ticket){2, serial};
+        reader->after = &(uf_ticket){2, 1 + nth}; // the mock numbers all queues together
         reader->after_count = 1;
         mock_end(m);
-        expect(m, serial >= 2 ? NOTHING : UF_MISSING_BARRIER);
+        expect(m, nth >= 2 ? NOTHING : UF_MISSING_BARRIER);
     }
 }
 
