@@ -3,8 +3,8 @@ project(unfuse VERSION 0.1.0 DESCRIPTION "Record/replay debugger for GPU compute
 
 option(UNFUSE_WERROR "Treat compiler warnings as errors" OFF)
 option(UNFUSE_VIEWER "Build the SDL viewer" ON)
-option(UNFUSE_TESTS "Build the tests and benchmarks" ON)
-option(UNFUSE_FUZZ "Build the libFuzzer targets; needs clang" OFF)
+option(UNFUSE_TESTS "Build the tests and benchmarks; needs cmocka and pytest" OFF)
+option(UNFUSE_FUZZ "Build the libFuzzer targets among the tests; needs clang" OFF)
 set(UNFUSE_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
 
 if(NOT CMAKE_BUILD_TYPE)
