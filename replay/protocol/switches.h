@@ -1,34 +1,8 @@
-// The environment switches of ggml's backends. A trace can set those on our list and those whose
-// name says that they turn a feature off, and no others.
+// Which of ggml's environment switches a worker runs with.
 #ifndef UF_SWITCHES_H
 #define UF_SWITCHES_H
 
-#include "core/trace/model.h"
-
-typedef enum uf_switch_role {
-    UF_SWITCH_TUNES,      // takes a number, or changes nothing that could clear a fault
-    UF_SWITCH_DISABLES,   // "=1" turns a feature off
-    UF_SWITCH_UNFUSES,    // "=1" turns off all fusion of its backend
-    UF_SWITCH_UNREORDERS, // "=1" turns off the optimiser, which shows only when rescheduled
-} uf_switch_role;
-
-typedef struct uf_switch {
-    const char *name;
-    const char *registry; // its backend
-    uf_switch_role role;
-} uf_switch;
-
-// Ends with a NULL name.
-extern const uf_switch uf_switches[];
-
-enum { UF_LONGEST_SWITCH = 80 };
-
-// The backend of "NAME" or "NAME=value" if the name is that of a switch that turns a feature off.
-// NULL for any other, and for one that may take a file, a list or a number, or concerns logging.
-const char *uf_off_switch_registry(const char *setting);
-
-// The value that a recorded "NAME=value" may give its variable, or NULL if it may give none.
-const char *uf_switch_admitted_value(const char *setting);
+#include "core/backends/switches.h"
 
 // Appends a worker's environment changes to an stb_ds array: the recorded switches, unless our own
 // environment sets them; then `changes`, which may be NULL; then what turns fusion off.

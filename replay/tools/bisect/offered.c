@@ -40,8 +40,8 @@ static void add_from(uf_arena *arena, uf_mapping file, uf_switch **switches)
 uf_switch *uf_offered_switches(uf_arena *arena, const char *build)
 {
     uf_switch *switches = NULL;
-    for (const uf_switch *known = uf_switches; known->name; known++)
-        arrput(switches, *known);
+    for (size_t i = 0; uf_switch_at(i); i++)
+        arrput(switches, *uf_switch_at(i));
     uf_error ignored;
     const char *library = uf_ggml_find(arena, build, &ignored);
     const char **files = library ? uf_ggml_backend_files(arena, library) : NULL;

@@ -1,0 +1,16 @@
+#include "core/backends/profile.h"
+
+static const uf_switch switches[] = {
+    {"GGML_CUDA_DISABLE_FUSION", "CUDA", UF_SWITCH_UNFUSES},
+    {"GGML_CUDA_DISABLE_GRAPHS", "CUDA", UF_SWITCH_DISABLES},
+    {"GGML_CUDA_GRAPH_OPT", "CUDA", UF_SWITCH_TUNES},
+    {"GGML_CUDA_PDL", "CUDA", UF_SWITCH_TUNES},
+    {0},
+};
+
+const uf_profile uf_cuda_profile = {
+    .registry = "CUDA",
+    .source = "ggml/src/ggml-cuda",
+    .switch_prefix = "GGML_CUDA_",
+    .switches = switches,
+};
