@@ -5,7 +5,7 @@ static const uf_switch switches[] = {
     {0},
 };
 
-const uf_profile uf_cpu_profile = {
+const uf_backend_profile uf_cpu_profile = {
     .registry = "CPU",
     .source = "ggml/src/ggml-cpu",
     .switch_prefix = "GGML_CPU_",

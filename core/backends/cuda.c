@@ -8,7 +8,7 @@ static const uf_switch switches[] = {
     {0},
 };
 
-const uf_profile uf_cuda_profile = {
+const uf_backend_profile uf_cuda_profile = {
     .registry = "CUDA",
     .source = "ggml/src/ggml-cuda",
     .switch_prefix = "GGML_CUDA_",

@@ -17,7 +17,7 @@ bool uf_same_switch(const char *setting, const char *other)
 
 const uf_switch *uf_switch_at(size_t index)
 {
-    for (const uf_profile *const *profile = uf_profiles; *profile; profile++)
+    for (const uf_backend_profile *const *profile = uf_backend_profiles; *profile; profile++)
         for (const uf_switch *known = (*profile)->switches; known && known->name; known++)
             if (index-- == 0)
                 return known;
@@ -60,7 +60,7 @@ const char *uf_off_switch_registry(const char *setting)
         strspn(setting, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_") != length ||
         !has_word(setting, off) || has_word(setting, others))
         return NULL;
-    for (const uf_profile *const *profile = uf_profiles; *profile; profile++)
+    for (const uf_backend_profile *const *profile = uf_backend_profiles; *profile; profile++)
         if (uf_starts_with(setting, (*profile)->switch_prefix))
             return (*profile)->registry;
     return NULL;

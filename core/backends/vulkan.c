@@ -28,7 +28,7 @@ static const uf_switch switches[] = {
     {0},
 };
 
-const uf_profile uf_vulkan_profile = {
+const uf_backend_profile uf_vulkan_profile = {
     .registry = "Vulkan",
     .source = "ggml/src/ggml-vulkan",
     .switch_prefix = "GGML_VK_",
