@@ -11,6 +11,7 @@ typedef enum cli_option_kind {
     CLI_FLAG,   // bool
     CLI_TEXT,   // const char *
     CLI_NUMBER, // cli_number
+    CLI_ENGINE, // uf_engine_id
     CLI_WINDOW, // uf_window: "A-B", "A-" or "A"
     CLI_LIST,   // const char *const *, NULL-terminated: one word each time the option is given
     CLI_WORDS,  // the same, with every word up to the next option

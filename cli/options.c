@@ -16,7 +16,7 @@ static const cli_option replay_options[] = {
     {"--device", 0, CLI_TEXT, REPLAY(device), "N", "the device to run on, from 0"},
     {"--model", 0, CLI_TEXT, REPLAY(model), "GGUF", "where the model is now"},
     {"--graphs", 0, CLI_WINDOW, REPLAY(graphs), "A-B", "judge only these graphs"},
-    {"--engine", 0, CLI_TEXT, REPLAY(engine), "NAME", "ggml, recorded, builtin or reference"},
+    {"--engine", 0, CLI_ENGINE, REPLAY(engine), "NAME", "ggml, recorded, builtin or reference"},
     {"--kernel", 0, CLI_LIST, REPLAY(kernels), "NAME=FILE", "swap a kernel for GLSL or SPIR-V"},
     {"--variant", 0, CLI_TEXT, REPLAY(variant), "NAME=MASK", "set a kernel's variant mask"},
     {"--no-fuse", 0, CLI_LIST, REPLAY(no_fuse), "NAME,...", "switch off fusions of builtin"},
@@ -124,6 +124,8 @@ static bool take_option(uf_arena *arena, const cli_option *option, void *field, 
         return (take_number(&end, &((cli_number *)field)->value) && !*end) ||
                uf_fail(error, UF_BAD_INPUT, "%s takes a whole number, not '%s'", option->name,
                        value);
+    case CLI_ENGINE:
+        return uf_engine_by_name(value, field, error);
     case CLI_WINDOW:
         return take_window(value, field) ||
                uf_fail(error, UF_BAD_INPUT, "%s takes graph numbers such as 5 or 5-8, not '%s'",

@@ -72,8 +72,8 @@ static void print_json(const uf_profile *profiles, tables t, const uf_report *re
     json_t *engines = json_object();
     for (int way = 0; way < UF_BOTH_WAYS && profiles[way].engine; way++)
         json_object_set_new(engines, ways[way],
-                            json_pack("{ss so}", "engine", profiles[way].engine, "device",
-                                      uf_json_text(profiles[way].device)));
+                            json_pack("{ss so}", "engine", uf_engines[profiles[way].engine].name,
+                                      "device", uf_json_text(profiles[way].device)));
     json_t *object =
         json_pack("{ss s{sb si} so s{si so so so}}", "reproduced", "unknown", "validation",
                   "enabled", false, "messages", 0, "engines", engines, "timing", "runs",
@@ -122,8 +122,8 @@ static void print_text(const uf_profile *profiles, tables t, const uf_report *re
     }
     uf_report_print(report, stdout);
     for (int way = 0; way < UF_BOTH_WAYS && profiles[way].engine; way++)
-        printf("%s: %s%s on %s\n", ways[way], way == UF_FUSED ? "  " : "", profiles[way].engine,
-               profiles[way].device);
+        printf("%s: %s%s on %s\n", ways[way], way == UF_FUSED ? "  " : "",
+               uf_engines[profiles[way].engine].name, profiles[way].device);
     printf("Dispatches, and their microseconds together: the median of %d runs +- half the "
            "interquartile range.\n",
            UF_TIME_ROUNDS * UF_TIME_RUNS);

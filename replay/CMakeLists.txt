@@ -1,6 +1,6 @@
 # Vulkan and ggml are opened at run time, and only by the worker.
 unfuse_room(replay/protocol USES ${CORE} replay/verdict)
-unfuse_room(replay/engines USES ${CORE} kernels replay/protocol replay/worker)
+unfuse_room(replay/engines USES ${CORE} kernels replay/protocol)
 unfuse_room(replay/worker USES ${CORE} replay/protocol replay/engines replay/verdict replay/tools EXCEPT main.c)
 unfuse_room(replay/verdict USES ${CORE} capture/inject replay/protocol replay/worker)
 unfuse_room(replay/tools USES ${CORE} replay/protocol replay/verdict replay/engines replay/worker)

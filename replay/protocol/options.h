@@ -2,7 +2,8 @@
 #ifndef UF_REPLAY_OPTIONS_H
 #define UF_REPLAY_OPTIONS_H
 
-#include <stdbool.h>
+#include "replay/protocol/engine_table.h"
+
 #include <stdint.h>
 
 // Graph numbers, inclusive.
@@ -14,7 +15,7 @@ typedef struct uf_window {
 // Strings may be NULL. Lists are NULL-terminated, and may be NULL too.
 typedef struct uf_replay_options {
     const char *ggml;    // an install prefix, a build tree, a library folder or the library
-    const char *engine;  // by default ggml if there is a build, else recorded, else builtin
+    uf_engine_id engine; // by default ggml if there is a build, else recorded, else builtin
     const char *backend; // the ggml backend that stands in for the recorded GPU
     const char *device;  // the index of a Vulkan device, or of one of `backend`'s
     const char *model;

@@ -10,7 +10,7 @@ typedef struct parcel {
     uf_replay_options options;
 } parcel;
 
-typedef enum field_kind { TEXT, FLAG, NUMBER, LIST, NODES } field_kind;
+typedef enum field_kind { TEXT, FLAG, NUMBER, LIST, NODES, ENGINE } field_kind;
 
 #define FIELD(kind, member)                                                                        \
     {                                                                                              \
@@ -25,7 +25,7 @@ static const struct {
 } fields[] = {
     FIELD(TEXT, job.task),
     FIELD(TEXT, job.trace),
-    FIELD(TEXT, job.engine),
+    FIELD(ENGINE, job.engine),
     FIELD(FLAG, job.unfused),
     FIELD(TEXT, job.folder),
     FIELD(TEXT, job.companion),
@@ -73,6 +73,10 @@ void uf_job_to_words(uf_arena *arena, const uf_job *job, const char ***words)
                  item++)
                 arrput(*words, uf_arena_printf(arena, "%s=%s", name, *item));
             break;
+        case ENGINE:
+            arrput(*words,
+                   uf_arena_printf(arena, "%s=%d", name, (int)*(const uf_engine_id *)field));
+            break;
         case NODES:
             for (uint32_t n = 0; n < p.options.unfused_node_count; n++)
                 arrput(*words, uf_arena_printf(arena, "%s=%d", name, p.options.unfused_nodes[n]));
@@ -114,6 +118,9 @@ bool uf_job_from_words(uf_arena *arena, char **words, uf_job *job, uf_error *err
             break;
         case LIST:
             *(const char *const **)field = values;
+            break;
+        case ENGINE:
+            *(uf_engine_id *)field = (uf_engine_id)strtol(values[0], NULL, 10);
             break;
         case NODES: {
             int32_t *nodes = UF_NEW(arena, int32_t, count);

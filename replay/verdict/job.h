@@ -10,7 +10,7 @@ typedef struct uf_job {
     const char *task; // a row of the table in main.c
     const char *trace;
     const uf_replay_options *options;
-    const char *engine;
+    uf_engine_id engine;
     bool unfused;
     const char *folder;             // for the worker's log and other temporary files
     const char *companion;          // a second file for the task to read or write, or NULL

@@ -29,14 +29,9 @@ static uf_job job_for(const uf_stages *s, const char *task, const char *activity
                     .activity = activity};
 }
 
-static bool is_engine(const uf_stages *s, const char *name)
-{
-    return strcmp(s->engine, name) == 0;
-}
-
 static const char *commands_of(const uf_stages *s)
 {
-    return is_engine(s, "recorded") ? s->path : s->verdict->observed;
+    return uf_engines[s->engine].replays_commands ? s->path : s->verdict->observed;
 }
 
 // Reruns the graph unit by unit, to narrow the place down. True if it crashed again.
@@ -69,8 +64,9 @@ static bool report_crash(uf_stages *s, const uf_job *job, uf_outcome place, uf_e
             end = UF_MIN(first + place.count, step.graph->node_count);
     const char *where = end - first == 1 ? uf_tensor_label(arena, step.graph, first)
                                          : uf_arena_printf(arena, "nodes %d to %d", first, end - 1);
-    uf_finding *finding = uf_report_add(&s->measured, UF_CRASH, step.number,
-                                        "in %s, the %s engine %s", where, job->engine, place.how);
+    uf_finding *finding =
+        uf_report_add(&s->measured, UF_CRASH, step.number, "in %s, the %s engine %s", where,
+                      uf_engines[job->engine].name, place.how);
     for (int32_t i = first; i < end && end - first <= MOST_NAMED_NODES; i++)
         uf_finding_node(&s->measured, finding, step.graph, i);
     if (job->unfused)
@@ -98,10 +94,10 @@ static bool run_job(uf_stages *s, const uf_job *job, json_t **result, uf_error *
     return !outcome.crashed || report_crash(s, job, outcome, error);
 }
 
-static void describe_run(uf_stages *s, const char *role, const char *engine, json_t *result)
+static void describe_run(uf_stages *s, const char *role, uf_engine_id engine, json_t *result)
 {
     json_object_set_new(json_object_get(s->verdict->details, "engines"), role,
-                        json_pack("{ss sO* sO*}", "engine", engine, "device",
+                        json_pack("{ss sO* sO*}", "engine", uf_engines[engine].name, "device",
                                   json_object_get(result, "device"), "version",
                                   json_object_get(result, "version")));
 }
@@ -143,7 +139,7 @@ static bool run_fused(uf_stages *s, uf_error *error)
 {
     uf_job job = job_for(s, "whole", "running fused");
     job.companion = temporary(s, "fused.sketches");
-    bool observable = is_engine(s, "ggml") || is_engine(s, "builtin");
+    bool observable = uf_engines[s->engine].observable;
     job.observe = observable ? temporary(s, "observed.uft") : NULL;
     json_t *result;
     if (!run_validated(s, &job, &result, error))
@@ -184,7 +180,7 @@ static void compare_reads(uf_stages *s, const uf_sketch *fused, const uf_sketch 
 static bool run_unfused(uf_stages *s, uf_error *error)
 {
     uf_job job = job_for(s, "whole", "running unfused");
-    job.engine = is_engine(s, "recorded") ? "builtin" : s->engine;
+    job.engine = uf_engines[s->engine].unfused;
     job.unfused = true;
     job.companion = temporary(s, "unfused.sketches");
     json_t *result;
@@ -215,21 +211,22 @@ static bool excuse(uf_stages *s, const char *consequence, uf_error *error)
 bool uf_run_first_stage(uf_stages *s, uf_error *error)
 {
     if (!run_fused(s, error)) {
-        if (!is_engine(s, "recorded") ||
+        if (!uf_engines[s->engine].replays_commands ||
             !excuse(s, "builtin runs in place of the recorded commands", error))
             return false;
-        s->engine = "builtin";
+        s->engine = uf_engines[s->engine].unfused;
         s->fell_back = true;
         if (!run_fused(s, error))
             return false;
     }
-    return s->crashed || is_engine(s, "reference") || run_unfused(s, error) ||
-           (is_engine(s, "recorded") && excuse(s, "there was no whole unfused run", error));
+    return s->crashed || !uf_engines[s->engine].fuses || run_unfused(s, error) ||
+           (uf_engines[s->engine].replays_commands &&
+            excuse(s, "there was no whole unfused run", error));
 }
 
 bool uf_run_second_stage(uf_stages *s, uf_error *error)
 {
-    if (s->crashed || is_engine(s, "reference"))
+    if (s->crashed || !uf_engines[s->engine].fuses)
         return true;
     uf_job job = job_for(s, "locate", "comparing node by node");
     job.companion = commands_of(s);

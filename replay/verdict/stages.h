@@ -11,7 +11,7 @@ typedef struct uf_stages {
     uf_trace *trace;
     const uf_replay_options *options;
     uf_verdict *verdict; // takes `reproduced`, `observed` and the details
-    const char *engine;
+    uf_engine_id engine;
     bool fell_back; // from recorded to builtin
     bool crashed;
     uf_validation validation;

@@ -14,19 +14,13 @@
 // Fused and unfused reads this far apart need a word, even if every node is in order.
 #define NOTABLE_DRIFT 1e-2
 
-static bool choose_engine(const uf_replay_options *options, const char **engine, uf_error *error)
+static bool choose_engine(const uf_replay_options *options, uf_engine_id *engine, uf_error *error)
 {
-    static const char *const engines[] = {"ggml", "recorded", "builtin", "reference"};
-    const char *usual = options->ggml ? "ggml" : options->no_fuse ? "builtin" : "recorded";
-    *engine = options->engine ? NULL : usual;
-    for (size_t i = 0; !*engine && i < UF_COUNT(engines); i++)
-        *engine = uf_same_name(engines[i], options->engine) ? engines[i] : NULL;
-    if (!*engine)
-        return uf_fail(error, UF_BAD_INPUT,
-                       "there is no engine '%s'; choose ggml, recorded, builtin or reference",
-                       options->engine);
-
-    bool ggml = strcmp(*engine, "ggml") == 0;
+    *engine = options->engine    ? options->engine
+              : options->ggml    ? UF_ENGINE_GGML
+              : options->no_fuse ? UF_ENGINE_BUILTIN
+                                 : UF_ENGINE_RECORDED;
+    bool ggml = uf_engines[*engine].uses_build;
     if (ggml && !options->ggml)
         return uf_fail(error, UF_BAD_INPUT, "the ggml engine needs --ggml DIR");
     if (ggml && (options->kernels || options->no_fuse || options->variant))
@@ -37,7 +31,7 @@ static bool choose_engine(const uf_replay_options *options, const char **engine,
            uf_fail(error, UF_BAD_INPUT, "--reschedule and --backend need --ggml DIR");
 }
 
-bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, const char **engine,
+bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, uf_engine_id *engine,
                       uf_error *error)
 {
     const uf_catalog *catalog = uf_trace_catalog(trace);
@@ -99,7 +93,7 @@ static bool is_recorded_setup(const uf_stages *s)
 static bool is_fixed_in_scheduler(uf_stages *s, uf_report *proven, bool *fixed, uf_error *error)
 {
     *fixed = false;
-    if (strcmp(s->engine, "ggml") != 0 || s->options->keep_schedule || s->crashed ||
+    if (!uf_engines[s->engine].uses_build || s->options->keep_schedule || s->crashed ||
         !has_schedulers_fault(proven) || is_recorded_setup(s))
         return true;
     const char *path = uf_arena_printf(&proven->arena, "%s/trial.uft", s->verdict->folder);
@@ -172,7 +166,7 @@ static bool judge(uf_stages *s, bool *fixed, uf_error *error)
                                     &s->validation, error) &&
               uf_run_first_stage(s, error);
     // An engine that was picked by hand answers for itself, not for the recorded commands.
-    bool as_recorded = strcmp(s->engine, "recorded") == 0 || s->fell_back;
+    bool as_recorded = uf_engines[s->engine].replays_commands || s->fell_back;
     const char *commands = as_recorded ? s->path : verdict->observed;
     const uf_catalog *original = as_recorded ? NULL : uf_trace_catalog(s->trace);
     ok = ok && (!commands || uf_prove(commands, original, &s->options->graphs, &proven, error)) &&

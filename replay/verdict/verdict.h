@@ -26,7 +26,7 @@ bool uf_replay(const char *trace, const uf_replay_options *options, uf_verdict *
 void uf_verdict_free(uf_verdict *verdict);
 
 // Whether the options suit each other and the trace; if so, gives the engine that they ask for.
-bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, const char **engine,
+bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, uf_engine_id *engine,
                       uf_error *error);
 
 const char *uf_reproduced_name(uf_reproduced reproduced);

@@ -2,7 +2,7 @@
 #ifndef UF_UNITS_H
 #define UF_UNITS_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 // Consecutive nodes that no fusion reaches into or out of.
 typedef struct uf_judged_group {

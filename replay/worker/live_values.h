@@ -4,7 +4,7 @@
 #ifndef UF_CUSTODY_H
 #define UF_CUSTODY_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 typedef struct uf_kept {
     int32_t tensor;

@@ -101,9 +101,10 @@ static bool run_split(void *context, const uf_slice *split, uf_error *error)
 static uf_engine *set_up_benches(uf_judge *judge)
 {
     uf_engine *subject = judge->subject, *alone = subject, *own = NULL;
-    if (strcmp(subject->name, "recorded") == 0) {
+    const uf_engine_info *info = &uf_engines[subject->id];
+    if (info->unfused != subject->id) {
         uf_error why;
-        alone = own = uf_task_engine(judge->task, "builtin", true, false, &why);
+        alone = own = uf_task_engine(judge->task, info->unfused, true, false, &why);
         if (!own)
             uf_report_note(&judge->task->report, "the reference stands in for builtin: %s",
                            why.message);
@@ -111,7 +112,7 @@ static uf_engine *set_up_benches(uf_judge *judge)
     for (uint32_t host = 0; host < 2; host++)
         judge->unfused[host] =
             (uf_node_runner){alone, UINT32_MAX - host, host, alone == subject, 0};
-    if (strcmp(subject->name, "ggml") == 0)
+    if (info->uses_build)
         judge->reference = (uf_node_runner){subject, UINT32_MAX - 2, true, false, 0};
     return own;
 }
@@ -145,7 +146,7 @@ bool uf_locate_task(uf_task *task, uf_error *error)
     uf_engine *own = set_up_benches(&l.judge);
 
     uf_player_hooks hooks = {&l, .split = run_split, .begin = begin_step};
-    uf_player *player = uf_player_open(task, subject, &hooks);
+    uf_player *player = uf_task_player(task, subject, &hooks);
     bool ok = true;
     for (; ok && l.judge.step_index <= l.last_index; l.judge.step_index++)
         ok = uf_player_step(player, l.judge.step_index, error);

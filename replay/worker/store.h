@@ -3,7 +3,7 @@
 #ifndef UF_STORE_H
 #define UF_STORE_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 typedef struct uf_held {
     int32_t owner;

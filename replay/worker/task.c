@@ -45,24 +45,23 @@ void uf_task_conclude(uf_task *task, const uf_error *error)
         send_json(UF_LINE_RESULT, json_incref(task->result));
 }
 
-uf_engine *uf_task_engine(uf_task *task, const char *name, bool unfused, bool timestamps,
+uf_engine *uf_task_engine(uf_task *task, uf_engine_id id, bool unfused, bool timestamps,
                           uf_error *error)
 {
-    static const struct {
-        const char *name;
-        uf_engine *(*open)(const uf_engine_setup *setup, uf_error *error);
-    } engines[] = {
-        {"ggml", uf_ggml_engine_open},
-        {"recorded", uf_recorded_engine_open},
-        {"builtin", uf_builtin_engine_open},
-        {"reference", uf_reference_engine_open},
-    };
     uf_engine_setup setup = {task->job.options, task->trace,
                              unfused,           timestamps,
                              &task->report,     .repeating = strcmp(task->job.task, "whole") != 0};
-    for (size_t i = 0; i < UF_COUNT(engines); i++)
-        if (name && strcmp(engines[i].name, name) == 0)
-            return engines[i].open(&setup, error);
-    uf_error_set(error, UF_BAD_INPUT, "there is no engine '%s'", name ? name : "");
-    return NULL;
+    return uf_engine_open(id, &setup, error);
+}
+
+static void announce(void *task, uint64_t step, int32_t first, int32_t count)
+{
+    uf_task_announce(task, step, first, count);
+}
+
+uf_player *uf_task_player(uf_task *task, uf_engine *engine, const uf_player_hooks *hooks)
+{
+    return uf_player_open(&(uf_player_setup){engine, task->trace, task->job.options->model,
+                                             hooks ? *hooks : (uf_player_hooks){0}, announce,
+                                             task});
 }

@@ -2,7 +2,7 @@
 #ifndef UF_TASK_H
 #define UF_TASK_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/player.h"
 #include "replay/verdict/job.h"
 
 typedef struct uf_task {
@@ -19,8 +19,10 @@ void uf_task_announce(uf_task *task, uint64_t step, int32_t first, int32_t count
 // Sends the result, or `error` if it is not NULL. Only main() calls this.
 void uf_task_conclude(uf_task *task, const uf_error *error);
 
-// Opens an engine by name, with the job's options. NULL on failure.
-uf_engine *uf_task_engine(uf_task *task, const char *name, bool unfused, bool timestamps,
+// Opens an engine with the job's options. NULL on failure.
+uf_engine *uf_task_engine(uf_task *task, uf_engine_id id, bool unfused, bool timestamps,
                           uf_error *error);
+// A player of the job's trace that announces its progress. `hooks` may be NULL.
+uf_player *uf_task_player(uf_task *task, uf_engine *engine, const uf_player_hooks *hooks);
 
 #endif

@@ -3,9 +3,9 @@
 #include "core/base/containers.h"
 #include "core/os/file.h"
 #include "core/os/system.h"
-#include "replay/engines/player.h"
 #include "replay/protocol/protocol.h"
 #include "replay/tools/timing/timing.h"
+#include "replay/worker/task.h"
 
 #include <string.h>
 
@@ -101,7 +101,7 @@ static void keep_buffer(uf_engine *engine, uint32_t buffer)
 static bool play(side *s, const json_t *graphs, uf_error *error)
 {
     uf_player *player =
-        uf_player_open(&s->task, s->engine, &(uf_player_hooks){s, .split = meet_split});
+        uf_task_player(&s->task, s->engine, &(uf_player_hooks){s, .split = meet_split});
     s->steps = UF_NEW(&s->arena, uf_step, json_array_size(graphs));
     bool ok = true;
     for (uint64_t next = 0, timed; ok && s->step_count < json_array_size(graphs); next++) {
@@ -134,7 +134,7 @@ static void unload(side *s)
     s->step_count = 0;
 }
 
-static bool load(side *s, const char *engine, const json_t *graphs, uf_error *error)
+static bool load(side *s, uf_engine_id engine, const json_t *graphs, uf_error *error)
 {
     s->engine = uf_task_engine(&s->task, engine, s->task.job.unfused, true, error);
     if (!s->engine)
@@ -142,7 +142,8 @@ static bool load(side *s, const char *engine, const json_t *graphs, uf_error *er
     s->calls = *s->engine->calls;
     s->engine->calls = &s->calls;
     if (!s->calls.take_times)
-        return uf_fail(error, UF_BAD_INPUT, "the %s engine has no GPU times", engine);
+        return uf_fail(error, UF_BAD_INPUT, "the %s engine has no GPU times",
+                       uf_engines[engine].name);
     return play(s, graphs, error);
 }
 
@@ -154,14 +155,14 @@ static bool open_side(side *s, const json_t *graphs, uf_error *error)
     if (!s->task.trace)
         return false;
     if (job->engine || job->unfused)
-        return load(s, job->engine ? job->engine : "builtin", graphs, error);
-    bool loaded = load(s, "recorded", graphs, error);
+        return load(s, job->engine ? job->engine : UF_ENGINE_BUILTIN, graphs, error);
+    bool loaded = load(s, UF_ENGINE_RECORDED, graphs, error);
     if (loaded || error->status != UF_CANNOT_RUN)
         return loaded;
     uf_report_note(&s->task.report, "builtin is timed in place of recorded: %s", error->message);
     *error = (uf_error){0};
     unload(s);
-    return load(s, "builtin", graphs, error);
+    return load(s, UF_ENGINE_BUILTIN, graphs, error);
 }
 
 static void keep_time(side *s, size_t index, uint64_t graph, const uf_timing *time)
@@ -239,7 +240,7 @@ bool uf_time_task(uf_task *task, uf_error *error)
     json_object_set_new(task->result, "sides", results);
     for (side *s = sides; s < sides + arrlen(sides); s++) {
         if (ok)
-            json_array_append_new(results, json_pack("{ss so sO}", "engine", s->engine->name,
+            json_array_append_new(results, json_pack("{si so sO}", "engine", (int)s->engine->id,
                                                      "device", uf_json_text(s->engine->device),
                                                      "dispatches", s->dispatches));
         unload(s);

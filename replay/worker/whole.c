@@ -144,7 +144,7 @@ bool uf_whole_task(uf_task *task, uf_error *error)
         return false;
     run.sketches = job->companion ? fopen(job->companion, "wbe") : NULL;
     uf_player_hooks hooks = {&run, .split = run_split, .begin = begin_step, .result = take_result};
-    uf_player *player = uf_player_open(task, run.engine, &hooks);
+    uf_player *player = uf_task_player(task, run.engine, &hooks);
     uint64_t last = uf_last_step(task->trace, job->options);
     bool ok = true;
     for (uint64_t index = 0; ok && index <= last; index++)

@@ -2,8 +2,8 @@
 #ifndef UF_WHOLE_H
 #define UF_WHOLE_H
 
-#include "replay/engines/player.h"
 #include "replay/verdict/verdict.h"
+#include "replay/worker/task.h"
 
 // Writes a sketch of every read to job.companion, unless that is NULL.
 // With the argument `sample`, a graph that has run twice is left out, so the results mean nothing.

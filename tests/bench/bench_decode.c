@@ -2,18 +2,19 @@
 // from the start of each split on the GPU until the host sees its end. The engines take turns graph
 // by graph. Exits with 1 if builtin's median is more than twice ggml's.
 #include "core/base/containers.h"
-#include "core/os/process.h"
 #include "core/os/system.h"
-#include "replay/engines/player.h"
+#include "replay/engines/common/player.h"
 #include "tests/support/median.h"
 
 #include <stdio.h>
 
 typedef struct side {
-    const char *label, *engine_name;
+    const char *label;
+    uf_engine_id id;
     bool unfused;
     bool replans; // as ggml does for every graph
-    uf_task task;
+    uf_trace *trace;
+    uf_report notes;
     uf_engine *engine;
     uf_player *player;
     double *seconds; // per graph
@@ -30,25 +31,25 @@ static bool time_split(void *context, const uf_slice *slice, uf_error *error)
         return false;
     double start = uf_now();
     bool ok = uf_engine_run(s->engine, &own, error);
-    if (!uf_find_backend(uf_trace_catalog(s->task.trace), slice->backend)->host)
+    if (!uf_find_backend(uf_trace_catalog(s->trace), slice->backend)->host)
         arrlast(s->seconds) += uf_now() - start;
     return ok;
 }
 
 static bool open_side(side *s, const char *trace, const uf_replay_options *options, uf_error *error)
 {
-    s->task = (uf_task){.job = {.task = "time", .options = options},
-                        .trace = uf_trace_open(trace, UF_OPEN_QUICK, error)};
-    s->engine =
-        s->task.trace ? uf_task_engine(&s->task, s->engine_name, s->unfused, false, error) : NULL;
+    s->trace = uf_trace_open(trace, UF_OPEN_QUICK, error);
+    uf_engine_setup setup = {options, s->trace, s->unfused, .report = &s->notes, .repeating = true};
+    s->engine = s->trace ? uf_engine_open(s->id, &setup, error) : NULL;
     if (s->engine)
-        s->player = uf_player_open(&s->task, s->engine, &(uf_player_hooks){s, .split = time_split});
+        s->player = uf_player_open(
+            &(uf_player_setup){s->engine, s->trace, .hooks = {s, .split = time_split}});
     return s->engine;
 }
 
 static bool play(side *sides, size_t count, uf_error *error)
 {
-    for (uint64_t step = 0; step < uf_trace_catalog(sides->task.trace)->step_count; step++)
+    for (uint64_t step = 0; step < uf_trace_catalog(sides->trace)->step_count; step++)
         for (side *s = sides; s < sides + count; s++) {
             arrput(s->seconds, 0);
             if (!uf_player_step(s->player, step, error))
@@ -61,15 +62,13 @@ int main(int argc, char **argv)
 {
     // ggml comes first: it may need a newer C++ runtime than the one that a driver would load.
     static side sides[] = {
-        {"ggml", "ggml", .unfused = false},
-        {"builtin", "builtin", .unfused = false},
-        {"builtin, unfused", "builtin", .unfused = true},
-        {"builtin, planned anew", "builtin", .replans = true},
+        {"ggml", UF_ENGINE_GGML, .unfused = false},
+        {"builtin", UF_ENGINE_BUILTIN, .unfused = false},
+        {"builtin, unfused", UF_ENGINE_BUILTIN, .unfused = true},
+        {"builtin, planned anew", UF_ENGINE_BUILTIN, .replans = true},
     };
-    // The player announces its progress there.
-    FILE *channel = fopen("/dev/null", "w");
-    if (argc != 3 || !channel || fileno(channel) != 3) {
-        fputs("usage: bench_decode TRACE GGML, with descriptor 3 closed\n", stderr);
+    if (argc != 3) {
+        fputs("usage: bench_decode TRACE GGML\n", stderr);
         return UF_BAD_INPUT;
     }
     uf_replay_options options = {.ggml = argv[2]};

@@ -3,7 +3,7 @@
 #ifndef UF_TEST_ONE_NODE_H
 #define UF_TEST_ONE_NODE_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 enum { TEST_NODE_BUFFER = 1 };
 

@@ -2,7 +2,7 @@
 #ifndef UF_TEST_SMALL_GRAPH_H
 #define UF_TEST_SMALL_GRAPH_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 enum { SMALL_WEIGHTS = 1, SMALL_STATE, SMALL_COMPUTE, SMALL_BUFFERS };
 enum { SMALL_TENSORS = 64, SMALL_ALIGNMENT = 256 };

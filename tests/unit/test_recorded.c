@@ -1,7 +1,7 @@
 // The recorded engine on a small trace that is written here, and on damaged copies of it.
 #include "core/trace/spirv.h"
 #include "core/trace/writer.h"
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 #include "replay/engines/gpu/shader.h"
 #include "tests/support/scratch.h"
 

@@ -3,7 +3,7 @@
 #ifndef UF_ANNOUNCER_H
 #define UF_ANNOUNCER_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 typedef struct uf_announcer uf_announcer;
 

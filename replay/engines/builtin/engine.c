@@ -321,7 +321,7 @@ static bool read_options(builtin *b, const uf_replay_options *options, uf_error 
 uf_engine *uf_builtin_open(const uf_engine_setup *setup, bool staged, uf_error *error)
 {
     builtin *b = uf_alloc(1, sizeof *b);
-    b->base = (uf_engine){.calls = &calls, .name = "builtin"};
+    b->base = (uf_engine){.calls = &calls, .id = UF_ENGINE_BUILTIN};
     b->unfused = setup->unfused;
     b->report = setup->repeating ? NULL : setup->report;
     b->timestamps = setup->timestamps;

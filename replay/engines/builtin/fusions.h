@@ -3,7 +3,7 @@
 #define UF_BUILTIN_FUSIONS_H
 
 #include "replay/engines/builtin/lower.h"
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 // What --no-fuse switches off: X(name, the ops, which name it too).
 // clang-format off

@@ -213,7 +213,7 @@ static const uf_engine_calls calls = {
 uf_engine *uf_ggml_engine_open(const uf_engine_setup *setup, uf_error *error)
 {
     uf_ggml_engine *engine = uf_alloc(1, sizeof *engine);
-    engine->base = (uf_engine){&calls, "ggml", ""};
+    engine->base = (uf_engine){&calls, UF_ENGINE_GGML, ""};
     engine->setup = *setup;
     engine->catalog = setup->trace ? uf_trace_catalog(setup->trace) : NULL;
     if (!setup->options->ggml) {

@@ -3,7 +3,7 @@
 #define UF_GGML_INTERNAL_H
 
 #include "core/base/containers.h"
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 #include "replay/engines/ggml/rebuild.h"
 
 // A backend of this build that stands in for a recorded one.

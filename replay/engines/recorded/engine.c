@@ -378,7 +378,7 @@ uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error
         return NULL;
     }
     recorded_engine *engine = uf_alloc(1, sizeof *engine);
-    *engine = (recorded_engine){.base = {&calls, "recorded", uf_gpu_describe(gpu)->name},
+    *engine = (recorded_engine){.base = {&calls, UF_ENGINE_RECORDED, uf_gpu_describe(gpu)->name},
                                 .catalog = catalog,
                                 .gpu = gpu,
                                 .shaders = uf_shaders_open(gpu, setup),

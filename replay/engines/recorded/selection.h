@@ -2,7 +2,7 @@
 #ifndef UF_RECORDED_SELECTION_H
 #define UF_RECORDED_SELECTION_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 // It keeps nothing that points into its step, and serves every step with the same uf_step_key.
 typedef struct uf_selector {

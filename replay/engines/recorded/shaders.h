@@ -2,7 +2,7 @@
 #ifndef UF_RECORDED_SHADERS_H
 #define UF_RECORDED_SHADERS_H
 
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 #include "replay/engines/gpu/gpu.h"
 
 typedef struct uf_shaders uf_shaders;

@@ -1,7 +1,7 @@
 // The reference as an engine. A slice runs in program order, and its results stay in private memory
 // until all of it is done. So neither the backend's reordering nor the allocator's reuse of memory
 // can change them, and yet they end up where the trace says.
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 #include "core/base/containers.h"
 #include "core/os/pages.h"
@@ -252,6 +252,6 @@ uf_engine *uf_reference_engine_open(const uf_engine_setup *setup, uf_error *erro
 {
     (void)setup, (void)error;
     reference_engine *engine = uf_alloc(1, sizeof *engine);
-    engine->base = (uf_engine){&calls, "reference", "the CPU, in double precision"};
+    engine->base = (uf_engine){&calls, UF_ENGINE_REFERENCE, "the CPU, in double precision"};
     return &engine->base;
 }

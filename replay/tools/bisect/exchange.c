@@ -164,7 +164,7 @@ static bool try_kernels(uf_search *hunt, const exchange *x, const uf_finding *fi
                         uf_error *error)
 {
     uf_bisect_setup setup = {uf_trace_catalog(x->bad->trace)->path,
-                             {.engine = "recorded",
+                             {.engine = UF_ENGINE_RECORDED,
                               .no_validation = finding->kind != UF_VALIDATION,
                               .patience = hunt->setup->options.patience},
                              .progress = hunt->setup->progress};

@@ -178,11 +178,10 @@ static bool search_in_time(uf_search *hunt, const sites *s, uf_error *error)
 
 bool uf_bisect_fusions(const uf_bisect_setup *setup, uf_bisection *result, uf_error *error)
 {
-    const char *engine = setup->options.engine;
     if (setup->options.reschedule)
         return uf_fail(error, UF_BAD_INPUT,
                        "--fusions keeps the layout, so it cannot --reschedule");
-    if (!setup->time && !setup->options.ggml && !(engine && uf_same_name(engine, "builtin")))
+    if (!setup->time && !setup->options.ggml && !uf_engines[setup->options.engine].has_variants)
         return uf_fail(error, UF_BAD_INPUT,
                        "recorded commands cannot be unfused site by site: give --ggml DIR, or "
                        "--engine builtin for our own fusions");

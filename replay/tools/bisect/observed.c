@@ -9,7 +9,7 @@
 bool uf_observe_build(uf_job job, uf_error *error)
 {
     job.task = "whole";
-    job.engine = "ggml";
+    job.engine = UF_ENGINE_GGML;
     job.activity = "observing the build";
     uf_report notes = {0};
     uf_outcome outcome = {0};

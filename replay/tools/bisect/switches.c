@@ -181,8 +181,8 @@ static bool search_in_time(uf_search *hunt, switchboard *board, uf_error *error)
 
 bool uf_bisect_switches(const uf_bisect_setup *setup, uf_bisection *result, uf_error *error)
 {
-    const char *engine = setup->options.engine;
-    if (!setup->options.ggml || (engine && !uf_same_name(engine, "ggml")))
+    uf_engine_id engine = setup->options.engine;
+    if (!setup->options.ggml || (engine && !uf_engines[engine].uses_build))
         return uf_fail(
             error, UF_BAD_INPUT,
             "switches act on a ggml build: name it with --ggml DIR, and no other engine");

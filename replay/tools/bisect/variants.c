@@ -269,12 +269,12 @@ static void conclude(survey *s, const variant *best)
 bool uf_bisect_variants(const uf_bisect_setup *setup, uf_bisection *result, uf_error *error)
 {
     const uf_replay_options *given = &setup->options;
-    if (given->ggml || given->variant || (given->engine && !uf_same_name(given->engine, "builtin")))
+    if (given->ggml || given->variant || (given->engine && !uf_engines[given->engine].has_variants))
         return uf_fail(error, UF_BAD_INPUT,
                        "--variants tries every mask on the builtin engine, so it takes no --ggml, "
                        "--variant or other --engine");
     survey s = {.base = *given};
-    s.base.engine = "builtin";
+    s.base.engine = UF_ENGINE_BUILTIN;
     bool ok = uf_search_open(&s.hunt, setup, result, error) && choose_kernel(&s, error);
     if (ok) {
         check_masks(&s);

@@ -2,7 +2,7 @@
 
 #include "core/base/containers.h"
 #include "core/os/file.h"
-#include "replay/engines/player.h"
+#include "replay/worker/task.h"
 
 #include <inttypes.h>
 
@@ -78,7 +78,7 @@ bool uf_fetch_task(uf_task *task, uf_error *error)
         uf_range origin = {(uint32_t)buffer, (uint64_t)offset, (uint64_t)size};
         arrput(s.pending, ((uf_feed){.origin = origin, .time = (int32_t)time}));
     }
-    uf_player *player = uf_player_open(task, s.engine, &(uf_player_hooks){&s, .split = run_split});
+    uf_player *player = uf_task_player(task, s.engine, &(uf_player_hooks){&s, .split = run_split});
     bool ok = true;
     for (s.step = 0; ok && s.step <= s.wanted_step; s.step++)
         ok = uf_player_step(player, s.step, error);
@@ -89,7 +89,7 @@ bool uf_fetch_task(uf_task *task, uf_error *error)
     return ok;
 }
 
-static bool run_job(const uf_fetcher *fetcher, const char *engine, json_t *wanted, uf_error *error)
+static bool run_job(const uf_fetcher *fetcher, uf_engine_id engine, json_t *wanted, uf_error *error)
 {
     uf_replay_options options = *fetcher->options;
     options.reschedule = false;
@@ -118,9 +118,9 @@ static bool run_on_any_engine(const uf_fetcher *fetcher, json_t *wanted, uf_erro
 {
     uf_error ignored;
     if (fetcher->options->ggml)
-        return run_job(fetcher, "ggml", wanted, error);
-    return run_job(fetcher, "builtin", wanted, &ignored) ||
-           run_job(fetcher, "reference", wanted, error);
+        return run_job(fetcher, UF_ENGINE_GGML, wanted, error);
+    return run_job(fetcher, UF_ENGINE_BUILTIN, wanted, &ignored) ||
+           run_job(fetcher, UF_ENGINE_REFERENCE, wanted, error);
 }
 
 bool uf_fetch_feeds(uf_arena *arena, const uf_fetcher *fetcher, const uf_cut *cut,

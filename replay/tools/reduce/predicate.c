@@ -143,7 +143,7 @@ static bool recurs_rescheduled(uf_predicate *oracle, const char *path)
     uf_arena arena = {0};
     uf_replay_options options = oracle->options;
     options.reschedule = true;
-    uf_job job = {.task = "whole", .trace = path, .options = &options, .engine = "ggml"};
+    uf_job job = {.task = "whole", .trace = path, .options = &options, .engine = UF_ENGINE_GGML};
     job.folder = oracle->folder;
     job.observe = uf_arena_printf(&arena, "%s/rescheduled.uft", oracle->folder);
     job.activity = "rescheduling";
@@ -202,7 +202,7 @@ bool uf_check_task(uf_task *task, uf_error *error)
 static bool worker_proves(const uf_predicate *oracle, const char *path, uf_report *into)
 {
     uf_job job = {
-        .task = "check", .trace = path, .options = &oracle->options, .engine = "reference"};
+        .task = "check", .trace = path, .options = &oracle->options, .engine = UF_ENGINE_REFERENCE};
     job.folder = oracle->folder;
     job.activity = "verifying";
     uf_report report = {0};

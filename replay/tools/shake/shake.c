@@ -24,13 +24,13 @@ static bool settle_options(shaker *s, uf_error *error)
     const uf_catalog *catalog = uf_trace_catalog(s->trace);
     uf_replay_options *options = &s->options;
     const char *output = s->shake->output;
-    options->engine = options->engine || options->ggml ? options->engine : "builtin";
+    options->engine = options->engine || options->ggml ? options->engine : UF_ENGINE_BUILTIN;
     options->keep_schedule = true;
-    const char *engine;
+    uf_engine_id engine;
     if (!uf_replay_admits(s->trace, options, &engine, error))
         return false;
     options->engine = engine;
-    if (strcmp(options->engine, "recorded") == 0)
+    if (uf_engines[engine].replays_commands)
         return uf_fail(
             error, UF_BAD_INPUT,
             "recorded commands fit only the recorded layout; shake with builtin or --ggml");

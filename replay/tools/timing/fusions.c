@@ -32,7 +32,7 @@ static bool judge(uf_trace *trace, const uf_replay_options *options,
                   const uf_profile profiles[UF_BOTH_WAYS], uf_report *report, uf_error *error)
 {
     const uf_measures *fused = &profiles[UF_FUSED].groups, *unfused = &profiles[UF_UNFUSED].groups;
-    if (strcmp(profiles[UF_FUSED].engine, profiles[UF_UNFUSED].engine) != 0) {
+    if (profiles[UF_FUSED].engine != profiles[UF_UNFUSED].engine) {
         uf_report_note(report,
                        "the two sides run different kernels, so a difference is no finding; "
                        "--ggml or --engine builtin compares like with like");
@@ -56,14 +56,15 @@ static bool judge(uf_trace *trace, const uf_replay_options *options,
 static bool measure(uf_trace *trace, const uf_replay_options *options,
                     uf_profile profiles[UF_BOTH_WAYS], uf_report *report, uf_error *error)
 {
-    const char *engine, *path = uf_trace_catalog(trace)->path;
+    uf_engine_id engine;
+    const char *path = uf_trace_catalog(trace)->path;
     if (!uf_replay_admits(trace, options, &engine, error))
         return false;
-    bool recorded = strcmp(engine, "recorded") == 0;
+    bool recorded = uf_engines[engine].replays_commands;
     uf_time_side sides[UF_BOTH_WAYS] = {{*options, false}, {*options, true}};
-    sides[UF_FUSED].options.engine = recorded ? NULL : engine;
+    sides[UF_FUSED].options.engine = recorded ? UF_ENGINE_NONE : engine;
     sides[UF_FUSED].options.ggml = recorded ? NULL : options->ggml;
-    sides[UF_UNFUSED].options.engine = recorded ? "builtin" : engine;
+    sides[UF_UNFUSED].options.engine = uf_engines[engine].unfused;
     if (uf_time(&report->arena, path, sides, UF_BOTH_WAYS, profiles, report, error))
         return judge(trace, options, profiles, report, error);
 

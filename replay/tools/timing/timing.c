@@ -119,7 +119,7 @@ static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_
     options->no_validation = true;
     options->graphs = (uf_window){true, 0, graph_number(s, json_array_size(s->graphs) - 1)};
     if (!options->engine && (options->no_fuse || options->variant))
-        options->engine = "builtin";
+        options->engine = UF_ENGINE_BUILTIN;
     uf_job *job = &s->jobs[index];
     *job = (uf_job){.task = "time",
                     .trace = uf_trace_catalog(s->trace)->path,
@@ -127,12 +127,12 @@ static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_
                     .engine = options->engine,
                     .unfused = side->unfused,
                     .folder = s->folder};
-    if (options->engine ? strcmp(options->engine, "ggml") != 0 : !options->ggml)
+    if (options->engine ? !uf_engines[options->engine].uses_build : !options->ggml)
         return true;
 
     uf_job observe = *job;
     observe.task = "whole";
-    observe.engine = s->profiles[index].engine = "ggml";
+    observe.engine = s->profiles[index].engine = UF_ENGINE_GGML;
     observe.observe = uf_arena_printf(s->arena, "%s/side-%zu.uft", s->folder, index);
     observe.observe_data = observe.observe_shaders = true;
     observe.activity = "observing the build";
@@ -141,7 +141,7 @@ static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_
     // The index was one of ggml's. The executor finds the observed device by its identity.
     options->device = options->ggml = NULL;
     job->trace = observe.observe;
-    job->engine = "recorded";
+    job->engine = UF_ENGINE_RECORDED;
     job->unfused = false;
     return result;
 }
@@ -156,7 +156,7 @@ static bool take_side(session *s, size_t side, int round, const json_t *result, 
     const json_t *rows = json_object_get(result, "dispatches");
     uf_profile *profile = &s->profiles[side];
     if (!profile->engine)
-        profile->engine = text_in(s, json_object_get(result, "engine"));
+        profile->engine = (uf_engine_id)uf_json_count_in(result, "engine");
     profile->device = text_in(s, json_object_get(result, "device"));
     for (size_t i = 0; round == 0 && i < json_array_size(rows); i++) {
         const json_t *row = json_array_get(rows, i);
@@ -169,7 +169,7 @@ static bool take_side(session *s, size_t side, int round, const json_t *result, 
     }
     if (!json_array_size(rows) || json_array_size(rows) != arrlenu(s->dispatches[side]))
         return uf_fail(error, UF_CANNOT_RUN, "%s has no steady list of GPU dispatches to time",
-                       profile->engine);
+                       uf_engines[profile->engine].name);
     for (size_t i = 0; i < arrlenu(s->dispatches[side]); i++)
         for (int run = 0; run < UF_TIME_RUNS; run++)
             s->dispatches[side][i].runs[round][run] = json_number_value(

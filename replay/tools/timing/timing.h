@@ -31,7 +31,8 @@ typedef struct uf_measures {
 } uf_measures;
 
 typedef struct uf_profile {
-    const char *engine, *device;
+    uf_engine_id engine;
+    const char *device;
     uf_measures graphs;  // one for each graph that was timed, with the name ""
     uf_measures kernels; // by graph, slowest first
     // The nodes, cut only where no side fuses across, and named by their ops: "RMS_NORM+MUL". All

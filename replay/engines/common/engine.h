@@ -70,11 +70,12 @@ typedef struct uf_engine_calls {
 // The first member of every engine's own struct.
 struct uf_engine {
     const uf_engine_calls *calls;
-    const char *name;
+    uf_engine_id id;
     const char *device; // for the report: "llvmpipe (LLVM 15.0.6, 256 bits)"
 };
 
 // NULL on failure.
+uf_engine *uf_engine_open(uf_engine_id id, const uf_engine_setup *setup, uf_error *error);
 uf_engine *uf_ggml_engine_open(const uf_engine_setup *setup, uf_error *error);
 uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error);
 uf_engine *uf_builtin_engine_open(const uf_engine_setup *setup, uf_error *error);

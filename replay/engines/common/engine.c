@@ -1,4 +1,4 @@
-#include "replay/engines/engine.h"
+#include "replay/engines/common/engine.h"
 
 static bool node_writes(const uf_graph *graph, const uf_tensor *node, uf_range range)
 {

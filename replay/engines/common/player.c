@@ -1,4 +1,4 @@
-#include "replay/engines/player.h"
+#include "replay/engines/common/player.h"
 
 #include "core/base/containers.h"
 #include "core/trace/bytes.h"
@@ -17,10 +17,8 @@ typedef struct open_read {
 } open_read;
 
 struct uf_player {
-    uf_task *task;
-    uf_engine *engine;
+    uf_player_setup setup;
     const uf_catalog *catalog;
-    uf_player_hooks hooks;
     uf_bytes *bytes;
     uf_step step;
     uint64_t index;
@@ -33,22 +31,26 @@ struct uf_player {
     open_read *reads;
 };
 
-uf_player *uf_player_open(uf_task *task, uf_engine *engine, const uf_player_hooks *hooks)
+uf_player *uf_player_open(const uf_player_setup *setup)
 {
     uf_player *player = uf_alloc(1, sizeof *player);
-    player->task = task;
-    player->engine = engine;
-    player->catalog = uf_trace_catalog(task->trace);
-    player->hooks = hooks ? *hooks : (uf_player_hooks){0};
-    player->bytes = uf_bytes_open(task->trace, task->job.options->model);
+    player->setup = *setup;
+    player->catalog = uf_trace_catalog(setup->trace);
+    player->bytes = uf_bytes_open(setup->trace, setup->model);
     return player;
+}
+
+static void report_progress(const uf_player *player, int32_t first, int32_t count)
+{
+    if (player->setup.progress)
+        player->setup.progress(player->setup.progress_context, player->index, first, count);
 }
 
 static void forget_reads(uf_player *player)
 {
     uf_error ignored;
     if (arrlenu(player->reads))
-        player->engine->calls->wait(player->engine, &ignored);
+        player->setup.engine->calls->wait(player->setup.engine, &ignored);
     for (size_t i = 0; i < arrlenu(player->reads); i++)
         free(player->reads[i].bytes);
     arrfree(player->reads);
@@ -93,7 +95,7 @@ static bool check_slice(uf_player *player, const uf_slice *slice, uf_error *erro
 static bool offer(uf_player *player, const uf_event *event, const void *bytes, bool *done,
                   uf_error *error)
 {
-    uf_engine *engine = player->engine;
+    uf_engine *engine = player->setup.engine;
     *done = false;
     return !engine->calls->event ||
            engine->calls->event(engine, &player->step, event, (void *)bytes, done, error);
@@ -104,7 +106,8 @@ static bool write_bytes(uf_player *player, const uf_event *event, const void *by
 {
     bool done;
     return offer(player, event, bytes, &done, error) &&
-           (done || player->engine->calls->write(player->engine, event->range, bytes, error));
+           (done ||
+            player->setup.engine->calls->write(player->setup.engine, event->range, bytes, error));
 }
 
 static bool play_write(uf_player *player, const uf_event *event, uf_error *error)
@@ -132,7 +135,7 @@ static bool play_write(uf_player *player, const uf_event *event, uf_error *error
 
 static bool play_read(uf_player *player, const uf_event *event, uf_error *error)
 {
-    uf_engine *engine = player->engine;
+    uf_engine *engine = player->setup.engine;
     uf_range target = {event->other.buffer, event->other.offset, event->range.size};
     if (!check_range(player, event->range, event->name, error) ||
         (target.buffer && !check_range(player, target, event->name, error)))
@@ -162,8 +165,9 @@ static bool play_result(uf_player *player, const uf_event *event, uf_error *erro
     for (size_t i = 0; i < arrlenu(player->reads); i++) {
         open_read *read = &player->reads[i];
         if (read->event.serial == event->serial) {
-            if (player->hooks.result)
-                player->hooks.result(player->hooks.context, &read->event, read->bytes, event);
+            if (player->setup.hooks.result)
+                player->setup.hooks.result(player->setup.hooks.context, &read->event, read->bytes,
+                                           event);
             free(read->bytes);
             arrdel(player->reads, i);
             break;
@@ -214,7 +218,7 @@ static bool play_copy(uf_player *player, const uf_event *event, uf_error *error)
     if (done)
         return true;
 
-    uf_engine *engine = player->engine;
+    uf_engine *engine = player->setup.engine;
     void *bytes = uf_realloc(NULL, UF_MIN(copy.range.size, (uint64_t)PIECE));
     bool ok = true;
     for (uint64_t at = 0; ok && at < copy.range.size; at += PIECE) {
@@ -236,23 +240,24 @@ uf_slice uf_split_slice(const uf_step *step, const uf_event *split)
 
 static bool play_split(uf_player *player, const uf_event *event, uf_error *error)
 {
-    const uf_player_hooks *hooks = &player->hooks;
+    const uf_player_hooks *hooks = &player->setup.hooks;
     uf_slice slice = uf_split_slice(&player->step, event);
     if (!check_slice(player, &slice, error) ||
         (!player->begun && hooks->begin && !hooks->begin(hooks->context, &player->step, error)))
         return false;
     player->begun = true;
     player->last_widened = (uf_range){0};
-    uf_task_announce(player->task, player->index, slice.first, slice.count);
+    report_progress(player, slice.first, slice.count);
     bool done;
     return offer(player, event, NULL, &done, error) &&
-           (done || (hooks->split ? hooks->split(hooks->context, &slice, error)
-                                  : player->engine->calls->run(player->engine, &slice, error)));
+           (done ||
+            (hooks->split ? hooks->split(hooks->context, &slice, error)
+                          : player->setup.engine->calls->run(player->setup.engine, &slice, error)));
 }
 
 static bool play_lifetime(uf_player *player, const uf_event *event, uf_error *error)
 {
-    uf_engine *engine = player->engine;
+    uf_engine *engine = player->setup.engine;
     const uf_buffer *buffer = uf_find_buffer(player->catalog, event->range.buffer);
     bool done;
     if (!offer(player, event, NULL, &done, error))
@@ -279,7 +284,7 @@ static bool play_event(uf_player *player, const uf_event *event, uf_error *error
     case UF_EVENT_WRITE:
         // Loading a large model is progress too.
         if (event->range.size >= 1 << 20 && !player->begun)
-            uf_task_announce(player->task, player->index, 0, 0);
+            report_progress(player, 0, 0);
         return play_write(player, event, error);
     case UF_EVENT_READ:
         return play_read(player, event, error);
@@ -291,7 +296,7 @@ static bool play_event(uf_player *player, const uf_event *event, uf_error *error
         return play_split(player, event, error);
     case UF_EVENT_SYNC:
         return offer(player, event, NULL, &done, error) &&
-               (done || player->engine->calls->wait(player->engine, error));
+               (done || player->setup.engine->calls->wait(player->setup.engine, error));
     default:
         return offer(player, event, NULL, &done, error);
     }
@@ -301,7 +306,7 @@ bool uf_player_step(uf_player *player, uint64_t index, uf_error *error)
 {
     player->index = index;
     player->begun = false;
-    if (!uf_trace_step(player->task->trace, index, &player->step, error))
+    if (!uf_trace_step(player->setup.trace, index, &player->step, error))
         return false;
     for (int32_t i = 0; i < player->step.event_count; i++)
         if (!play_event(player, &player->step.events[i], error))

@@ -2,7 +2,7 @@
 #ifndef UF_PLAYER_H
 #define UF_PLAYER_H
 
-#include "replay/worker/task.h"
+#include "replay/engines/common/engine.h"
 
 typedef struct uf_player uf_player;
 
@@ -18,13 +18,23 @@ typedef struct uf_player_hooks {
                    const uf_event *recorded);
 } uf_player_hooks;
 
-uf_player *uf_player_open(uf_task *task, uf_engine *engine, const uf_player_hooks *hooks);
+typedef struct uf_player_setup {
+    uf_engine *engine;
+    uf_trace *trace;
+    const char *model; // where the model is now, or NULL
+    uf_player_hooks hooks;
+    // Optional. Called before each split, and with a count of 0 before a large upload.
+    void (*progress)(void *context, uint64_t step, int32_t first, int32_t count);
+    void *progress_context;
+} uf_player_setup;
+
+uf_player *uf_player_open(const uf_player_setup *setup);
 void uf_player_close(uf_player *player);
 
 // The nodes that a SPLIT event hands over.
 uf_slice uf_split_slice(const uf_step *step, const uf_event *split);
 
-// Plays step `index`, and announces each split. Steps are played in order from 0.
+// Plays step `index`. Steps are played in order from 0.
 bool uf_player_step(uf_player *player, uint64_t index, uf_error *error);
 
 #endif
