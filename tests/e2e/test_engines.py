@@ -75,7 +75,7 @@ def test_recorded_commands_reproduce_the_newest_ggml(tmp_path, architecture):
     verdict = unfuse_json("replay", record(tmp_path / "run.uft", generate(architecture)),
                           "--no-validation")
     assert verdict["engines"]["fused"]["engine"] == "recorded" and verdict["findings"] == []
-    assert verdict["reproduced"] in (("exact", "close") if architecture == "mamba" else ("exact",))
+    assert verdict["reproduced"] == "exact"
     assert not any("unknown and left out" in note for note in verdict["notes"])
 
 

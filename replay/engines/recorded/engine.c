@@ -117,7 +117,7 @@ static bool run_on_host(recorded_engine *engine, const uf_graph *graph, int32_t 
     if (!reachable)
         return uf_fail(error, UF_CANNOT_RUN, "node %d runs on the host but uses other memory",
                        index);
-    return uf_reference_compute(graph, index, sources, output, error);
+    return uf_reference_compute_rounded(graph, index, sources, output, error);
 }
 
 static void forget(known_step *known)

@@ -132,6 +132,18 @@ static int64_t ssm_first_state(const ref_call *call, const scan *s, ref_place at
     return (int64_t)ref_element(call, SSM_IDS, at.i3, (ref_place){0}) * s->heads + at.i1;
 }
 
+// Single precision with fused multiply-adds, as a processor with AVX2 computes it.
+static float rounded_ssm_row(double *state, int64_t depth, float dt, float x, const double *a,
+                             const double *b, const double *c)
+{
+    float step = dt > 20 ? dt : logf(1 + expf(dt)), sum = 0;
+    for (int64_t i = 0; i < depth; i++) {
+        state[i] = fmaf((float)state[i], expf(step * (float)a[i]), (float)b[i] * (x * step));
+        sum = fmaf((float)state[i], (float)c[i], sum);
+    }
+    return sum;
+}
+
 // A decays each state dimension (Mamba), or all of them alike (Mamba-2).
 static void ssm_step(ref_worker *worker, const scan *s, ref_place at, double *state, double *y)
 {
@@ -139,8 +151,14 @@ static void ssm_step(ref_worker *worker, const scan *s, ref_place at, double *st
     ref_place group = {at.i1 / (s->heads / call->src[SSM_B]->ne[1]), at.i2, at.i3};
     const double *x = ref_row(worker, SSM_X, at), *a = ref_row(worker, SSM_A, at);
     const double *b = ref_row(worker, SSM_B, group), *c = ref_row(worker, SSM_C, group);
-    double dt = ref_softplus(ref_element(call, SSM_DT, at.i1, (ref_place){at.i2, at.i3, 0}));
+    double dt = ref_element(call, SSM_DT, at.i1, (ref_place){at.i2, at.i3, 0});
+    if (call->rounds && call->src[SSM_A]->ne[0] > 1) {
+        for (int64_t j = 0; j < s->width; j++)
+            y[j] = rounded_ssm_row(state + j * s->depth, s->depth, (float)dt, (float)x[j], a, b, c);
+        return;
+    }
     double *decay = y + s->width;
+    dt = ref_softplus(dt);
     for (int64_t i = 0; i < s->depth; i++)
         decay[i] = i < call->src[SSM_A]->ne[0] ? exp(dt * a[i]) : decay[0];
     for (int64_t j = 0; j < s->width; j++, state += s->depth) {

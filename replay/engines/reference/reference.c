@@ -160,8 +160,8 @@ static void run(const ref_call *call)
                (ref_work){run_row, uf_rows(call->node), 8.0 * (double)width, .scratch = width});
 }
 
-bool uf_reference_compute(const uf_graph *graph, int32_t node,
-                          const void *const sources[UF_MAX_SOURCES], void *output, uf_error *error)
+static bool compute(const uf_graph *graph, int32_t node, bool rounds,
+                    const void *const sources[UF_MAX_SOURCES], void *output, uf_error *error)
 {
     ref_call call;
     if (!prepare(graph, node, &call, error))
@@ -169,6 +169,7 @@ bool uf_reference_compute(const uf_graph *graph, int32_t node,
     if (!call.op)
         return true;
     call.out = output;
+    call.rounds = rounds;
     uf_range written = {0, (uintptr_t)output, uf_span(call.node)};
     uf_arena copies = {0};
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
@@ -186,4 +187,17 @@ bool uf_reference_compute(const uf_graph *graph, int32_t node,
         run(&call);
     uf_arena_free(&copies);
     return ok;
+}
+
+bool uf_reference_compute(const uf_graph *graph, int32_t node,
+                          const void *const sources[UF_MAX_SOURCES], void *output, uf_error *error)
+{
+    return compute(graph, node, false, sources, output, error);
+}
+
+bool uf_reference_compute_rounded(const uf_graph *graph, int32_t node,
+                                  const void *const sources[UF_MAX_SOURCES], void *output,
+                                  uf_error *error)
+{
+    return compute(graph, node, true, sources, output, error);
 }

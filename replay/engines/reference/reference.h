@@ -13,5 +13,10 @@ bool uf_reference_supports(const uf_graph *graph, int32_t node, uf_error *error)
 // index that points outside its tensor.
 bool uf_reference_compute(const uf_graph *graph, int32_t node,
                           const void *const sources[UF_MAX_SOURCES], void *output, uf_error *error);
+// The same, for a node that a recorded run computed on the CPU. An op that GPU backends leave to
+// the CPU rounds each step to single precision, so that the GPU gets the bits that it got then.
+bool uf_reference_compute_rounded(const uf_graph *graph, int32_t node,
+                                  const void *const sources[UF_MAX_SOURCES], void *output,
+                                  uf_error *error);
 
 #endif
