@@ -12,9 +12,9 @@ static void look_around(vw_view *view)
     vw_rect map = view->panes.map;
     for (int i = 1; vw_view_scene(view) && i < 4; i++) {
         view->pointer = (vw_point){map.x0 + vw_width(map) * i / 4, map.y0 + map.y1 * i / 5};
-        vw_thing thing = vw_view_pick(view, view->pointer);
-        if (thing.kind != VW_NOTHING)
-            vw_describe(&arena, vw_view_scene(view), thing);
+        vw_item item = vw_view_pick(view, view->pointer);
+        if (item.kind != VW_NO_ITEM)
+            vw_describe(&arena, vw_view_scene(view), item);
         vw_view_follow(view, i % 2);
     }
     strcpy(view->typed, "a");
@@ -31,8 +31,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (vw_view_open(&view, fuzz_trace_file(data, size, false), &error)) {
         vw_view_check(&view, INFINITY);
         look_around(&view);
-        for (int32_t i = 1; i < UF_MIN(arrlen(view.topics), MOST_TOPICS); i++)
-            vw_view_show_topic(&view, i);
+        for (int32_t i = 1; i < UF_MIN(arrlen(view.highlights), MOST_TOPICS); i++)
+            vw_view_show_highlight(&view, i);
         vw_view_flip(&view);
         look_around(&view);
         if (view.document.catalog->step_count > 1)

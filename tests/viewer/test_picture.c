@@ -4,7 +4,7 @@
 #include "tests/support/sample_trace.h"
 #include "tests/support/scratch.h"
 #include "tests/viewer/cases.h"
-#include "viewer/draw/parts.h"
+#include "viewer/draw/common.h"
 #include "viewer/input/controls.h"
 
 #include <string.h>
@@ -47,7 +47,7 @@ static void assert_no_collision(void)
     }
 }
 
-static void assert_tells_its_story(void)
+static void assert_is_explained(void)
 {
     static const struct {
         int width, height;
@@ -59,16 +59,16 @@ static void assert_tells_its_story(void)
         for (ptrdiff_t k = 0; k < arrlen(painter.texts); k++)
             if (strstr(painter.texts[k].text, "…"))
                 fail_msg("%s: '%s' is cut", view.document.catalog->path, painter.texts[k].text);
-        if (vw_view_topic(&view)) {
-            assert_contains(text(), vw_view_topic(&view)->sentence);
-            assert_true(arrlen(view.story.callouts) > 0);
+        if (vw_view_highlight(&view)) {
+            assert_contains(text(), vw_view_highlight(&view)->sentence);
+            assert_true(arrlen(view.explanation.callouts) > 0);
         }
-        for (ptrdiff_t k = 0; k < arrlen(view.story.callouts); k++)
-            assert_contains(text(), view.story.callouts[k].text);
+        for (ptrdiff_t k = 0; k < arrlen(view.explanation.callouts); k++)
+            assert_contains(text(), view.explanation.callouts[k].text);
     }
 }
 
-static void every_case_tells_its_story(void **state)
+static void every_case_is_explained(void **state)
 {
     (void)state;
     mock_run *cases[] = {case_residual(CASE_ROW, 40),
@@ -81,11 +81,11 @@ static void every_case_tells_its_story(void **state)
                          case_layers(1000)};
     for (size_t i = 0; i < UF_COUNT(cases); i++) {
         show(cases[i]);
-        assert_tells_its_story();
+        assert_is_explained();
     }
 }
 
-static void every_sample_tells_its_story(void **state)
+static void every_sample_is_explained(void **state)
 {
     (void)state;
     uf_arena arena = {0};
@@ -94,7 +94,7 @@ static void every_sample_tells_its_story(void **state)
         if (!strstr(*name, ".uft"))
             continue;
         case_open(&view, uf_arena_printf(&arena, UF_SOURCE_DIR "/traces/%s", *name));
-        assert_tells_its_story();
+        assert_is_explained();
         count++;
     }
     assert_true(count > 0);
@@ -159,7 +159,7 @@ static void harm_shows_from_any_distance_and_nothing_else_is_red(void **state)
 {
     (void)state;
     show(case_residual(CASE_ROW + 1008, 10000));
-    vw_view_show_topic(&view, VW_NONE);
+    vw_view_show_highlight(&view, VW_NONE);
     vw_paint(&painter, &view);
     assert_true(count_pixels(view.panes.map, VW_RED) >= 20);
     assert_true(count_pixels(view.panes.ruler, VW_RED) >= 20);
@@ -324,8 +324,8 @@ static int leave(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(every_case_tells_its_story),
-        cmocka_unit_test(every_sample_tells_its_story),
+        cmocka_unit_test(every_case_is_explained),
+        cmocka_unit_test(every_sample_is_explained),
         cmocka_unit_test(what_was_not_checked_is_not_called_clean),
         cmocka_unit_test(a_run_that_stopped_opens_where_it_did),
         cmocka_unit_test(a_kernel_mismatch_shows_the_unfused_error),

@@ -65,13 +65,13 @@ static void harm_lies_where_the_extension_meets_the_output(void **state)
 {
     (void)state;
     const vw_scene *scene = show(case_residual(ROW + 256, 3));
-    const vw_shape *x = box("x"), *y = box("y"), *harm = only(VW_HARMFUL);
+    const vw_shape *x = box("x"), *y = box("y"), *hazard = only(VW_HARMFUL);
     assert_false(vw_meet(x->world, y->world));
     assert_true(extension_of("x")->time.from == x->time.to);
-    assert_same_rect(harm->world, vw_clip(extension_of("x")->world, y->world));
-    assert_int_equal(harm->span.offset, ROW + 256);
-    assert_int_equal(harm->span.size, ROW - 256);
-    assert_ptr_equal(only(VW_HOLLOW), box("product"));
+    assert_same_rect(hazard->world, vw_clip(extension_of("x")->world, y->world));
+    assert_int_equal(hazard->span.offset, ROW + 256);
+    assert_int_equal(hazard->span.size, ROW - 256);
+    assert_ptr_equal(only(VW_UNWRITTEN), box("product"));
     assert_int_equal(arrlen(scene->bands), 1);
     assert_true(scene->bands[0].time.from == scene->node_column[tensor("product")]);
     assert_true(scene->bands[0].time.to == scene->node_column[tensor("y")] + 1);
@@ -82,14 +82,15 @@ static void it_opens_fitted_on_the_first_finding(void **state)
 {
     (void)state;
     show(case_residual(ROW + 1008, 2000));
-    assert_int_equal(vw_view_topic(&view)->finding->kind, UF_FUSION_OVERLAP);
-    vw_rect harm = on_screen(only(VW_HARMFUL));
+    assert_int_equal(vw_view_highlight(&view)->finding->kind, UF_FUSION_OVERLAP);
+    vw_rect hazard = on_screen(only(VW_HARMFUL));
     assert_int_equal(only(VW_HARMFUL)->span.size, 16);
-    assert_true(vw_holds(view.panes.map, harm) && vw_width(harm) > 80 && vw_height(harm) > 30);
-    assert_int_equal(view.story.parts[tensor("x")], VW_VICTIM);
-    assert_int_equal(view.story.parts[tensor("y")], VW_CULPRIT);
-    assert_contains(view.story.callouts[1].text, "reading 'x' while it writes 'y' over 16 B");
-    assert_int_equal(vw_view_pick(&view, vw_center(harm)).kind, VW_OVERLAP);
+    assert_true(vw_holds(view.panes.map, hazard) && vw_width(hazard) > 80 &&
+                vw_height(hazard) > 30);
+    assert_int_equal(view.explanation.roles[tensor("x")], VW_AFFECTED);
+    assert_int_equal(view.explanation.roles[tensor("y")], VW_CAUSE);
+    assert_contains(view.explanation.callouts[1].text, "reading 'x' while it writes 'y' over 16 B");
+    assert_int_equal(vw_view_pick(&view, vw_center(hazard)).kind, VW_OVERLAP);
 }
 
 static void each_overlap_is_in_the_layer_of_its_class(void **state)
@@ -98,8 +99,8 @@ static void each_overlap_is_in_the_layer_of_its_class(void **state)
     const vw_scene *scene = show(case_guarded());
     assert_true(vw_meet(only(VW_BLOCKED)->world, box("y")->world));
     assert_int_equal(arrlen(scene->shapes[VW_HARMFUL]) + arrlen(scene->bands), 0);
-    assert_null(vw_view_topic(&view));
-    assert_string_equal(view.topics[0].tag, "blocked fusion");
+    assert_null(vw_view_highlight(&view));
+    assert_string_equal(view.highlights[0].tag, "blocked fusion");
 
     scene = show(case_layers(100));
     assert_int_equal(view.finding_count + arrlen(scene->shapes[VW_HARMFUL]), 0);
@@ -162,7 +163,7 @@ static void an_elided_copy_is_an_arrow_from_its_writer(void **state)
 {
     (void)state;
     const vw_scene *scene = show(case_elided(4));
-    assert_true(vw_view_topic(&view)->elided && arrlen(scene->flows) == 1);
+    assert_true(vw_view_highlight(&view)->elided && arrlen(scene->flows) == 1);
     vw_flow flow = scene->flows[0];
     assert_true(flow.elided && flow.from.time == vw_node_time(scene, tensor("net")));
     assert_true(vw_shape_covers(only(VW_HOLE), flow.from.buffer, flow.from.address));
@@ -179,21 +180,21 @@ static void both_commands_of_a_double_run_lie_under_its_nodes(void **state)
 {
     (void)state;
     const vw_scene *scene = show(case_double_run());
-    assert_int_equal(vw_view_topic(&view)->finding->kind, UF_DOUBLE_RUN);
+    assert_int_equal(vw_view_highlight(&view)->finding->kind, UF_DOUBLE_RUN);
     const vw_span *commands = scene->commands;
     assert_true(commands[2].from == scene->bands[0].time.from);
     assert_true(commands[3].from == commands[2].to && commands[3].to == commands[4].from);
     assert_true(commands[4].to == scene->bands[0].time.to);
-    assert_int_equal(arrlast(view.story.callouts).command, 4);
+    assert_int_equal(arrlast(view.explanation.callouts).command, 4);
 }
 
-static void a_race_lies_within_the_flight_of_its_upload(void **state)
+static void a_race_lies_where_its_upload_is_pending(void **state)
 {
     (void)state;
     show(case_race());
-    assert_int_equal(vw_view_topic(&view)->finding->kind, UF_HOST_RACE);
-    assert_int_equal(arrlen(view.story.harms), 1);
-    assert_same_rect(view.story.harms[0].world,
+    assert_int_equal(vw_view_highlight(&view)->finding->kind, UF_HOST_RACE);
+    assert_int_equal(arrlen(view.explanation.hazards), 1);
+    assert_same_rect(view.explanation.hazards[0].world,
                      vw_clip(extension_of("embed")->world, box("states")->world));
 }
 
@@ -208,7 +209,7 @@ static void flipping_keeps_the_camera_and_every_box(void **state)
     assert_memory_equal(&camera, &view.camera, sizeof camera);
     assert_same_rect(box("y")->world, y);
     assert_int_equal(arrlen(scene->bands) + arrlen(scene->shapes[VW_HARMFUL]) +
-                         arrlen(scene->shapes[VW_HOLLOW]) + arrlen(scene->shapes[VW_EXTENSION]),
+                         arrlen(scene->shapes[VW_UNWRITTEN]) + arrlen(scene->shapes[VW_EXTENSION]),
                      0);
     vw_view_flip(&view);
     only(VW_HARMFUL);
@@ -260,7 +261,7 @@ static void search_finds_names_ops_and_kernels(void **state)
                  {"7", "1 match", "up-1"}};
     show(case_layers(100));
     for (size_t i = 0; i < UF_COUNT(cases); i++) {
-        view.pinned = (vw_thing){0};
+        view.pinned = (vw_item){0};
         snprintf(view.typed, sizeof view.typed, "%s", cases[i].typed);
         vw_view_search(&view, 1);
         assert_string_equal(view.notice, cases[i].count);
@@ -273,14 +274,14 @@ static void a_late_finding_takes_over_unless_the_user_has_chosen(void **state)
 {
     (void)state;
     case_write("late.uft", case_residual(4 * ROW, 2), 100, case_residual(ROW, 2));
-    for (int touched = 0; touched < 2; touched++) {
+    for (int navigated = 0; navigated < 2; navigated++) {
         case_open(&view, "late.uft");
         assert_true(view.document.checker && view.index == 0 && view.finding_count == 0);
-        view.touched = touched;
+        view.navigated = navigated;
         while (view.document.checker)
             vw_view_check(&view, 0);
         assert_int_equal(view.finding_count, 1);
-        assert_int_equal(view.step.number, touched ? 0 : 100);
+        assert_int_equal(view.step.number, navigated ? 0 : 100);
     }
 }
 
@@ -306,9 +307,9 @@ static void a_race_with_the_graph_before_shows_in_any_graph(void **state)
     m->step.event_count--;
     case_open(&view, case_write("unwaited.uft", m, 40, NULL));
     vw_view_show_step(&view, 30);
-    assert_non_null(vw_view_topic(&view));
-    assert_true(vw_view_topic(&view)->graph == 30 &&
-                vw_view_topic(&view)->finding->kind == UF_MISSING_BARRIER);
+    assert_non_null(vw_view_highlight(&view));
+    assert_true(vw_view_highlight(&view)->graph == 30 &&
+                vw_view_highlight(&view)->finding->kind == UF_MISSING_BARRIER);
 }
 
 static void stored_indices_count_as_they_do_for_check(void **state)
@@ -334,8 +335,8 @@ static void a_finding_shows_in_each_graph_that_repeats_it(void **state)
     (void)state;
     case_open(&view, case_write("repeats.uft", case_residual(ROW, 2), 3, NULL));
     vw_view_show_step(&view, 2);
-    assert_int_equal(vw_view_topic(&view)->graph, 2);
-    vw_view_show_topic(&view, 0);
+    assert_int_equal(vw_view_highlight(&view)->graph, 2);
+    vw_view_show_highlight(&view, 0);
     assert_true(view.step.number == 0 && view.finding_count == 1);
 }
 
@@ -358,7 +359,7 @@ static void a_report_brings_findings_and_errors(void **state)
                    &error),
               &error);
     assert_int_equal(view.finding_count, 2);
-    assert_int_equal(vw_view_topic(&view)->finding->kind, UF_FUSION_MISMATCH);
+    assert_int_equal(vw_view_highlight(&view)->finding->kind, UF_FUSION_MISMATCH);
     assert_true(view.errors[1].fused == 0.2 && view.errors[1].unfused < 0 &&
                 view.errors[0].unfused < 0);
 
@@ -373,7 +374,7 @@ static void a_report_brings_findings_and_errors(void **state)
     assert_int_equal(view.finding_count, 2);
 }
 
-static void a_mismatch_is_told_by_its_cause(void **state)
+static void a_mismatch_is_explained_by_its_cause(void **state)
 {
     (void)state;
     uf_error error = {0};
@@ -382,8 +383,8 @@ static void a_mismatch_is_told_by_its_cause(void **state)
                    "\"nodes\": [{\"index\": 3, \"op\": \"MUL_MAT\"}]}]}",
                    &error),
               &error);
-    assert_int_equal(vw_view_topic(&view)->finding->kind, UF_FUSION_MISMATCH);
-    assert_contains(arrlast(view.story.callouts).text, "does MUL_MAT again");
+    assert_int_equal(vw_view_highlight(&view)->finding->kind, UF_FUSION_MISMATCH);
+    assert_contains(arrlast(view.explanation.callouts).text, "does MUL_MAT again");
 }
 
 static void callouts_find_free_places(void **state)
@@ -419,7 +420,7 @@ int main(void)
         cmocka_unit_test(a_strided_overlap_has_only_its_rows),
         cmocka_unit_test(an_elided_copy_is_an_arrow_from_its_writer),
         cmocka_unit_test(both_commands_of_a_double_run_lie_under_its_nodes),
-        cmocka_unit_test(a_race_lies_within_the_flight_of_its_upload),
+        cmocka_unit_test(a_race_lies_where_its_upload_is_pending),
         cmocka_unit_test(flipping_keeps_the_camera_and_every_box),
         cmocka_unit_test(zooming_holds_the_anchor_and_stays_in_the_world),
         cmocka_unit_test(an_address_leads_to_its_writers_and_readers),
@@ -430,7 +431,7 @@ int main(void)
         cmocka_unit_test(stored_indices_count_as_they_do_for_check),
         cmocka_unit_test(a_finding_shows_in_each_graph_that_repeats_it),
         cmocka_unit_test(a_report_brings_findings_and_errors),
-        cmocka_unit_test(a_mismatch_is_told_by_its_cause),
+        cmocka_unit_test(a_mismatch_is_explained_by_its_cause),
         cmocka_unit_test(callouts_find_free_places),
     };
     return cmocka_run_group_tests(tests, scratch_enter, leave);

@@ -34,7 +34,7 @@ static bool parse_picture(char **words, picture *out, uf_error *error)
 }
 
 // A larger picture gets both larger text and more detail. A small one shrinks its text, since the
-// story would not fit otherwise.
+// callouts would not fit otherwise.
 static double scale_for(int width, int height)
 {
     double large = fmin(width / 1440.0, height / 810.0),
@@ -56,7 +56,7 @@ static bool save_picture(vw_view *view, vw_painter *painter, picture size, const
     return vw_canvas_save(&painter->canvas, path, error);
 }
 
-// A picture that is not told what to show must not pass a finding by, however late it comes.
+// Without --graph, a PNG shows the first finding, however late in the trace it is.
 static void check_for_picture(vw_view *view, const char *graph)
 {
     if (!*graph && !view->finding_count)

@@ -1,6 +1,7 @@
 // Text on the map: titles of lanes, callouts and names of tensors, in that order of precedence.
 #include "core/base/text.h"
-#include "viewer/draw/parts.h"
+#include "viewer/draw/common.h"
+#include "viewer/scene/query.h"
 
 #include <math.h>
 #include <string.h>
@@ -35,8 +36,8 @@ static bool put_title(vw_painter *p, const vw_lane *lane, double latest, vw_font
     room.x1 = fmin(room.x1, latest + size.x);
     if (!vw_height(room) || !vw_labels_inside(&p->labels, room, size, &place))
         return false;
-    bool adrift = vw_screen_y(&p->view->camera, lane->y.to) < p->view->panes.map.y0 - 1;
-    vw_fill(&p->canvas, place, adrift ? vw_alpha(VW_PAPER, 0.85) : 0);
+    bool scrolled_off = vw_screen_y(&p->view->camera, lane->y.to) < p->view->panes.map.y0 - 1;
+    vw_fill(&p->canvas, place, scrolled_off ? vw_alpha(VW_PAPER, 0.85) : 0);
     vw_put(p, font, (vw_point){place.x0, place.y0}, text, color);
     return true;
 }
@@ -54,7 +55,7 @@ static void name_lane(vw_painter *p, const vw_lane *lane)
     vw_fill(&p->canvas, (vw_rect){map.x0, top, map.x1, top + 1}, VW_RULE);
     put_title(p, lane, vw_center(map).x, VW_SMALL_BOLD, lane_name(p, lane),
               lane->folded ? VW_FAINT : VW_SOFT);
-    if (vw_height(line) && vw_view_topic(p->view))
+    if (vw_height(line) && vw_view_highlight(p->view))
         vw_labels_avoid(&p->labels, line);
 }
 
@@ -119,73 +120,73 @@ static vw_rect uncovered(const vw_painter *p, const vw_shape *shape)
     return on_screen(p, &own);
 }
 
-static void name_box(vw_painter *p, const vw_shape *shape, bool hollow)
+static void name_box(vw_painter *p, const vw_shape *shape, bool unwritten)
 {
     vw_rect box = on_screen(p, shape), place;
-    vw_part part = vw_part_of(p, shape->tensor);
-    bool leads = part > VW_INVOLVED;
+    vw_tensor_role role = vw_role_of(p, shape->tensor);
+    bool primary = role > VW_INVOLVED;
     if (!vw_width(box) || !vw_height(box) ||
-        (!leads && (vw_width(box) < 36 || vw_height(box) < 14)))
+        (!primary && (vw_width(box) < 36 || vw_height(box) < 14)))
         return;
-    box = leads ? box : uncovered(p, shape);
-    vw_font font = leads ? VW_BOLD : VW_SMALL;
-    vw_rect room = {box.x0 + (part ? 10 : 6), box.y0, box.x1 - 4, box.y1};
+    box = primary ? box : uncovered(p, shape);
+    vw_font font = primary ? VW_BOLD : VW_SMALL;
+    vw_rect room = {box.x0 + (role ? 10 : 6), box.y0, box.x1 - 4, box.y1};
     const char *text = label_of(p, shape->tensor);
     uint64_t bytes = shape->rows[0] ? uf_footprint_bytes(shape->rows[0]) : shape->span.size;
-    const char *note = !part ? "" : hollow ? "never written" : uf_text_size(&p->arena, bytes);
-    if (!leads && vw_text_width(p->fonts, font, text) > vw_width(room))
+    const char *note = !role ? "" : unwritten ? "never written" : uf_text_size(&p->arena, bytes);
+    if (!primary && vw_text_width(p->fonts, font, text) > vw_width(room))
         font = VW_TINY;
     vw_point size = {vw_text_width(p->fonts, font, text), vw_line_height(font)};
     vw_point both = {fmax(size.x, vw_text_width(p->fonts, VW_SMALL, note)), size.y + 14};
     bool noted = *note && vw_labels_inside(&p->labels, room, both, &place);
     bool inside = noted || vw_labels_inside(&p->labels, room, size, &place);
-    if (!inside && !(leads && find_room_outside(p, box, size, &place)))
+    if (!inside && !(primary && find_room_outside(p, box, size, &place)))
         return;
     // Patterns and rows give way to the text.
     if (!inside || shape->rows[0])
         vw_rounded(&p->canvas, vw_inset(place, -3, 0), 3, vw_alpha(VW_PAPER, 0.9));
-    else if (!hollow)
-        vw_fill(&p->canvas, vw_inset(place, -1, 1), vw_box_color(p, part, shape->lasting));
+    else if (!unwritten)
+        vw_fill(&p->canvas, vw_inset(place, -1, 1), vw_box_color(p, role, shape->persistent));
     if (noted)
         vw_put(p, VW_SMALL, (vw_point){place.x0, place.y0 + size.y}, note, VW_SOFT);
     vw_put(p, font, (vw_point){place.x0, place.y0}, text,
-           !part && vw_view_topic(p->view) ? VW_FAINT : vw_part_color(part));
+           !role && vw_view_highlight(p->view) ? VW_FAINT : vw_role_color(role));
 }
 
-static void remark(vw_painter *p, const vw_shape *shape, const char *text)
+static void put_note(vw_painter *p, const vw_shape *shape, const char *text)
 {
     vw_rect place, room = vw_inset(on_screen(p, shape), 8, 1);
     vw_point size = {vw_text_width(p->fonts, VW_SMALL, text), vw_line_height(VW_SMALL)};
     if (!shape->folded && !shape->rows[0] && vw_labels_inside(&p->labels, room, size, &place))
         vw_put(p, VW_SMALL, (vw_point){place.x0, place.y0}, text,
-               vw_part_color(vw_part_of(p, shape->tensor)));
+               vw_role_color(vw_role_of(p, shape->tensor)));
 }
 
-static void remark_on_leads(vw_painter *p)
+static void note_primary_tensors(vw_painter *p)
 {
     const vw_shape *extensions = p->scene->shapes[VW_EXTENSION], *holes = p->scene->shapes[VW_HOLE];
     for (ptrdiff_t i = 0; i < arrlen(extensions); i++) {
         const vw_shape *shape = &extensions[i];
         bool early = shape->time.from < vw_value_box(p->scene, shape->index)->time.from;
-        if (vw_part_of(p, shape->tensor) == (early ? VW_CULPRIT : VW_VICTIM))
-            remark(p, shape, early ? "already written" : "still needed");
+        if (vw_role_of(p, shape->tensor) == (early ? VW_CAUSE : VW_AFFECTED))
+            put_note(p, shape, early ? "already written" : "still needed");
     }
     for (ptrdiff_t i = 0; i < arrlen(holes); i++) {
-        if (vw_part_of(p, holes[i].tensor)) {
-            remark(p, &holes[i], "never written");
+        if (vw_role_of(p, holes[i].tensor)) {
+            put_note(p, &holes[i], "never written");
             vw_labels_block(&p->labels, on_screen(p, &holes[i]));
         }
     }
 }
 
-static void name_boxes(vw_painter *p, vw_part lowest, vw_part highest)
+static void name_boxes(vw_painter *p, vw_tensor_role lowest, vw_tensor_role highest)
 {
-    for (vw_layer layer = VW_BOX + 1; layer-- > VW_HOLLOW;) {
+    for (vw_layer layer = VW_BOX + 1; layer-- > VW_UNWRITTEN;) {
         for (ptrdiff_t i = 0; i < arrlen(p->shapes[layer]); i++) {
             const vw_shape *shape = p->shapes[layer][i];
-            vw_part part = vw_part_of(p, shape->tensor);
-            if (part >= lowest && part <= highest)
-                name_box(p, shape, layer == VW_HOLLOW);
+            vw_tensor_role role = vw_role_of(p, shape->tensor);
+            if (role >= lowest && role <= highest)
+                name_box(p, shape, layer == VW_UNWRITTEN);
         }
     }
 }
@@ -201,10 +202,10 @@ static vw_rect without_holes(const vw_painter *p, const vw_shape *shape)
     return on_screen(p, &rest);
 }
 
-// No name is written over harm, and callouts keep off what they talk about.
-static void protect_story(vw_painter *p)
+// No name is written over a hazard, and callouts keep off what they talk about.
+static void protect_hazards(vw_painter *p)
 {
-    const vw_shape *lists[] = {p->scene->shapes[VW_HARMFUL], p->view->story.harms,
+    const vw_shape *lists[] = {p->scene->shapes[VW_HARMFUL], p->view->explanation.hazards,
                                p->scene->shapes[VW_BLOCKED]};
     for (size_t list = 0; list < UF_COUNT(lists); list++) {
         for (ptrdiff_t i = 0; i < arrlen(lists[list]); i++) {
@@ -213,11 +214,12 @@ static void protect_story(vw_painter *p)
                 vw_labels_block(&p->labels, r);
         }
     }
-    for (vw_layer layer = VW_HOLLOW; layer <= VW_EXTENSION && vw_view_topic(p->view); layer++) {
+    for (vw_layer layer = VW_UNWRITTEN; layer <= VW_EXTENSION && vw_view_highlight(p->view);
+         layer++) {
         for (ptrdiff_t i = 0; i < arrlen(p->shapes[layer]); i++) {
             const vw_shape *shape = p->shapes[layer][i];
-            vw_part part = vw_part_of(p, shape->tensor);
-            if (part && layer != VW_HOLE)
+            vw_tensor_role role = vw_role_of(p, shape->tensor);
+            if (role && layer != VW_HOLE)
                 vw_labels_avoid(&p->labels, without_holes(p, shape));
         }
     }
@@ -230,7 +232,7 @@ static void protect_marks(vw_painter *p)
             vw_rect r = on_screen(p, p->shapes[layer][i]);
             if (layer == VW_READ)
                 r = vw_inset(r, 0, vw_height(r) / 2 - 4);
-            if (vw_part_of(p, p->shapes[layer][i]->tensor))
+            if (vw_role_of(p, p->shapes[layer][i]->tensor))
                 vw_labels_block(&p->labels, vw_inset(r, -4, 0));
         }
     }
@@ -280,7 +282,7 @@ static void draw_callout(vw_painter *p, const vw_callout *callout, int number)
 
 static void draw_callouts(vw_painter *p)
 {
-    const vw_callout *callouts = p->view->story.callouts;
+    const vw_callout *callouts = p->view->explanation.callouts;
     int count = p->view->unfused ? 0 : (int)arrlen(callouts);
     vw_point target;
     for (int i = 0; i < count; i++)
@@ -296,17 +298,17 @@ void vw_paint_annotations(vw_painter *p)
     vw_canvas_clip(&p->canvas, p->view->panes.map);
     for (ptrdiff_t i = 0; i < arrlen(p->view->layout.lanes); i++)
         name_lane(p, &p->view->layout.lanes[i]);
-    protect_story(p);
+    protect_hazards(p);
     draw_callouts(p);
     for (ptrdiff_t i = 0; i < arrlen(p->view->layout.lanes); i++)
         describe_lane(p, &p->view->layout.lanes[i]);
-    if (vw_view_topic(p->view)) {
-        remark_on_leads(p);
+    if (vw_view_highlight(p->view)) {
+        note_primary_tensors(p);
         protect_marks(p);
-        name_boxes(p, VW_VICTIM, VW_CULPRIT);
+        name_boxes(p, VW_AFFECTED, VW_CAUSE);
         name_boxes(p, VW_INVOLVED, VW_INVOLVED);
-        for (ptrdiff_t i = 0; i < arrlen(p->labels.shy); i++)
-            vw_labels_block(&p->labels, p->labels.shy[i]);
+        for (ptrdiff_t i = 0; i < arrlen(p->labels.avoided); i++)
+            vw_labels_block(&p->labels, p->labels.avoided[i]);
     }
-    name_boxes(p, VW_BYSTANDER, VW_BYSTANDER);
+    name_boxes(p, VW_UNINVOLVED, VW_UNINVOLVED);
 }

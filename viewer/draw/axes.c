@@ -1,5 +1,5 @@
 // Around the map: addresses on the left, node numbers, fusions and findings above, and the minimap.
-#include "viewer/draw/parts.h"
+#include "viewer/draw/common.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -8,9 +8,9 @@ static void draw_address(vw_painter *p, const vw_lane *lane, uint64_t address, v
 {
     vw_rect map = p->view->panes.map;
     double y = vw_screen_y(&p->view->camera, vw_address_y(lane, address));
-    double air = color == VW_FAINT ? 11 : 0;
+    double padding = color == VW_FAINT ? 11 : 0;
     if (y < map.y0 + 4 || y > map.y1 ||
-        !vw_labels_take(&p->labels, (vw_rect){0, y - 7 - air, map.x0, y + 7 + air}))
+        !vw_labels_take(&p->labels, (vw_rect){0, y - 7 - padding, map.x0, y + 7 + padding}))
         return;
     const char *text = vw_text_fit(p->fonts, &p->arena, VW_MONO,
                                    uf_arena_printf(&p->arena, "%" PRIu64, address), map.x0 - 9);
@@ -73,18 +73,19 @@ static void draw_range(vw_painter *p, uf_range range, vw_color color)
 static void draw_addresses(vw_painter *p)
 {
     const vw_view *view = p->view;
-    const vw_topic *topic = vw_view_topic(view);
+    const vw_highlight *highlight = vw_view_highlight(view);
     vw_rect map = view->panes.map;
     vw_fill(&p->canvas, (vw_rect){map.x0 - 1, map.y0, map.x0, map.y1}, VW_RULE);
     vw_fill(&p->canvas, (vw_rect){map.x0, map.y1 - 1, map.x1, map.y1}, VW_RULE);
     const vw_lane *probed = vw_find_lane(&view->layout, view->probe.buffer);
     if (probed)
         draw_address(p, probed, view->probe.address, VW_INK);
-    draw_range(p, view->story.emphasis.core, topic && topic->finding ? VW_RED : VW_INK);
-    for (ptrdiff_t i = 0; i < arrlen(view->story.emphasis.leads); i++)
-        draw_range(p, view->story.emphasis.leads[i], VW_SOFT);
-    for (ptrdiff_t i = 0; i < arrlen(view->story.emphasis.ranges); i++)
-        draw_range(p, view->story.emphasis.ranges[i], VW_SOFT);
+    draw_range(p, view->explanation.emphasis.focus,
+               highlight && highlight->finding ? VW_RED : VW_INK);
+    for (ptrdiff_t i = 0; i < arrlen(view->explanation.emphasis.primary); i++)
+        draw_range(p, view->explanation.emphasis.primary[i], VW_SOFT);
+    for (ptrdiff_t i = 0; i < arrlen(view->explanation.emphasis.ranges); i++)
+        draw_range(p, view->explanation.emphasis.ranges[i], VW_SOFT);
     for (ptrdiff_t i = 0; i < arrlen(view->layout.lanes); i++)
         if (!view->layout.lanes[i].folded)
             draw_lane_axis(p, &view->layout.lanes[i]);
@@ -94,17 +95,17 @@ static void draw_addresses(vw_painter *p)
 static void flag_finding(vw_painter *p, int32_t index)
 {
     const vw_view *view = p->view;
-    const vw_topic *topic = &view->topics[index];
-    vw_span time = vw_topic_time(p->scene, topic);
+    const vw_highlight *highlight = &view->highlights[index];
+    vw_span time = vw_highlight_time(p->scene, highlight);
     vw_rect ruler = view->panes.ruler;
-    if (topic->graph != view->step.number || time.to <= p->columns.from ||
+    if (highlight->graph != view->step.number || time.to <= p->columns.from ||
         time.from >= p->columns.to)
         return;
     vw_rect bar =
         vw_at_least((vw_rect){vw_x(p, time.from), ruler.y1 - 3, vw_x(p, time.to), ruler.y1}, 5, 0);
     // What is on show, and large, needs no flag.
-    vw_span shown =
-        vw_view_topic(view) ? vw_topic_time(p->scene, vw_view_topic(view)) : (vw_span){0, 0};
+    vw_span shown = vw_view_highlight(view) ? vw_highlight_time(p->scene, vw_view_highlight(view))
+                                            : (vw_span){0, 0};
     if (shown.from == time.from && shown.to == time.to && vw_width(bar) > 60)
         return;
     vw_fill(&p->canvas, vw_clip(bar, ruler), VW_RED);
@@ -126,12 +127,13 @@ static void title_band(vw_painter *p, const vw_band *band)
     vw_rect r = vw_clip(
         (vw_rect){vw_x(p, band->time.from), ruler.y0 + 4, vw_x(p, band->time.to), ruler.y1}, ruler);
     const uf_group *group = &p->scene->memory->attribution->groups[band->group];
-    bool lit = vw_part_of(p, group->nodes[0]) && vw_part_of(p, group->nodes[group->node_count - 1]);
+    bool highlighted =
+        vw_role_of(p, group->nodes[0]) && vw_role_of(p, group->nodes[group->node_count - 1]);
     if (vw_width(r) < 40 || !vw_labels_take(&p->labels, r))
         return;
-    vw_fill(&p->canvas, r, lit ? VW_VIOLET : VW_LILAC);
-    vw_font font = lit ? VW_SMALL_BOLD : VW_SMALL;
-    vw_color color = lit ? VW_PAPER : VW_VIOLET;
+    vw_fill(&p->canvas, r, highlighted ? VW_VIOLET : VW_LILAC);
+    vw_font font = highlighted ? VW_SMALL_BOLD : VW_SMALL;
+    vw_color color = highlighted ? VW_PAPER : VW_VIOLET;
     // The band hides the numbers of its nodes.
     const char *full = uf_arena_printf(&p->arena, "nodes %d–%d, fused into one kernel",
                                        group->nodes[0], group->nodes[group->node_count - 1]);
@@ -156,10 +158,10 @@ static void draw_node_number(vw_painter *p, int32_t node, vw_color color)
 
 static void draw_node_numbers(vw_painter *p)
 {
-    const int32_t *favoured = p->view->story.emphasis.columns;
-    for (ptrdiff_t i = 0; i < arrlen(favoured); i++)
-        if (p->scene->columns[favoured[i]].works)
-            draw_node_number(p, p->scene->columns[favoured[i]].node, VW_INK);
+    const int32_t *emphasised = p->view->explanation.emphasis.columns;
+    for (ptrdiff_t i = 0; i < arrlen(emphasised); i++)
+        if (p->scene->columns[emphasised[i]].works)
+            draw_node_number(p, p->scene->columns[emphasised[i]].node, VW_INK);
     int32_t step = 1;
     for (int i = 0; step * p->pitch < 48; i++)
         step = i % 3 == 1 ? step / 2 * 5 : step * 2;
@@ -193,11 +195,11 @@ static void render_minimap(vw_painter *p, vw_rect pane)
     vw_camera whole = {{0, 1}, {0, 1}, vw_canvas_bounds(canvas)};
     vw_fill(canvas, whole.screen, VW_CHROME);
     const vw_shape *boxes = p->view->recorded.shapes[VW_BOX];
-    for (int lasting = 1; lasting >= 0; lasting--)
+    for (int persistent = 1; persistent >= 0; persistent--)
         for (ptrdiff_t i = 0; i < arrlen(boxes); i++)
-            if (!boxes[i].folded && boxes[i].lasting == lasting)
+            if (!boxes[i].folded && boxes[i].persistent == persistent)
                 vw_fill(canvas, vw_to_screen(&whole, boxes[i].world),
-                        lasting ? 0xffe9ecf0 : 0xffbac5d4);
+                        persistent ? 0xffe9ecf0 : 0xffbac5d4);
     p->minimap_serial = p->view->layout.serial;
 }
 
@@ -215,9 +217,9 @@ void vw_paint_minimap(vw_painter *p)
         vw_to_screen(&whole, (vw_rect){seen.x.from, seen.y.from, seen.x.to, seen.y.to}), 5, 5);
     vw_outline(&p->canvas, vw_inset(frame, -1, -1), 1, 0, VW_SOFT);
     for (int32_t i = 0; i < view->finding_count; i++) {
-        vw_span time = vw_topic_time(p->scene, &view->topics[i]);
+        vw_span time = vw_highlight_time(p->scene, &view->highlights[i]);
         double x = vw_screen_x(&whole, vw_time_x(&view->layout, (time.from + time.to) / 2));
-        if (view->topics[i].graph == view->step.number && time.to)
+        if (view->highlights[i].graph == view->step.number && time.to)
             vw_disc(&p->canvas,
                     (vw_point){vw_clamp(x, pane.x0 + 4, pane.x1 - 4), vw_center(pane).y}, 3.5,
                     VW_RED);

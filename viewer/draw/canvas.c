@@ -11,7 +11,7 @@
 typedef struct vw_pixels pixels;
 
 // Far outside any canvas, and safe to add up as an int.
-static const double reach = 1 << 24;
+static const double late_read = 1 << 24;
 
 void vw_canvas_resize(vw_canvas *canvas, int width, int height, double scale)
 {
@@ -36,7 +36,8 @@ vw_rect vw_canvas_bounds(const vw_canvas *canvas)
 
 static int snap(const vw_canvas *canvas, double points)
 {
-    return (int)(vw_clamp(points * canvas->scale, -reach, reach) + reach + 0.5) - (int)reach;
+    return (int)(vw_clamp(points * canvas->scale, -late_read, late_read) + late_read + 0.5) -
+           (int)late_read;
 }
 
 static pixels snap_rect(const vw_canvas *canvas, vw_rect r)

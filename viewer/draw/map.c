@@ -1,35 +1,36 @@
-// The shapes of the map. The further out the camera is, the more of the harmless is left out.
+// The shapes of the map. The further out the camera is, the more harmless ones are left out.
+#include "viewer/draw/common.h"
 #include "viewer/draw/coverage.h"
-#include "viewer/draw/parts.h"
 #include "viewer/scene/query.h"
 
 #include <math.h>
 
-// The points per column below which a layer is only noise, unless a topic involves it.
-static const double finest[VW_LAYER_COUNT] = {
-    [VW_HOLLOW] = 3,   [VW_HOLE] = 3,  [VW_EXTENSION] = 4, [VW_REUSE] = 14,
-    [VW_IN_PLACE] = 6, [VW_READ] = 12, [VW_WRITE] = 8};
+// The points per column below which a layer is only noise, unless a highlight involves it.
+static const double min_pitch[VW_LAYER_COUNT] = {
+    [VW_UNWRITTEN] = 3, [VW_HOLE] = 3,  [VW_EXTENSION] = 4, [VW_REUSE] = 14,
+    [VW_IN_PLACE] = 6,  [VW_READ] = 12, [VW_WRITE] = 8};
 
-typedef struct look {
+typedef struct box_style {
     vw_color fill, edge;
-} look;
+} box_style;
 
-static look look_of(const vw_painter *p, vw_part part, bool lasting)
+static box_style style_of(const vw_painter *p, vw_tensor_role role, bool persistent)
 {
-    static const look parts[] = {[VW_INVOLVED] = {0xffd3dce8, 0xff7b8da5},
-                                 [VW_VICTIM] = {0xffbcd8fa, VW_BLUE},
-                                 [VW_CULPRIT] = {0xffffdcba, VW_ORANGE}};
-    static const look quiet[2][2] = {{{0xffd3dce8, 0xff9fafc4}, {0xffeef1f4, 0xffd3d9e1}},
-                                     {{0xffedf0f5, 0xffd0d7e1}, {0xfff6f7f9, 0xffe2e6eb}}};
-    return part == VW_BYSTANDER ? quiet[vw_view_topic(p->view) != NULL][lasting] : parts[part];
+    static const box_style roles[] = {[VW_INVOLVED] = {0xffd3dce8, 0xff7b8da5},
+                                      [VW_AFFECTED] = {0xffbcd8fa, VW_BLUE},
+                                      [VW_CAUSE] = {0xffffdcba, VW_ORANGE}};
+    static const box_style quiet[2][2] = {{{0xffd3dce8, 0xff9fafc4}, {0xffeef1f4, 0xffd3d9e1}},
+                                          {{0xffedf0f5, 0xffd0d7e1}, {0xfff6f7f9, 0xffe2e6eb}}};
+    return role == VW_UNINVOLVED ? quiet[vw_view_highlight(p->view) != NULL][persistent]
+                                 : roles[role];
 }
 
-vw_color vw_box_color(const vw_painter *p, vw_part part, bool lasting)
+vw_color vw_box_color(const vw_painter *p, vw_tensor_role role, bool persistent)
 {
-    return look_of(p, part, lasting).fill;
+    return style_of(p, role, persistent).fill;
 }
 
-static void draw_box(vw_canvas *canvas, vw_rect r, look l, bool backdrop)
+static void draw_box(vw_canvas *canvas, vw_rect r, box_style l, bool backdrop)
 {
     if (vw_width(r) < 4 || vw_height(r) < (backdrop ? 8 : 3)) {
         vw_fill(canvas, r, backdrop ? l.fill : l.edge);
@@ -39,7 +40,7 @@ static void draw_box(vw_canvas *canvas, vw_rect r, look l, bool backdrop)
     vw_outline(canvas, r, 1, 0, l.edge);
 }
 
-static void draw_harm(vw_canvas *canvas, vw_rect r)
+static void draw_hazard(vw_canvas *canvas, vw_rect r)
 {
     r = vw_at_least(r, 5, 5);
     if (vw_width(r) < 12 && vw_height(r) < 12)
@@ -49,28 +50,30 @@ static void draw_harm(vw_canvas *canvas, vw_rect r)
     vw_outline(canvas, r, 2, 0, VW_RED);
 }
 
-void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_part part, bool lasting)
+void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_tensor_role role, bool persistent)
 {
     vw_canvas *canvas = &p->canvas;
-    look l = look_of(p, part, lasting);
-    vw_color mark = part ? vw_part_color(part) : vw_view_topic(p->view) ? VW_SILVER : 0xff66778f;
-    double quiet = part || !vw_view_topic(p->view) ? 1 : 0.45;
+    box_style l = style_of(p, role, persistent);
+    vw_color mark = role                         ? vw_role_color(role)
+                    : vw_view_highlight(p->view) ? VW_SILVER
+                                                 : 0xff66778f;
+    double quiet = role || !vw_view_highlight(p->view) ? 1 : 0.45;
     switch (layer) {
     case VW_BOX:
-        draw_box(canvas, r, l, lasting && !part);
+        draw_box(canvas, r, l, persistent && !role);
         break;
-    case VW_HOLLOW:
+    case VW_UNWRITTEN:
     case VW_HOLE:
         vw_fill(canvas, r, vw_alpha(VW_PAPER, 0.9));
-        vw_outline(canvas, r, 1, 0, part ? l.edge : vw_alpha(VW_VIOLET, 0.45 * quiet));
+        vw_outline(canvas, r, 1, 0, role ? l.edge : vw_alpha(VW_VIOLET, 0.45 * quiet));
         break;
     case VW_EXTENSION:
-        vw_fill(canvas, r, part == VW_CULPRIT ? 0xe0fff0e0 : vw_alpha(l.fill, 0.45));
-        vw_outline(canvas, r, part > VW_INVOLVED ? 2 : 1, 4, l.edge);
+        vw_fill(canvas, r, role == VW_CAUSE ? 0xe0fff0e0 : vw_alpha(l.fill, 0.45));
+        vw_outline(canvas, r, role > VW_INVOLVED ? 2 : 1, 4, l.edge);
         break;
     case VW_REUSE:
         r.x1 = fmin(r.x1, r.x0 + 24);
-        vw_hatch(canvas, vw_inset(r, 1, 1), VW_DOTS, vw_alpha(VW_SOFT, (part ? 0.8 : 0.5) * quiet));
+        vw_hatch(canvas, vw_inset(r, 1, 1), VW_DOTS, vw_alpha(VW_SOFT, (role ? 0.8 : 0.5) * quiet));
         break;
     case VW_IN_PLACE:
         vw_hatch(canvas, r, VW_LINES, vw_alpha(VW_TEAL, 0.4 * quiet));
@@ -83,17 +86,17 @@ void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_part part, bool 
         break;
     case VW_READ:
         vw_fill(canvas, vw_at_least(r, 1, 3), vw_alpha(mark, 0.6));
-        if (!part && vw_height(r) < 8)
+        if (!role && vw_height(r) < 8)
             break;
-        vw_disc(canvas, vw_center(r), part ? 3.5 : 2.5, mark);
-        vw_disc(canvas, vw_center(r), part ? 2 : 1.3, VW_PAPER);
+        vw_disc(canvas, vw_center(r), role ? 3.5 : 2.5, mark);
+        vw_disc(canvas, vw_center(r), role ? 2 : 1.3, VW_PAPER);
         break;
     case VW_WRITE:
-        vw_fill(canvas, vw_at_least((vw_rect){r.x0, r.y0, r.x0 + (part ? 4 : 2), r.y1}, 0, 3),
+        vw_fill(canvas, vw_at_least((vw_rect){r.x0, r.y0, r.x0 + (role ? 4 : 2), r.y1}, 0, 3),
                 mark);
         break;
     default:
-        draw_harm(canvas, r);
+        draw_hazard(canvas, r);
     }
 }
 
@@ -107,7 +110,8 @@ void vw_draw_band(vw_painter *p, vw_rect r)
 }
 
 // Draws a strided shape row by row, if its rows in view can be told apart.
-static bool draw_rows(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_rect r, vw_part part)
+static bool draw_rows(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_rect r,
+                      vw_tensor_role role)
 {
     const vw_camera *camera = &p->view->camera;
     const vw_lane *lane = vw_find_lane(&p->view->layout, shape->span.buffer);
@@ -125,36 +129,36 @@ static bool draw_rows(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_r
         vw_fill(&p->canvas, (vw_rect){r.x0 - 0.5, r.y0, r.x0 + 0.5, r.y1}, vw_alpha(VW_FAINT, 0.2));
     for (int i = 0; i < count; i++) {
         vw_rect row = vw_to_screen(camera, vw_world_rect(&p->view->layout, shape->time, rows[i]));
-        vw_draw_shape(p, layer, row, part, shape->lasting);
+        vw_draw_shape(p, layer, row, role, shape->persistent);
     }
     return true;
 }
 
-static vw_part part_in_story(const vw_painter *p, vw_layer layer, const vw_shape *shape)
+static vw_tensor_role role_of_shape(const vw_painter *p, vw_layer layer, const vw_shape *shape)
 {
-    vw_part part = vw_part_of(p, shape->tensor);
+    vw_tensor_role role = vw_role_of(p, shape->tensor);
     if (layer == VW_REUSE || (layer == VW_IN_PLACE && !p->view->unfused))
-        return VW_BYSTANDER;
-    // What a fusion or a transfer needs of the culprit later on is no part of the story.
-    if (layer == VW_EXTENSION && part == VW_CULPRIT &&
+        return VW_UNINVOLVED;
+    // What a fusion or a transfer needs of the overwriting tensor later on is not highlighted.
+    if (layer == VW_EXTENSION && role == VW_CAUSE &&
         shape->time.from >= vw_value_box(p->scene, shape->index)->time.to)
-        return VW_BYSTANDER;
+        return VW_UNINVOLVED;
     if (layer != VW_READ && layer != VW_WRITE)
-        return part;
+        return role;
     const uf_memory *memory = p->scene->memory;
-    return part ? vw_part_of(p, memory->values[memory->accesses[shape->index].value].tensor) : part;
+    return role ? vw_role_of(p, memory->values[memory->accesses[shape->index].value].tensor) : role;
 }
 
-static void draw_in_lane(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_part part)
+static void draw_in_lane(vw_painter *p, vw_layer layer, const vw_shape *shape, vw_tensor_role role)
 {
-    vw_rect r = vw_at_least(vw_to_screen(&p->view->camera, shape->world), 0, part ? 3 : 1);
-    if (!shape->rows[0] || !draw_rows(p, layer, shape, r, part))
-        vw_draw_shape(p, layer, r, part, shape->lasting);
+    vw_rect r = vw_at_least(vw_to_screen(&p->view->camera, shape->world), 0, role ? 3 : 1);
+    if (!shape->rows[0] || !draw_rows(p, layer, shape, r, role))
+        vw_draw_shape(p, layer, r, role, shape->persistent);
 }
 
 // Boxes too narrow for an outline are gathered as a bit per pixel, and painted at once. So they
 // cost next to nothing, however many of them share a pixel.
-static vw_coverage take_slivers(vw_painter *p)
+static vw_coverage take_narrow_boxes(vw_painter *p)
 {
     const vw_camera *camera = &p->view->camera;
     const vw_shape **shapes = p->shapes[VW_BOX];
@@ -165,7 +169,7 @@ static vw_coverage take_slivers(vw_painter *p)
     vw_coverage coverage = vw_coverage_make(&p->arena, (int)area.x1, (int)area.y1);
     size_t kept = 0;
     for (ptrdiff_t i = 0; i < arrlen(shapes); i++) {
-        if (vw_width(shapes[i]->world) >= narrow || vw_part_of(p, shapes[i]->tensor))
+        if (vw_width(shapes[i]->world) >= narrow || vw_role_of(p, shapes[i]->tensor))
             shapes[kept++] = shapes[i];
         else
             vw_coverage_add(&coverage, vw_to_screen(&pixels, shapes[i]->world));
@@ -178,20 +182,20 @@ static vw_coverage take_slivers(vw_painter *p)
 
 static void draw_layer(vw_painter *p, vw_layer layer)
 {
-    vw_part first = p->pitch >= finest[layer] ? VW_BYSTANDER : VW_INVOLVED;
-    vw_part last = vw_view_topic(p->view) ? VW_CULPRIT : VW_BYSTANDER;
+    vw_tensor_role first = p->pitch >= min_pitch[layer] ? VW_UNINVOLVED : VW_INVOLVED;
+    vw_tensor_role last = vw_view_highlight(p->view) ? VW_CAUSE : VW_UNINVOLVED;
     vw_rect map = p->view->panes.map;
     arrclear(p->shapes[layer]);
     if (first <= last)
         vw_shapes_in_view(p->scene, layer, &p->view->camera, &p->shapes[layer]);
-    vw_coverage slivers = layer == VW_BOX ? take_slivers(p) : (vw_coverage){0};
-    for (vw_part part = first; part <= last; part++) {
+    vw_coverage narrow_boxes = layer == VW_BOX ? take_narrow_boxes(p) : (vw_coverage){0};
+    for (vw_tensor_role role = first; role <= last; role++) {
         for (ptrdiff_t i = 0; i < arrlen(p->shapes[layer]); i++)
-            if (part_in_story(p, layer, p->shapes[layer][i]) == part)
-                draw_in_lane(p, layer, p->shapes[layer][i], part);
-        if (part == VW_BYSTANDER)
-            vw_coverage_paint(&slivers, &p->canvas, (vw_point){map.x0, map.y0},
-                              look_of(p, part, false).edge);
+            if (role_of_shape(p, layer, p->shapes[layer][i]) == role)
+                draw_in_lane(p, layer, p->shapes[layer][i], role);
+        if (role == VW_UNINVOLVED)
+            vw_coverage_paint(&narrow_boxes, &p->canvas, (vw_point){map.x0, map.y0},
+                              style_of(p, role, false).edge);
     }
 }
 
@@ -200,8 +204,8 @@ static void draw_cache_writes(vw_painter *p)
 {
     for (ptrdiff_t i = 0; i < arrlen(p->shapes[VW_BOX]); i++) {
         const vw_shape *box = p->shapes[VW_BOX][i];
-        if (box->lasting && box->time.from > 0 && !vw_part_of(p, box->tensor))
-            vw_draw_shape(p, VW_WRITE, vw_to_screen(&p->view->camera, box->world), VW_BYSTANDER,
+        if (box->persistent && box->time.from > 0 && !vw_role_of(p, box->tensor))
+            vw_draw_shape(p, VW_WRITE, vw_to_screen(&p->view->camera, box->world), VW_UNINVOLVED,
                           true);
     }
 }
@@ -230,27 +234,27 @@ static void draw_backdrop(vw_painter *p)
 static void draw_flow(vw_painter *p, const vw_flow *flow)
 {
     vw_point from, to;
-    bool lit = vw_part_of(p, flow->tensor) || vw_is_chosen(p, VW_TENSOR, flow->tensor);
-    if ((!flow->elided && !lit && (p->pitch < 12 || vw_view_topic(p->view))) ||
+    bool highlighted = vw_role_of(p, flow->tensor) || vw_is_selected(p, VW_TENSOR, flow->tensor);
+    if ((!flow->elided && !highlighted && (p->pitch < 12 || vw_view_highlight(p->view))) ||
         !vw_locate(p, flow->from, &from) || !vw_locate(p, flow->to, &to))
         return;
     if (!flow->elided) {
-        vw_arrow(&p->canvas, from, to, 1, 0, vw_alpha(VW_SOFT, lit ? 1 : 0.35));
-        if (lit)
+        vw_arrow(&p->canvas, from, to, 1, 0, vw_alpha(VW_SOFT, highlighted ? 1 : 0.35));
+        if (highlighted)
             vw_labels_line(&p->labels, from, to);
         return;
     }
-    vw_disc(&p->canvas, from, lit ? 4 : 2, VW_VIOLET);
-    vw_arrow(&p->canvas, from, to, lit ? 2.5 : 1, lit ? 7 : 4, VW_VIOLET);
-    if (lit)
+    vw_disc(&p->canvas, from, highlighted ? 4 : 2, VW_VIOLET);
+    vw_arrow(&p->canvas, from, to, highlighted ? 2.5 : 1, highlighted ? 7 : 4, VW_VIOLET);
+    if (highlighted)
         vw_labels_line(&p->labels, from, to);
 }
 
-static void draw_reach(vw_painter *p, const vw_flow *reach)
+static void draw_late_read(vw_painter *p, const vw_flow *late_read)
 {
     vw_point from, to;
-    if (p->view->unfused || !vw_locate(p, reach->from, &from) || !vw_locate(p, reach->to, &to) ||
-        to.x - from.x < 24)
+    if (p->view->unfused || !vw_locate(p, late_read->from, &from) ||
+        !vw_locate(p, late_read->to, &to) || to.x - from.x < 24)
         return;
     from.x += 6;
     vw_arrow(&p->canvas, from, to, 2, 0, VW_BLUE);
@@ -266,18 +270,18 @@ static void outline_tensor(vw_painter *p, int32_t tensor, vw_color color)
     vw_shape own = {.time = box->time, .span = uf_footprint_span(&bytes), .rows = {&bytes}};
     vw_rect r = vw_to_screen(&p->view->camera, vw_world_rect(&p->view->layout, own.time, own.span));
     if (bytes.dims)
-        draw_rows(p, VW_BOX, &own, r, VW_VICTIM);
+        draw_rows(p, VW_BOX, &own, r, VW_AFFECTED);
     vw_outline(&p->canvas, vw_inset(vw_at_least(r, 3, 3), -1, -1), 2, 0, color);
 }
 
-static void draw_choice(vw_painter *p, vw_thing thing)
+static void outline_item(vw_painter *p, vw_item item)
 {
-    if (thing.kind != VW_TENSOR)
+    if (item.kind != VW_TENSOR)
         return;
-    const uf_tensor *tensor = &p->scene->graph->tensors[thing.index];
+    const uf_tensor *tensor = &p->scene->graph->tensors[item.index];
     for (int slot = 0; slot < UF_MAX_SOURCES && uf_does_work(tensor); slot++)
         outline_tensor(p, tensor->src[slot], vw_alpha(VW_BLUE, 0.6));
-    outline_tensor(p, thing.index, VW_INK);
+    outline_tensor(p, item.index, VW_INK);
 }
 
 static void draw_selection(vw_painter *p)
@@ -289,8 +293,8 @@ static void draw_selection(vw_painter *p)
             vw_fill(&p->canvas, vw_at_least(vw_to_screen(&view->camera, box->world), 3, 3),
                     vw_alpha(VW_MARKER, 0.7));
     }
-    draw_choice(p, view->pinned);
-    draw_choice(p, view->hovered);
+    outline_item(p, view->pinned);
+    outline_item(p, view->hovered);
     vw_point at;
     if (vw_locate(p, view->probe, &at)) {
         vw_rect map = view->panes.map;
@@ -305,12 +309,12 @@ void vw_paint_map(vw_painter *p)
     draw_backdrop(p);
     for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++)
         draw_layer(p, layer);
-    if (p->pitch < finest[VW_WRITE])
+    if (p->pitch < min_pitch[VW_WRITE])
         draw_cache_writes(p);
-    for (ptrdiff_t i = 0; i < arrlen(p->view->story.harms); i++)
-        draw_in_lane(p, VW_HARMFUL, &p->view->story.harms[i], VW_CULPRIT);
+    for (ptrdiff_t i = 0; i < arrlen(p->view->explanation.hazards); i++)
+        draw_in_lane(p, VW_HARMFUL, &p->view->explanation.hazards[i], VW_CAUSE);
     for (ptrdiff_t i = 0; i < arrlen(p->scene->flows); i++)
         draw_flow(p, &p->scene->flows[i]);
-    draw_reach(p, &p->view->story.reach);
+    draw_late_read(p, &p->view->explanation.late_read);
     draw_selection(p);
 }

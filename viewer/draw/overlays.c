@@ -1,5 +1,5 @@
 // What lies over the picture for a while: the preview, the prompt, a notice and the keys.
-#include "viewer/draw/parts.h"
+#include "viewer/draw/common.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 #include "core/base/text.h"
 #include "core/os/file.h"
-#include "viewer/draw/parts.h"
+#include "viewer/draw/common.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -72,7 +72,7 @@ static const char *warning(vw_painter *p)
         return document->catalog->damage;
     if (p->scene && !p->view->step.finished)
         return "the run stopped inside this graph";
-    return p->scene && p->scene->memory->truncated ? "the layout is too intricate to show in full"
+    return p->scene && p->scene->memory->truncated ? "the layout is too complex to show in full"
                                                    : "";
 }
 
@@ -80,13 +80,13 @@ static void draw_header(vw_painter *p)
 {
     vw_rect pane = p->view->panes.header;
     const char *hint = p->in_window ? "? keys" : "unfuse",
-               *trouble = uf_text_clean(&p->arena, warning(p));
+               *problem = uf_text_clean(&p->arena, warning(p));
     double right = pane.x1 - 14 - vw_text_width(p->fonts, VW_SMALL, hint);
     vw_fill(&p->canvas, pane, VW_INK);
     vw_put(p, VW_SMALL, (vw_point){right, 9}, hint, VW_SILVER);
-    trouble = vw_text_fit(p->fonts, &p->arena, VW_BODY, trouble, vw_width(pane) * 0.6);
-    right -= 16 + vw_text_width(p->fonts, VW_BODY, trouble);
-    vw_put(p, VW_BODY, (vw_point){right, 7}, trouble, VW_MARKER);
+    problem = vw_text_fit(p->fonts, &p->arena, VW_BODY, problem, vw_width(pane) * 0.6);
+    right -= 16 + vw_text_width(p->fonts, VW_BODY, problem);
+    vw_put(p, VW_BODY, (vw_point){right, 7}, problem, VW_MARKER);
     const char *name = uf_text_clean(&p->arena, uf_base_name(p->view->document.catalog->path));
     double x = vw_put_until(p, VW_BOLD, (vw_point){14, 7}, right * 0.6, name, VW_PAPER);
     vw_put_until(p, VW_BODY, (vw_point){x + 18, 7}, right - 12, origin(p), VW_SILVER);
@@ -108,18 +108,18 @@ static const char *summary(vw_painter *p)
                                counted(p, arrlen(scene->commands), "command"),
                                counted(p, arrlen(scene->bands), "fusion"));
     if (!scene->memory->overlap_count)
-        return uf_arena_printf(&p->arena, "%s. No tensor takes over the bytes of another.", text);
+        return uf_arena_printf(&p->arena, "%s. No tensor reuses the bytes of another.", text);
     text = uf_arena_printf(&p->arena, "%s. Tensors share bytes in %s", text,
                            counted(p, scene->memory->overlap_count, "place"));
     if (blocked)
         text = uf_arena_printf(&p->arena, "%s; %td of them blocked a fusion", text, blocked);
     if (harmful)
-        return uf_arena_printf(&p->arena, "%s; %td of them %s harm.", text, harmful,
-                               harmful == 1 ? "does" : "do");
+        return uf_arena_printf(&p->arena, "%s; %td of them %s harmful.", text, harmful,
+                               harmful == 1 ? "is" : "are");
     for (int32_t i = 0; i < p->view->finding_count; i++)
-        if (p->view->topics[i].graph == p->view->step.number)
+        if (p->view->highlights[i].graph == p->view->step.number)
             return uf_arena_printf(&p->arena, "%s. Findings are flagged in red.", text);
-    return uf_arena_printf(&p->arena, "%s; none does harm.", text);
+    return uf_arena_printf(&p->arena, "%s; none is harmful.", text);
 }
 
 static void draw_sentence(vw_painter *p, vw_rect room, const char *text)
@@ -137,7 +137,7 @@ static void draw_sentence(vw_painter *p, vw_rect room, const char *text)
 static void draw_banner(vw_painter *p)
 {
     const vw_view *view = p->view;
-    const vw_topic *topic = vw_view_topic(view);
+    const vw_highlight *highlight = vw_view_highlight(view);
     vw_rect pane = view->panes.banner;
     bool clean = !view->finding_count &&
                  view->document.steps_checked == view->document.catalog->step_count &&
@@ -148,10 +148,10 @@ static void draw_banner(vw_painter *p)
         tag = "unfused";
         color = VW_BLUE;
         text = "The same layout if every node ran as a kernel of its own. Press u for what ran.";
-    } else if (topic) {
-        tag = topic->tag;
-        color = vw_tone_color(topic->tone);
-        text = topic->sentence;
+    } else if (highlight) {
+        tag = highlight->tag;
+        color = vw_tone_color(highlight->tone);
+        text = highlight->sentence;
     } else if (p->scene && !view->step.finished) {
         tag = "unfinished";
         color = VW_OCHRE;
@@ -199,7 +199,7 @@ void vw_paint(vw_painter *p, const vw_view *view)
         draw_graph(p);
     else
         vw_put_wrapped(p, VW_LEAD, vw_inset(view->panes.map, 24, 48), 8,
-                       uf_text_clean(&p->arena, view->trouble), VW_SOFT);
+                       uf_text_clean(&p->arena, view->problem), VW_SOFT);
     vw_paint_side(p);
     vw_paint_overlays(p);
 }

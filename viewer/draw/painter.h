@@ -6,10 +6,10 @@
 #include "viewer/scene/labels.h"
 #include "viewer/scene/view.h"
 
-// A place in the picture that shows a topic when it is clicked.
+// A place in the picture that shows a highlight when it is clicked.
 typedef struct vw_button {
     vw_rect place;
-    int32_t topic;
+    int32_t highlight;
 } vw_button;
 
 typedef struct vw_drawn_text {
@@ -33,7 +33,7 @@ typedef struct vw_painter {
     vw_labels labels;
     const vw_view *view;
     const vw_scene *scene;
-    const vw_shape **shapes[VW_LAYER_COUNT]; // in view, and large enough or part of the story
+    const vw_shape **shapes[VW_LAYER_COUNT]; // in view, and large enough or highlighted
     vw_span columns;                         // in view
     double pitch;                            // points per column, on average
 } vw_painter;

@@ -1,6 +1,6 @@
-// The side panel: the list of topics, the evidence or what is pinned, and the legend.
+// The side panel: the list of highlights, the evidence or what is pinned, and the legend.
 #include "core/base/text.h"
-#include "viewer/draw/parts.h"
+#include "viewer/draw/common.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,29 +15,29 @@ static double heading(vw_painter *p, vw_rect room, const char *text)
 
 static void draw_row(vw_painter *p, vw_rect room, int32_t index)
 {
-    const vw_topic *topic = &p->view->topics[index];
+    const vw_highlight *highlight = &p->view->highlights[index];
     vw_rect row = {room.x0 - 6, room.y0, room.x1 + 6, room.y0 + ROW - 2};
-    vw_color color = vw_tone_color(topic->tone);
-    if (index == p->view->topic)
+    vw_color color = vw_tone_color(highlight->tone);
+    if (index == p->view->highlight)
         vw_card(p, row, vw_alpha(color, 0.6), VW_PAPER);
     vw_point dot = {room.x0 + 8, vw_center(row).y};
-    if (topic->finding)
+    if (highlight->finding)
         vw_badge(p, dot, index + 1, color);
     else
         vw_disc(&p->canvas, dot, 4, color);
-    uint64_t repeats = topic->finding ? topic->finding->repeats : 0;
-    const char *graph = uf_arena_printf(&p->arena, "graph %" PRIu64, topic->graph);
+    uint64_t repeats = highlight->finding ? highlight->finding->repeats : 0;
+    const char *graph = uf_arena_printf(&p->arena, "graph %" PRIu64, highlight->graph);
     const char *more =
         repeats ? uf_arena_printf(&p->arena, "%s and %" PRIu64 " more", graph, repeats) : graph;
-    double end =
-        vw_put_until(p, VW_BOLD, (vw_point){room.x0 + 23, row.y0 + 2}, room.x1, topic->tag, VW_INK);
+    double end = vw_put_until(p, VW_BOLD, (vw_point){room.x0 + 23, row.y0 + 2}, room.x1,
+                              highlight->tag, VW_INK);
     graph = room.x1 - vw_text_width(p->fonts, VW_SMALL, more) > end + 4 ? more : graph;
     double left = room.x1 - vw_text_width(p->fonts, VW_SMALL, graph);
-    if (topic->finding && left > end + 4)
+    if (highlight->finding && left > end + 4)
         vw_put(p, VW_SMALL, (vw_point){left, row.y0 + 4}, graph, VW_SOFT);
-    bool wide = vw_text_width(p->fonts, VW_SMALL, topic->subject) > vw_width(room) - 23;
+    bool wide = vw_text_width(p->fonts, VW_SMALL, highlight->subject) > vw_width(room) - 23;
     vw_put_until(p, wide ? VW_TINY : VW_SMALL, (vw_point){room.x0 + 23, row.y0 + (wide ? 22 : 19)},
-                 room.x1, topic->subject, VW_SOFT);
+                 room.x1, highlight->subject, VW_SOFT);
     arrput(p->buttons, ((vw_button){row, index}));
 }
 
@@ -45,21 +45,21 @@ static const char *progress(vw_painter *p)
 {
     const vw_view *view = p->view;
     const vw_document *document = &view->document;
-    bool apart = p->scene && view->index >= document->steps_checked;
+    bool beyond = p->scene && view->index >= document->steps_checked;
     return uf_arena_printf(
         &p->arena, "Checked: %sthe first %" PRIu64 " of %" PRIu64 " graphs.%s",
-        apart ? "this one and " : "", document->steps_checked, document->catalog->step_count,
+        beyond ? "this one and " : "", document->steps_checked, document->catalog->step_count,
         document->checker || document->damage.status ? "" : " 'unfuse check' looks at all.");
 }
 
-static double draw_topics(vw_painter *p, vw_rect room)
+static double draw_highlights(vw_painter *p, vw_rect room)
 {
     const vw_view *view = p->view;
     const vw_document *document = &view->document;
-    // Evidence and what is pinned need the room more than the harmless does.
-    bool accusing = view->topic >= 0 && view->topic < view->finding_count;
-    int32_t count = accusing ? view->finding_count : (int32_t)arrlen(view->topics);
-    double share = accusing || view->pinned.kind ? 0.4 : 0.8;
+    // Evidence and what is pinned need the room more than the list of fusions does.
+    bool on_finding = view->highlight >= 0 && view->highlight < view->finding_count;
+    int32_t count = on_finding ? view->finding_count : (int32_t)arrlen(view->highlights);
+    double share = on_finding || view->pinned.kind ? 0.4 : 0.8;
     int32_t rows = (int32_t)vw_clamp((vw_height(room) * share - 2 * HEADING) / ROW, 1, count);
     int32_t first = UF_MAX(UF_MIN(view->scroll, count - rows), 0);
     const char *title = view->finding_count
@@ -100,13 +100,13 @@ static void draw_lines(vw_painter *p, vw_rect *room, const char *title, const ch
 static void draw_details(vw_painter *p, vw_rect room)
 {
     const vw_view *view = p->view;
-    const vw_topic *topic = vw_view_topic(view);
+    const vw_highlight *highlight = vw_view_highlight(view);
     if (p->scene && view->pinned.kind && vw_height(room) > 2 * HEADING) {
         vw_description description = vw_describe(&p->arena, p->scene, view->pinned);
         room.y0 = heading(p, room, "PINNED");
         vw_put_description(p, &description, room);
-    } else if (topic && topic->finding) {
-        const uf_finding *finding = topic->finding;
+    } else if (highlight && highlight->finding) {
+        const uf_finding *finding = highlight->finding;
         draw_lines(p, &room, "EVIDENCE", finding->evidence, arrlenu(finding->evidence), VW_SMALL);
         if (*finding->next && !uf_starts_with(finding->next, "unfuse view "))
             draw_lines(p, &room, "TRY NEXT", &finding->next, 1, VW_MONO);
@@ -139,7 +139,7 @@ static void draw_swatch(vw_painter *p, int kind, vw_rect r)
                       false);
     } else {
         if (kind == VW_REUSE || kind == VW_IN_PLACE)
-            vw_draw_shape(p, VW_BOX, r, VW_BYSTANDER, true);
+            vw_draw_shape(p, VW_BOX, r, VW_UNINVOLVED, true);
         vw_draw_shape(p, (vw_layer)kind, r, VW_INVOLVED, false);
     }
 }
@@ -150,9 +150,9 @@ static void draw_legend(vw_painter *p, vw_rect room)
         int kind;
         const char *text;
     } entries[2 * LEGEND_ROWS] = {
-        {VW_BOX, "planned life"},
+        {VW_BOX, "lifetime"},
         {VW_EXTENSION, "needed longer"},
-        {VW_HOLLOW, "never written"},
+        {VW_UNWRITTEN, "never written"},
         {VW_WRITE, "write"},
         {VW_READ, "read"},
         {BARRIER, "barrier"},
@@ -184,7 +184,7 @@ void vw_paint_side(vw_painter *p)
     vw_fill(&p->canvas, (vw_rect){pane.x0, pane.y0, pane.x0 + 1, pane.y1}, VW_RULE);
     vw_rect legend = {room.x0, room.y1 - LEGEND_ROWS * LEGEND_ROW, room.x1, room.y1};
     room.y1 = legend.y0 - 14;
-    room.y0 = draw_topics(p, room);
+    room.y0 = draw_highlights(p, room);
     draw_details(p, room);
     draw_legend(p, legend);
 }

@@ -9,7 +9,7 @@
 #include <math.h>
 #include <string.h>
 
-// No window shows more bytes on a line, and a stranger's name may have millions.
+// No window shows more bytes on a line, and a name in a trace may have millions.
 enum { LONGEST_LINE = 640, CACHE_LIMIT = 8192 };
 
 static const struct {

@@ -1,5 +1,5 @@
 // Under the map: error per node, nodes in program order and in run order, and commands.
-#include "viewer/draw/parts.h"
+#include "viewer/draw/common.h"
 #include "viewer/scene/query.h"
 
 #include <ctype.h>
@@ -9,19 +9,19 @@
 // The points per column from which cells are drawn one by one.
 static const double cell_pitch = 3;
 
-static bool is_accused(const vw_painter *p, int32_t node)
+static bool is_in_highlight(const vw_painter *p, int32_t node)
 {
-    const vw_topic *topic = vw_view_topic(p->view);
-    for (int32_t i = 0; topic && vw_part_of(p, node) && i < topic->tensor_count; i++)
-        if (topic->tensors[i] == node)
+    const vw_highlight *highlight = vw_view_highlight(p->view);
+    for (int32_t i = 0; highlight && vw_role_of(p, node) && i < highlight->tensor_count; i++)
+        if (highlight->tensors[i] == node)
             return true;
     return false;
 }
 
-static bool topic_is(const vw_painter *p, uf_kind kind)
+static bool highlight_is(const vw_painter *p, uf_kind kind)
 {
-    const vw_topic *topic = vw_view_topic(p->view);
-    return topic && topic->finding && topic->finding->kind == kind;
+    const vw_highlight *highlight = vw_view_highlight(p->view);
+    return highlight && highlight->finding && highlight->finding->kind == kind;
 }
 
 static vw_rect cell_in(const vw_painter *p, vw_rect track, vw_span time)
@@ -87,20 +87,20 @@ static void draw_node(vw_painter *p, vw_rect cell, int32_t node)
     const uf_tensor *tensor = &p->scene->graph->tensors[node];
     const uf_attribution *attribution = p->scene->memory->attribution;
     int32_t group = attribution->group_of[node];
-    bool works = uf_does_work(tensor), accused = is_accused(p, node);
+    bool works = uf_does_work(tensor), listed = is_in_highlight(p, node);
     vw_color fill = !works                                                     ? VW_CHROME
                     : p->view->matches && p->view->matches[node]               ? VW_MARKER
                     : group != UF_NO_GROUP && attribution->groups[group].fused ? VW_LILAC
                     : on_host(p, node)                                         ? VW_SAND
                                                                                : VW_CELL;
-    vw_color edge = vw_is_chosen(p, VW_TENSOR, node) ? VW_INK
-                    : !accused || !works             ? 0
-                                                     : vw_tone_color(vw_view_topic(p->view)->tone);
+    vw_color edge = vw_is_selected(p, VW_TENSOR, node) ? VW_INK
+                    : !listed || !works                ? 0
+                                        : vw_tone_color(vw_view_highlight(p->view)->tone);
     draw_cell(p, cell, fill, edge);
-    label_cell(p, cell, accused && works ? VW_SMALL_BOLD : VW_SMALL, tensor->op_name,
-               !works                               ? VW_FAINT
-               : accused || !vw_view_topic(p->view) ? VW_INK
-                                                    : VW_SOFT);
+    label_cell(p, cell, listed && works ? VW_SMALL_BOLD : VW_SMALL, tensor->op_name,
+               !works                                  ? VW_FAINT
+               : listed || !vw_view_highlight(p->view) ? VW_INK
+                                                       : VW_SOFT);
 }
 
 static void draw_host(vw_painter *p, vw_rect cell, const vw_column *column)
@@ -120,16 +120,16 @@ static void draw_program_node(vw_painter *p, int32_t position)
     int32_t node = p->scene->graph->program_order[position];
     int32_t column = p->scene->node_column[position];
     const vw_column *run = &p->scene->columns[p->scene->node_column[node]];
-    bool strong = (topic_is(p, UF_REORDER) && is_accused(p, node));
-    bool chosen = vw_is_chosen(p, VW_TENSOR, node);
+    bool strong = (highlight_is(p, UF_REORDER) && is_in_highlight(p, node));
+    bool selected = vw_is_selected(p, VW_TENSOR, node);
     draw_node(p, cell_in(p, panes->program, (vw_span){column, column + 1}), node);
     if (run->works)
         vw_line(&p->canvas, (vw_point){vw_x(p, column + 0.5), panes->program.y1},
                 (vw_point){vw_x(p, vw_node_time(p->scene, node)), panes->nodes.y0},
-                strong || chosen ? 2 : 1, 0,
+                strong || selected ? 2 : 1, 0,
                 strong       ? VW_RED
-                : chosen     ? VW_INK
-                : run->moved ? vw_alpha(VW_TEAL, vw_view_topic(p->view) ? 0.4 : 0.9)
+                : selected   ? VW_INK
+                : run->moved ? vw_alpha(VW_TEAL, vw_view_highlight(p->view) ? 0.4 : 0.9)
                              : VW_RULE);
 }
 
@@ -166,7 +166,7 @@ static void tick(vw_painter *p, strip *s, vw_span time)
     vw_fill(&p->canvas, (vw_rect){from, s->track.y0, s->done, s->track.y1}, s->color);
 }
 
-static void draw_nodes_from_afar(vw_painter *p)
+static void draw_nodes_zoomed_out(vw_painter *p)
 {
     const vw_panes *panes = &p->view->panes;
     strip moved = {panes->program, vw_alpha(VW_TEAL, 0.45), 0, 0};
@@ -211,7 +211,7 @@ static void link_command(vw_painter *p, const uf_served *served, double x, vw_co
 // A command that a callout speaks of bears its number. Returns what is left of the cell.
 static vw_rect badge_command(vw_painter *p, vw_rect cell, int32_t index)
 {
-    const vw_callout *callouts = p->view->story.callouts;
+    const vw_callout *callouts = p->view->explanation.callouts;
     for (int i = 0; i < arrlen(callouts); i++) {
         if (callouts[i].command != index || vw_width(cell) < 26 || cell.x0 < p->view->panes.map.x0)
             continue;
@@ -229,12 +229,12 @@ static void draw_command(vw_painter *p, int32_t index)
     vw_rect cell = cell_in(p, p->view->panes.commands, p->scene->commands[index]);
     bool grouped = served->group != UF_NO_GROUP, repeat = served->role == UF_ROLE_REPEAT;
     bool fused = grouped && memory->attribution->groups[served->group].fused;
-    bool accused = served->node != UF_NO_TENSOR && is_accused(p, served->node);
-    bool chosen = vw_is_chosen(p, VW_COMMAND, index) ||
-                  (served->node != UF_NO_TENSOR && vw_is_chosen(p, VW_TENSOR, served->node));
+    bool listed = served->node != UF_NO_TENSOR && is_in_highlight(p, served->node);
+    bool selected = vw_is_selected(p, VW_COMMAND, index) ||
+                    (served->node != UF_NO_TENSOR && vw_is_selected(p, VW_TENSOR, served->node));
     vw_color strong = repeat     ? VW_RED
-                      : chosen   ? VW_INK
-                      : !accused ? 0
+                      : selected ? VW_INK
+                      : !listed  ? 0
                       : fused    ? VW_VIOLET
                                  : VW_SOFT;
     if (repeat)
@@ -248,9 +248,9 @@ static void draw_command(vw_painter *p, int32_t index)
               strong);
     label_cell(p, badge_command(p, cell, index), strong ? VW_SMALL_BOLD : VW_SMALL,
                vw_command_name(memory, index),
-               repeat                              ? VW_RED
-               : strong || !vw_view_topic(p->view) ? VW_INK
-                                                   : VW_SOFT);
+               repeat                                  ? VW_RED
+               : strong || !vw_view_highlight(p->view) ? VW_INK
+                                                       : VW_SOFT);
     if (grouped)
         link_command(p, served, vw_center(cell).x,
                      strong  ? strong
@@ -295,7 +295,7 @@ static void draw_commands(vw_painter *p)
 // Unfused against the reference, rather than fused against unfused.
 static bool shows_unfused_error(const vw_painter *p)
 {
-    return p->view->unfused || topic_is(p, UF_KERNEL_MISMATCH);
+    return p->view->unfused || highlight_is(p, UF_KERNEL_MISMATCH);
 }
 
 // Bars rise with the logarithm of the error, from rounding noise to as large as the signal.
@@ -312,12 +312,12 @@ static void draw_errors(vw_painter *p)
             continue;
         any = true;
         double height = 2 + (vw_height(track) - 2) * vw_clamp(1 + log10(error + 1e-30) / 14, 0, 1);
-        bool accused = is_accused(p, column->node) &&
-                       topic_is(p, unfused ? UF_KERNEL_MISMATCH : UF_FUSION_MISMATCH);
+        bool listed = is_in_highlight(p, column->node) &&
+                      highlight_is(p, unfused ? UF_KERNEL_MISMATCH : UF_FUSION_MISMATCH);
         vw_rect cell = cell_in(p, track, (vw_span){i, i + 1});
         vw_fill(&p->canvas, (vw_rect){cell.x0, cell.y1 - height, cell.x1, cell.y1},
-                accused ? 0xfff4a3aa : 0xffc3cddb);
-        label_cell(p, cell, accused ? VW_SMALL_BOLD : VW_SMALL,
+                listed ? 0xfff4a3aa : 0xffc3cddb);
+        label_cell(p, cell, listed ? VW_SMALL_BOLD : VW_SMALL,
                    error > 1e300 ? "not finite" : uf_arena_printf(&p->arena, "%.2g", error),
                    VW_INK);
     }
@@ -349,6 +349,6 @@ void vw_paint_tracks(vw_painter *p)
     if (p->pitch >= cell_pitch)
         draw_nodes(p);
     else
-        draw_nodes_from_afar(p);
+        draw_nodes_zoomed_out(p);
     draw_commands(p);
 }

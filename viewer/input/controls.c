@@ -21,7 +21,7 @@ static void move(vw_controls *controls, vw_point to)
         vw_camera_drag(&view->camera, to.x - from.x, to.y - from.y);
     if (controls->button == VW_STEERING)
         steer(view, to);
-    view->hovered = controls->button ? (vw_thing){0} : vw_view_pick(view, to);
+    view->hovered = controls->button ? (vw_item){0} : vw_view_pick(view, to);
 }
 
 static const vw_lane *title_at(const vw_view *view, vw_point at)
@@ -39,9 +39,9 @@ static void click(vw_controls *controls, vw_point at)
     vw_view *view = controls->view;
     const vw_button *buttons = controls->painter->buttons;
     for (ptrdiff_t i = 0; i < arrlen(buttons); i++) {
-        if (vw_contains(buttons[i].place, at) && buttons[i].topic < arrlen(view->topics)) {
-            view->pinned = (vw_thing){0};
-            vw_view_show_topic(view, buttons[i].topic);
+        if (vw_contains(buttons[i].place, at) && buttons[i].highlight < arrlen(view->highlights)) {
+            view->pinned = (vw_item){0};
+            vw_view_show_highlight(view, buttons[i].highlight);
             return;
         }
     }
@@ -74,9 +74,10 @@ static void turn_wheel(vw_view *view, const SDL_MouseWheelEvent *wheel)
 {
     SDL_Keymod held = SDL_GetModState();
     double factor = pow(1.3, wheel->preciseY);
-    view->hovered = (vw_thing){0};
+    view->hovered = (vw_item){0};
     if (vw_contains(view->panes.side, view->pointer)) {
-        view->scroll = (int32_t)vw_clamp(view->scroll - wheel->y, 0, (double)arrlen(view->topics));
+        view->scroll =
+            (int32_t)vw_clamp(view->scroll - wheel->y, 0, (double)arrlen(view->highlights));
         return;
     }
     bool addresses = held & KMOD_SHIFT || view->pointer.x < view->panes.map.x0;
@@ -101,10 +102,10 @@ static vw_point in_points(const vw_controls *controls, int x, int y)
 bool vw_handle_event(vw_controls *controls, const SDL_Event *event)
 {
     vw_view *view = controls->view;
-    vw_thing hovered = view->hovered;
+    vw_item hovered = view->hovered;
     if (event->type == SDL_KEYDOWN || event->type == SDL_MOUSEBUTTONDOWN ||
         event->type == SDL_MOUSEWHEEL) {
-        view->touched = true;
+        view->navigated = true;
         if (!view->prompt)
             view->notice[0] = '\0';
     }
@@ -125,7 +126,7 @@ bool vw_handle_event(vw_controls *controls, const SDL_Event *event)
         turn_wheel(view, &event->wheel);
         return true;
     case SDL_KEYDOWN:
-        view->hovered = (vw_thing){0};
+        view->hovered = (vw_item){0};
         vw_handle_key(controls, event->key.keysym);
         return true;
     case SDL_TEXTINPUT:
@@ -137,7 +138,7 @@ bool vw_handle_event(vw_controls *controls, const SDL_Event *event)
         return true;
     case SDL_WINDOWEVENT:
         if (event->window.event == SDL_WINDOWEVENT_LEAVE)
-            view->hovered = (vw_thing){0};
+            view->hovered = (vw_item){0};
         return true;
     default:
         return false;

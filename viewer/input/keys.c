@@ -16,40 +16,41 @@ static void step_graph(vw_view *view, int64_t by)
         vw_view_notify(view, "This is the %s graph.", by > 0 ? "last" : "first");
 }
 
-static void step_topic(vw_view *view, int by)
+static void step_highlight(vw_view *view, int by)
 {
-    int32_t count = (int32_t)arrlen(view->topics);
-    view->pinned = (vw_thing){0};
+    int32_t count = (int32_t)arrlen(view->highlights);
+    view->pinned = (vw_item){0};
     if (!count)
         vw_view_notify(view, "There is no finding.");
     else
-        vw_view_show_topic(view, view->topic == VW_NONE && by < 0
-                                     ? count - 1
-                                     : (view->topic + by + count) % count);
+        vw_view_show_highlight(view, view->highlight == VW_NONE && by < 0
+                                         ? count - 1
+                                         : (view->highlight + by + count) % count);
 }
 
 static void refit(vw_view *view)
 {
-    int32_t topic = view->topic;
-    for (int32_t i = 0; topic == VW_NONE && i < view->finding_count; i++)
-        if (view->topics[i].graph == view->step.number)
-            topic = i;
-    vw_view_show_topic(view, topic);
+    int32_t highlight = view->highlight;
+    for (int32_t i = 0; highlight == VW_NONE && i < view->finding_count; i++)
+        if (view->highlights[i].graph == view->step.number)
+            highlight = i;
+    vw_view_show_highlight(view, highlight);
 }
 
 static void copy(vw_view *view)
 {
     uf_arena arena = {0};
-    const vw_topic *topic = vw_view_topic(view);
-    const char *text = topic ? uf_arena_printf(&arena, "%s: graph %" PRIu64 ": %s\n", topic->tag,
-                                               topic->graph, topic->sentence)
-                             : "";
+    const vw_highlight *highlight = vw_view_highlight(view);
+    const char *text = highlight
+                           ? uf_arena_printf(&arena, "%s: graph %" PRIu64 ": %s\n", highlight->tag,
+                                             highlight->graph, highlight->sentence)
+                           : "";
     if (view->pinned.kind) {
         vw_description pinned = vw_describe(&arena, vw_view_scene(view), view->pinned);
         text = uf_arena_printf(&arena, "%s\n", pinned.title);
         for (int i = 0; i < pinned.count; i++)
-            text = uf_arena_printf(&arena, "%s%s: %s\n", text, pinned.facts[i].label,
-                                   pinned.facts[i].text);
+            text = uf_arena_printf(&arena, "%s%s: %s\n", text, pinned.properties[i].label,
+                                   pinned.properties[i].text);
     }
     vw_view_notify(view, "%s",
                    !*text                       ? "Pin something first."
@@ -141,7 +142,7 @@ void vw_handle_text(vw_controls *controls, const char *text)
         break;
     case 'n':
     case 'p':
-        step_topic(view, letter == 'n' ? 1 : -1);
+        step_highlight(view, letter == 'n' ? 1 : -1);
         break;
     case 'w':
     case 'r':
@@ -152,7 +153,7 @@ void vw_handle_text(vw_controls *controls, const char *text)
         open_prompt(view, letter == '/' ? VW_SEARCH : VW_GO_TO);
         break;
     case 'f':
-        vw_view_show_topic(view, VW_NONE);
+        vw_view_show_highlight(view, VW_NONE);
         break;
     case 'u':
         vw_view_flip(view);
@@ -208,7 +209,7 @@ void vw_handle_key(vw_controls *controls, SDL_Keysym key)
         refit(view);
         break;
     case SDLK_ESCAPE:
-        view->pinned = view->help ? view->pinned : (vw_thing){0};
+        view->pinned = view->help ? view->pinned : (vw_item){0};
         view->probe = view->help ? view->probe : (vw_place){0};
         view->help = false;
         break;

@@ -67,7 +67,7 @@ static void set_title(const window *w)
 {
     const vw_view *view = w->view;
     const vw_scene *scene = vw_view_scene(view);
-    const vw_topic *topic = vw_view_topic(view);
+    const vw_highlight *highlight = vw_view_highlight(view);
     uf_arena arena = {0};
     const char *title = uf_text_clean(&arena, uf_base_name(view->document.catalog->path));
     if (scene) {
@@ -79,8 +79,8 @@ static void set_title(const window *w)
                                 UF_MIN(scene->columns[(ptrdiff_t)columns.to - 1].node, last),
                                 view->unfused ? ", unfused" : "");
     }
-    if (topic)
-        title = uf_arena_printf(&arena, "%s, %s", title, topic->tag);
+    if (highlight)
+        title = uf_arena_printf(&arena, "%s, %s", title, highlight->tag);
     if (scene && view->pinned.kind)
         title = uf_arena_printf(&arena, "%s, %s", title,
                                 vw_describe(&arena, scene, view->pinned).title);

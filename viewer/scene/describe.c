@@ -2,7 +2,7 @@
 
 #include "core/base/text.h"
 #include "core/report/report.h"
-#include "viewer/scene/callouts.h"
+#include "viewer/scene/highlight.h"
 #include "viewer/scene/query.h"
 
 #include <inttypes.h>
@@ -18,8 +18,9 @@ static UF_PRINTF(3, 4) void add(writer *w, const char *label, const char *format
 {
     va_list args;
     va_start(args, format);
-    if (w->out.count < (int)UF_COUNT(w->out.facts))
-        w->out.facts[w->out.count++] = (vw_fact){label, uf_arena_vprintf(w->arena, format, args)};
+    if (w->out.count < (int)UF_COUNT(w->out.properties))
+        w->out.properties[w->out.count++] =
+            (vw_property){label, uf_arena_vprintf(w->arena, format, args)};
     va_end(args);
 }
 
@@ -62,12 +63,12 @@ static void add_life(writer *w, const uf_value *value)
     if (states[value->state])
         add(w, "state", "%s", states[value->state]);
     if (value->persistent)
-        add(w, "lives", "beyond the graph");
+        add(w, "lifetime", "beyond the graph");
     else if (value->fused_dies > value->dies)
-        add(w, "lives", "nodes %d–%d; fused, until %d", value->born, value->dies,
+        add(w, "lifetime", "nodes %d–%d; fused, until %d", value->born, value->dies,
             value->fused_dies);
     else
-        add(w, "lives", "nodes %d–%d", value->born, value->dies);
+        add(w, "lifetime", "nodes %d–%d", value->born, value->dies);
 }
 
 static void describe_tensor(writer *w, int32_t index)
@@ -86,7 +87,7 @@ static void describe_tensor(writer *w, int32_t index)
     add(w, "strides", "[%" PRIu64 ", %" PRIu64 ", %" PRIu64 ", %" PRIu64 "]", t->nb[0], t->nb[1],
         t->nb[2], t->nb[3]);
     add(w, "bytes", "%s", place(w, uf_tensor_range(t)));
-    add(w, "spans", "%s", uf_text_size(w->arena, uf_span(t)));
+    add(w, "size", "%s", uf_text_size(w->arena, uf_span(t)));
     if (t->root != UF_NO_TENSOR)
         add(w, "view of", "%s", vw_short_name(w->arena, w->graph, t->root));
     if (w->memory->value_of[index] != UF_NO_VALUE)
@@ -107,12 +108,12 @@ static void describe_tensor(writer *w, int32_t index)
 static void describe_command(writer *w, int32_t index)
 {
     static const char *const roles[] = {
-        [UF_ROLE_UNATTRIBUTED] = "no node that is known",
+        [UF_ROLE_UNATTRIBUTED] = "belongs to no known node",
         [UF_ROLE_COMPUTE] = "computes",
-        [UF_ROLE_PREPARE] = "prepares scratch",
-        [UF_ROLE_REPEAT] = "repeats work",
+        [UF_ROLE_PREPARE] = "fills a temporary buffer",
+        [UF_ROLE_REPEAT] = "computes a node again",
         [UF_ROLE_TRANSFER] = "a transfer",
-        [UF_ROLE_UPKEEP] = "upkeep",
+        [UF_ROLE_UPKEEP] = "backend housekeeping",
     };
     const uf_command *command = &w->memory->step->commands[index];
     const uf_served *served = &w->memory->attribution->served[index];
@@ -140,17 +141,19 @@ static void describe_overlap(writer *w, const uf_overlap *overlap)
     add(w, "shared", "%s%" PRIu64 " bytes", overlap->bytes.estimated ? "at most " : "",
         overlap->bytes.bytes);
     if (*overlap->fusion)
-        add(w, "fusion", "%s", overlap->fusion);
+        add(w, "fusion", "%s",
+            vw_ops_of_nodes(w->arena, w->graph, overlap->first,
+                            overlap->last - overlap->first + 1));
 }
 
-vw_description vw_describe(uf_arena *arena, const vw_scene *scene, vw_thing thing)
+vw_description vw_describe(uf_arena *arena, const vw_scene *scene, vw_item item)
 {
     writer w = {arena, scene->memory, scene->graph, {.title = ""}};
-    if (thing.kind == VW_TENSOR)
-        describe_tensor(&w, thing.index);
-    else if (thing.kind == VW_COMMAND)
-        describe_command(&w, thing.index);
-    else if (thing.kind == VW_OVERLAP)
-        describe_overlap(&w, &scene->memory->overlaps[thing.index]);
+    if (item.kind == VW_TENSOR)
+        describe_tensor(&w, item.index);
+    else if (item.kind == VW_COMMAND)
+        describe_command(&w, item.index);
+    else if (item.kind == VW_OVERLAP)
+        describe_overlap(&w, &scene->memory->overlaps[item.index]);
     return w.out;
 }

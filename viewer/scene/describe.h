@@ -1,28 +1,28 @@
-// What the viewer says about the thing under the pointer.
+// What the viewer says about the tensor, command or overlap under the pointer.
 #ifndef UF_VIEWER_DESCRIBE_H
 #define UF_VIEWER_DESCRIBE_H
 
 #include "viewer/scene/scene.h"
 
-typedef enum vw_thing_kind { VW_NOTHING, VW_TENSOR, VW_COMMAND, VW_OVERLAP } vw_thing_kind;
+typedef enum vw_item_kind { VW_NO_ITEM, VW_TENSOR, VW_COMMAND, VW_OVERLAP } vw_item_kind;
 
 // The zero value is nothing.
-typedef struct vw_thing {
-    vw_thing_kind kind;
+typedef struct vw_item {
+    vw_item_kind kind;
     int32_t index;
-} vw_thing;
+} vw_item;
 
-typedef struct vw_fact {
+typedef struct vw_property {
     const char *label, *text;
-} vw_fact;
+} vw_property;
 
 typedef struct vw_description {
     const char *title;
-    vw_fact facts[24];
+    vw_property properties[24];
     int count;
 } vw_description;
 
-vw_description vw_describe(uf_arena *arena, const vw_scene *scene, vw_thing thing);
+vw_description vw_describe(uf_arena *arena, const vw_scene *scene, vw_item item);
 // "Vulkan0 compute", "CPU weights".
 const char *vw_buffer_name(uf_arena *arena, const uf_buffer *buffer);
 

@@ -10,7 +10,7 @@
 #include <math.h>
 #include <string.h>
 
-// Enough for warm-up, prompt and the first tokens, where a fault of layout shows first.
+// Enough for warm-up, prompt and the first tokens, where overlaps first show.
 enum { FIRST_STEPS = 16 };
 
 static size_t found_so_far(const vw_document *document)
@@ -72,15 +72,15 @@ bool vw_document_check(vw_document *document, double seconds)
     double deadline = uf_now() + seconds;
     size_t known = found_so_far(document);
     uf_step step = {0};
-    bool news;
+    bool changed;
     do {
         check_step(document, &step);
-        news = !has_work(document) || found_so_far(document) > known;
-    } while (!news && uf_now() < deadline);
+        changed = !has_work(document) || found_so_far(document) > known;
+    } while (!changed && uf_now() < deadline);
     uf_step_free(&step);
-    if (news)
+    if (changed)
         collect(document);
-    return news;
+    return changed;
 }
 
 void vw_document_close(vw_document *document)

@@ -26,7 +26,7 @@ typedef struct vw_document {
 bool vw_document_open(vw_document *document, const char *path, uf_error *error);
 void vw_document_close(vw_document *document);
 // Goes on with the check for about so many seconds, or until it ends or has a new finding. Then it
-// replaces the findings in `checked`, and says true.
+// replaces the findings in `checked`, and returns true.
 bool vw_document_check(vw_document *document, double seconds);
 // Ends a check that is still going on, and replaces them too.
 void vw_document_stop(vw_document *document);

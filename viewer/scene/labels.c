@@ -7,13 +7,13 @@
 void vw_labels_clear(vw_labels *labels)
 {
     arrclear(labels->taken);
-    arrclear(labels->shy);
+    arrclear(labels->avoided);
 }
 
 void vw_labels_free(vw_labels *labels)
 {
     arrfree(labels->taken);
-    arrfree(labels->shy);
+    arrfree(labels->avoided);
 }
 
 void vw_labels_block(vw_labels *labels, vw_rect place)
@@ -23,7 +23,7 @@ void vw_labels_block(vw_labels *labels, vw_rect place)
 
 void vw_labels_avoid(vw_labels *labels, vw_rect place)
 {
-    arrput(labels->shy, place);
+    arrput(labels->avoided, place);
 }
 
 void vw_labels_line(vw_labels *labels, vw_point from, vw_point to)
@@ -85,8 +85,8 @@ static double cost(const vw_labels *labels, vw_rect place, vw_point target)
     vw_point start = vw_nearest(vw_inset(place, 12, 0), target);
     double dx = fabs(start.x - target.x), dy = fabs(start.y - target.y);
     double total = fabs(hypot(dx, dy) - 22) + dx / 2 + fabs(vw_center(place).x - target.x) / 20;
-    for (size_t i = 0; i < arrlenu(labels->shy); i++) {
-        vw_rect covered = vw_clip(labels->shy[i], vw_inset(place, -6, -6));
+    for (size_t i = 0; i < arrlenu(labels->avoided); i++) {
+        vw_rect covered = vw_clip(labels->avoided[i], vw_inset(place, -6, -6));
         total += vw_width(covered) * vw_height(covered) / 25;
     }
     for (size_t i = 0; i < arrlenu(labels->taken); i++)

@@ -6,8 +6,8 @@
 
 // The zero value is empty.
 typedef struct vw_labels {
-    vw_rect *taken; // never covered
-    vw_rect *shy;   // covered by a callout only for want of a better place
+    vw_rect *taken;   // never covered
+    vw_rect *avoided; // covered by a callout only for want of a better place
 } vw_labels;
 
 void vw_labels_clear(vw_labels *labels);

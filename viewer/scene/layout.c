@@ -5,7 +5,13 @@
 #include <math.h>
 
 // In points, when the whole height is in view.
-enum { FOLDED_HEIGHT = 3, LANE_HEAD = 3, LANE_FOOT = 7, CALLOUT_HEIGHT = 66, TALLEST_STRETCH = 96 };
+enum {
+    FOLDED_HEIGHT = 3,
+    LANE_TOP = 3,
+    LANE_BOTTOM = 7,
+    CALLOUT_HEIGHT = 66,
+    TALLEST_SEGMENT = 96
+};
 enum { RANKS = 5, BLOCK = 64 };
 
 static uint64_t end_of(uf_range range)
@@ -20,7 +26,7 @@ static bool is_busy(const vw_column *column)
 
 static void build_edges(vw_layout *layout, const vw_scene *scene, const vw_emphasis *emphasis)
 {
-    size_t count = arrlenu(scene->columns), favoured = arrlenu(emphasis->columns);
+    size_t count = arrlenu(scene->columns), emphasised = arrlenu(emphasis->columns);
     double *widths = uf_alloc(count, sizeof *widths), window = 0;
     for (size_t i = 0; i < count; i++) {
         widths[i] = scene->columns[i].works ? 1 : is_busy(&scene->columns[i]) ? 0.75 : 0.4;
@@ -28,9 +34,9 @@ static void build_edges(vw_layout *layout, const vw_scene *scene, const vw_empha
             window += widths[i];
     }
     // However far apart they are, the favoured columns get half of the window.
-    for (size_t i = 0; i < favoured; i++)
+    for (size_t i = 0; i < emphasised; i++)
         widths[emphasis->columns[i]] = fmax(widths[emphasis->columns[i]], 0.7) *
-                                       fmax(1.5, window / fmax(4, (double)favoured) - 1);
+                                       fmax(1.5, window / fmax(4, (double)emphasised) - 1);
     double total = 0, sum = 0;
     for (size_t i = 0; i < count; i++)
         total += widths[i];
@@ -42,7 +48,7 @@ static void build_edges(vw_layout *layout, const vw_scene *scene, const vw_empha
     free(widths);
 }
 
-static vw_lane *lane_of(const vw_layout *layout, uint32_t buffer)
+vw_lane *vw_find_lane(const vw_layout *layout, uint32_t buffer)
 {
     for (size_t low = 0, high = arrlenu(layout->by_buffer); low < high;) {
         size_t middle = (low + high) / 2;
@@ -135,9 +141,9 @@ static border *list_borders(const vw_scene *scene, const vw_emphasis *emphasis)
     }
     for (ptrdiff_t i = 0; i < arrlen(emphasis->ranges); i++)
         add_borders(&borders, emphasis->ranges[i], 2);
-    for (ptrdiff_t i = 0; i < arrlen(emphasis->leads); i++)
-        add_borders(&borders, emphasis->leads[i], 3);
-    add_borders(&borders, emphasis->core, 4);
+    for (ptrdiff_t i = 0; i < arrlen(emphasis->primary); i++)
+        add_borders(&borders, emphasis->primary[i], 3);
+    add_borders(&borders, emphasis->focus, 4);
     if (borders)
         qsort(borders, arrlenu(borders), sizeof *borders, by_address);
     return borders;
@@ -149,7 +155,7 @@ static void list_knots(vw_layout *layout, const vw_scene *scene, const vw_emphas
     int32_t open[RANKS] = {0};
     for (ptrdiff_t i = 0; i < arrlen(borders); i++) {
         open[borders[i].rank] += borders[i].step;
-        vw_lane *lane = lane_of(layout, borders[i].buffer);
+        vw_lane *lane = vw_find_lane(layout, borders[i].buffer);
         if (!lane || (i + 1 < arrlen(borders) && by_address(&borders[i], &borders[i + 1]) == 0))
             continue;
         vw_knot knot = {borders[i].address, .empty = true};
@@ -185,7 +191,7 @@ static void fold_lanes(vw_layout *layout, vw_fold *folds)
     }
 }
 
-// Until the lanes are stacked, a knot's y is the height of the stretch above it, in any unit.
+// Until the lanes are stacked, a knot's y is the height of the segment above it, in any unit.
 static void weigh_lane(vw_lane *lane, int32_t node_count)
 {
     double total = 0;
@@ -194,7 +200,7 @@ static void weigh_lane(vw_lane *lane, int32_t node_count)
         knot->y = knot->empty ? 1.5 : 1 + log2(1 + (double)(knot[1].address - knot->address) / 64);
         total += knot->y;
     }
-    // Caches, and inputs that are dead early on, have many tensors and little to tell.
+    // Caches, and inputs that are dead early on, have many tensors but show little.
     double share = sqrt(total) * (lane->buffer->usage != UF_USAGE_COMPUTE
                                       ? 0.25
                                       : fmax(0.25, (lane->last_use + 1.0) / (node_count + 1)));
@@ -202,24 +208,24 @@ static void weigh_lane(vw_lane *lane, int32_t node_count)
         lane->knots[i].y *= share / total;
 }
 
-#define EACH_OPEN_STRETCH(layout, knot)                                                            \
+#define EACH_OPEN_SEGMENT(layout, knot)                                                            \
     for (vw_lane *lane = (layout)->lanes; lane && lane < &arrlast((layout)->lanes) + 1; lane++)    \
         for (vw_knot *knot = lane->knots; knot && !lane->folded && knot < &arrlast(lane->knots);   \
              knot++)
 
 // Each rank, with those above it, gets at least its share of itself and the rank below.
-static void favour(vw_layout *layout)
+static void emphasise(vw_layout *layout)
 {
     static const double shares[RANKS] = {0, 0.88, 0.66, 0.6, 0.3};
     for (int rank = RANKS - 1; rank > 0; rank--) {
         double above = 0, below = 0;
-        EACH_OPEN_STRETCH(layout, knot)
+        EACH_OPEN_SEGMENT(layout, knot)
         {
             above += knot->rank >= rank ? knot->y : 0;
             below += knot->rank == rank - 1 ? knot->y : 0;
         }
         double factor = fmax(1, shares[rank] / (1 - shares[rank]) * below / fmax(above, 1e-30));
-        EACH_OPEN_STRETCH(layout, knot)
+        EACH_OPEN_SEGMENT(layout, knot)
         {
             knot->y *= knot->rank >= rank ? factor : 1;
         }
@@ -227,16 +233,16 @@ static void favour(vw_layout *layout)
 }
 
 // Turns weights into points, and returns how many of `room` are left over.
-static double fit_stretches(vw_layout *layout, double room)
+static double fit_segments(vw_layout *layout, double room)
 {
     double total = 0, tallest = 0;
-    EACH_OPEN_STRETCH(layout, knot)
+    EACH_OPEN_SEGMENT(layout, knot)
     {
         total += knot->y;
         tallest = fmax(tallest, knot->y);
     }
-    double factor = total ? fmin(room / total, fmax(TALLEST_STRETCH, room / 3) / tallest) : 0;
-    EACH_OPEN_STRETCH(layout, knot)
+    double factor = total ? fmin(room / total, fmax(TALLEST_SEGMENT, room / 3) / tallest) : 0;
+    EACH_OPEN_SEGMENT(layout, knot)
     {
         knot->y *= factor;
     }
@@ -255,34 +261,37 @@ static double stack_knots(vw_lane *lane, double y, double unit)
     return y;
 }
 
-// Room for callouts, beneath what they point at.
-static bool wants_air(const vw_lane *lane, const vw_emphasis *emphasis)
+// Callouts go beneath what they point at.
+static bool needs_callout_space(const vw_lane *lane, const vw_emphasis *emphasis)
 {
-    for (ptrdiff_t i = 0; i < arrlen(emphasis->pointed); i++)
-        if (emphasis->pointed[i] == lane->buffer->id)
+    for (ptrdiff_t i = 0; i < arrlen(emphasis->callout_buffers); i++)
+        if (emphasis->callout_buffers[i] == lane->buffer->id)
             return !lane->folded;
     return false;
 }
 
 static void stack_lanes(vw_layout *layout, double height, const vw_emphasis *emphasis)
 {
-    double fixed = emphasis->foot, open = 0, wanting = 0;
+    double fixed = emphasis->bottom_margin, open = 0, wanting = 0;
     for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++) {
         fixed +=
-            VW_TITLE_HEIGHT + (layout->lanes[i].folded ? FOLDED_HEIGHT : LANE_HEAD + LANE_FOOT);
+            VW_TITLE_HEIGHT + (layout->lanes[i].folded ? FOLDED_HEIGHT : LANE_TOP + LANE_BOTTOM);
         open += !layout->lanes[i].folded;
-        wanting += wants_air(&layout->lanes[i], emphasis);
+        wanting += needs_callout_space(&layout->lanes[i], emphasis);
     }
     height = fmax(height, fixed * 1.5 + 1);
-    double air = wanting ? fmin(CALLOUT_HEIGHT, (height - fixed) * 0.3 / wanting) : 0;
-    double spare = fit_stretches(layout, height - fixed - air * wanting);
-    double y = (emphasis->foot + (open ? 0 : spare)) / height, pad = open ? spare / open / 2 : 0;
+    double padding = wanting ? fmin(CALLOUT_HEIGHT, (height - fixed) * 0.3 / wanting) : 0;
+    double spare = fit_segments(layout, height - fixed - padding * wanting);
+    double y = (emphasis->bottom_margin + (open ? 0 : spare)) / height,
+           pad = open ? spare / open / 2 : 0;
     for (ptrdiff_t i = arrlen(layout->lanes) - 1; i >= 0; i--) {
         vw_lane *lane = &layout->lanes[i];
-        double foot = lane->folded ? 0 : LANE_FOOT + pad + (wants_air(lane, emphasis) ? air : 0);
-        double top = stack_knots(lane, y + foot / height, 1 / height);
+        double bottom_margin =
+            lane->folded ? 0
+                         : LANE_BOTTOM + pad + (needs_callout_space(lane, emphasis) ? padding : 0);
+        double top = stack_knots(lane, y + bottom_margin / height, 1 / height);
         lane->y =
-            (vw_span){y, top + (VW_TITLE_HEIGHT + (lane->folded ? 0 : LANE_HEAD + pad)) / height};
+            (vw_span){y, top + (VW_TITLE_HEIGHT + (lane->folded ? 0 : LANE_TOP + pad)) / height};
         y = lane->y.to;
     }
 }
@@ -297,7 +306,7 @@ void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis
     fold_lanes(layout, folds);
     for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++)
         weigh_lane(&layout->lanes[i], scene->graph->node_count);
-    favour(layout);
+    emphasise(layout);
     stack_lanes(layout, height, emphasis);
 }
 
@@ -309,11 +318,6 @@ void vw_layout_free(vw_layout *layout)
     arrfree(layout->by_buffer);
     arrfree(layout->edges);
     layout->serial++;
-}
-
-const vw_lane *vw_find_lane(const vw_layout *layout, uint32_t buffer)
-{
-    return lane_of(layout, buffer);
 }
 
 const vw_lane *vw_lane_at(const vw_layout *layout, double y)
@@ -377,7 +381,7 @@ uint64_t vw_address_at(const vw_lane *lane, double y)
 
 bool vw_place_point(const vw_layout *layout, vw_place place, vw_point *world)
 {
-    const vw_lane *lane = lane_of(layout, place.buffer);
+    const vw_lane *lane = vw_find_lane(layout, place.buffer);
     if (lane)
         *world = (vw_point){vw_time_x(layout, place.time), vw_address_y(lane, place.address)};
     return lane != NULL;
@@ -385,25 +389,25 @@ bool vw_place_point(const vw_layout *layout, vw_place place, vw_point *world)
 
 vw_rect vw_world_rect(const vw_layout *layout, vw_span time, uf_range range)
 {
-    const vw_lane *lane = lane_of(layout, range.buffer);
+    const vw_lane *lane = vw_find_lane(layout, range.buffer);
     return (vw_rect){vw_time_x(layout, time.from), lane ? vw_address_y(lane, range.offset) : -1,
                      vw_time_x(layout, time.to), lane ? vw_address_y(lane, end_of(range)) : -1};
 }
 
 static void place_layer(const vw_layout *layout, vw_scene *scene, vw_layer layer)
 {
-    arrclear(scene->reaches[layer]);
+    arrclear(scene->block_extents[layer]);
     for (ptrdiff_t i = 0; i < arrlen(scene->shapes[layer]); i++) {
         vw_shape *shape = &scene->shapes[layer][i];
-        const vw_lane *lane = lane_of(layout, shape->span.buffer);
+        const vw_lane *lane = vw_find_lane(layout, shape->span.buffer);
         shape->world = vw_world_rect(layout, shape->time, shape->span);
         shape->folded = !lane || lane->folded;
         if (i % BLOCK == 0)
-            arrput(scene->reaches[layer], ((vw_span){INFINITY, -INFINITY}));
-        vw_span *reach = &arrlast(scene->reaches[layer]);
+            arrput(scene->block_extents[layer], ((vw_span){INFINITY, -INFINITY}));
+        vw_span *extent = &arrlast(scene->block_extents[layer]);
         if (!shape->folded || layer == VW_HARMFUL)
-            *reach =
-                (vw_span){fmin(reach->from, shape->world.x0), fmax(reach->to, shape->world.x1)};
+            *extent =
+                (vw_span){fmin(extent->from, shape->world.x0), fmax(extent->to, shape->world.x1)};
     }
 }
 
@@ -420,9 +424,9 @@ void vw_shapes_in_view(const vw_scene *scene, vw_layer layer, const vw_camera *c
     seen = vw_inset(seen, -vw_width(seen) / 100, -vw_height(seen) / 100);
     const vw_shape *shapes = scene->shapes[layer];
     arrclear(*found);
-    for (ptrdiff_t block = 0; block < arrlen(scene->reaches[layer]); block++) {
-        vw_span reach = scene->reaches[layer][block];
-        if (reach.to < seen.x0 || reach.from > seen.x1)
+    for (ptrdiff_t block = 0; block < arrlen(scene->block_extents[layer]); block++) {
+        vw_span extent = scene->block_extents[layer][block];
+        if (extent.to < seen.x0 || extent.from > seen.x1)
             continue;
         for (ptrdiff_t i = block * BLOCK; i < UF_MIN((block + 1) * BLOCK, arrlen(shapes)); i++)
             if (vw_meet(shapes[i].world, seen) && (!shapes[i].folded || layer == VW_HARMFUL))

@@ -1,30 +1,31 @@
-// The folded axes, which map time and address to the world: the unit square, with y upwards.
+// The non-linear axes, which map time and address to the world: the unit square, with y upwards.
 //
 // Addresses keep their order but not their scale. Every first and last byte of a shape is a knot,
-// and the stretch between two knots gets a height that grows with the logarithm of its size.
+// and the segment between two knots gets a height that grows with the logarithm of its size.
 #ifndef UF_VIEWER_LAYOUT_H
 #define UF_VIEWER_LAYOUT_H
 
 #include "viewer/scene/scene.h"
 
-// What the axes make room for. Arrays are stb_ds arrays; the zero value favours nothing.
+// What the axes make room for. Arrays are stb_ds arrays; the zero value enlarges nothing.
 typedef struct vw_emphasis {
     int32_t *columns;
-    uf_range *ranges, *leads; // what takes part, and what plays a leading part
-    uf_range core;            // the bytes that matter most
-    uint32_t *pointed;        // the buffers that callouts point into
-    double foot;              // points to leave free at the bottom
-    vw_span window;           // the columns around it, whose shapes are its context
+    uf_range *ranges, *primary; // of all involved tensors; of the cause and the affected one
+    uf_range focus;             // the bytes that the highlight is about
+    uint32_t *callout_buffers;  // the buffers that callouts point into
+    double bottom_margin;       // points to leave free at the bottom
+    vw_span window;             // the columns around it, whose shapes are its context
 } vw_emphasis;
 
 typedef struct vw_knot {
     uint64_t address;
     double y;
-    // Of the stretch up to the next knot:
+    // Of the segment up to the next knot:
     bool empty;
-    int rank; // 0 elsewhere, 1 context, 2 taking part, 3 leading, 4 core
+    int rank; // 0 elsewhere, 1 context, 2 involved, 3 primary, 4 focus
 } vw_knot;
 
+// The horizontal strip that shows one buffer.
 typedef struct vw_lane {
     const uf_buffer *buffer;
     vw_knot *knots;                     // ascending; an stb_ds array
@@ -56,12 +57,12 @@ void vw_layout_free(vw_layout *layout);
 // Gives the shapes of a scene their place in the world.
 void vw_layout_place(const vw_layout *layout, vw_scene *scene);
 
-// Fills an stb_ds array. Of a folded lane, only harm is in view.
+// Fills an stb_ds array. Of a folded lane, only harmful overlaps are in view.
 void vw_shapes_in_view(const vw_scene *scene, vw_layer layer, const vw_camera *camera,
                        const vw_shape ***found);
 
 // NULL for a buffer that the graph does not use, and for a height outside the world.
-const vw_lane *vw_find_lane(const vw_layout *layout, uint32_t buffer);
+vw_lane *vw_find_lane(const vw_layout *layout, uint32_t buffer);
 const vw_lane *vw_lane_at(const vw_layout *layout, double y);
 
 double vw_time_x(const vw_layout *layout, double time);

@@ -68,6 +68,27 @@ const vw_shape *vw_next_reader(const vw_scene *scene, vw_place place)
     return nearest(scene->shapes[VW_READ], place, 1);
 }
 
+bool vw_has_name(const uf_tensor *tensor)
+{
+    return *tensor->name && *tensor->name != ' ' && !uf_starts_with(tensor->name, "node_");
+}
+
+const char *vw_short_name(uf_arena *arena, const uf_graph *graph, int32_t index)
+{
+    enum { LONGEST = 32 };
+    const uf_tensor *tensor = &graph->tensors[index];
+    if (!vw_has_name(tensor))
+        return uf_arena_printf(arena, "%.*s %d", LONGEST,
+                               index < graph->node_count ? tensor->op_name : "leaf", index);
+    // ggml appends " (view)", " (reshaped)" and " (copy of ...)".
+    const char *put_note = strstr(tensor->name, " (");
+    size_t whole = put_note ? (size_t)(put_note - tensor->name) : strlen(tensor->name);
+    size_t length = UF_MIN(whole, LONGEST);
+    while (length && (tensor->name[length] & 0xc0) == 0x80)
+        length--;
+    return uf_arena_printf(arena, "'%.*s%s'", (int)length, tensor->name, length < whole ? "…" : "");
+}
+
 const char *vw_command_name(const uf_memory *memory, int32_t index)
 {
     static const char *const kinds[] = {[UF_COMMAND_DISPATCH] = "dispatch",

@@ -16,6 +16,9 @@ const vw_shape *vw_next_reader(const vw_scene *scene, vw_place place);
 // its index.
 bool vw_tensor_matches(const vw_scene *scene, int32_t index, const char *text);
 
+// "'x'", or "ADD 12" for a node that has only ggml's default name.
+const char *vw_short_name(uf_arena *arena, const uf_graph *graph, int32_t index);
+bool vw_has_name(const uf_tensor *tensor);
 // The name of a dispatch's pipeline, or the kind of any other command.
 const char *vw_command_name(const uf_memory *memory, int32_t index);
 // The command that does a node's work, or VW_NONE.

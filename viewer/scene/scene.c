@@ -49,7 +49,7 @@ double vw_access_time(const vw_scene *scene, const uf_access *access)
 static vw_layer layer_of(const uf_value *value)
 {
     bool written = value->state != UF_VALUE_UNWRITTEN && value->state != UF_VALUE_MISSING;
-    return written ? VW_BOX : value->persistent ? VW_HOLE : VW_HOLLOW;
+    return written ? VW_BOX : value->persistent ? VW_HOLE : VW_UNWRITTEN;
 }
 
 const vw_shape *vw_value_box(const vw_scene *scene, int32_t value)
@@ -79,10 +79,10 @@ static vw_shape shape_of(const vw_scene *scene, int32_t value, const uf_footprin
                       .rows = {bytes->dims ? bytes : NULL},
                       .index = value,
                       .tensor = scene->memory->values[value].tensor,
-                      .lasting = scene->memory->values[value].persistent};
+                      .persistent = scene->memory->values[value].persistent};
 }
 
-// The model counts time in nodes. Here a transfer before a node lies in the host's column.
+// uf_memory counts time in nodes. Here a transfer before a node lies in the host's column.
 static vw_span *lifetimes(const vw_scene *scene)
 {
     const uf_memory *memory = scene->memory;
@@ -202,7 +202,7 @@ static void add_accesses(vw_scene *scene)
     }
 }
 
-// What the writes of its producer leave out of a value is hollow.
+// The bytes of a value that its producer does not write.
 static void add_holes(vw_scene *scene, const uf_action *action, int32_t value)
 {
     vw_shape hole = *vw_value_box(scene, value);
@@ -296,7 +296,7 @@ void vw_scene_free(vw_scene *scene)
     arrfree(scene->box_of);
     for (vw_layer layer = 0; layer < VW_LAYER_COUNT; layer++) {
         arrfree(scene->shapes[layer]);
-        arrfree(scene->reaches[layer]);
+        arrfree(scene->block_extents[layer]);
     }
     arrfree(scene->bands);
     arrfree(scene->flows);

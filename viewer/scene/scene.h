@@ -1,5 +1,5 @@
-// One graph as shapes over execution order and address. Everything here restates core's model of
-// memory; nothing is judged.
+// One graph as shapes over execution order and address. Everything here comes from uf_memory;
+// the scene makes no findings of its own.
 //
 // Time is counted in columns. Each node has one, and so has each point at which the host moves
 // bytes or waits. Column c covers the times from c to c + 1.
@@ -11,16 +11,16 @@
 
 enum { VW_NONE = -1 };
 
-// In drawing order. `index` of a shape counts the model's values, except where noted.
+// In drawing order. `index` of a shape indexes uf_memory's values, except where noted.
 typedef enum vw_layer {
-    VW_HOLLOW,    // a value that is never written, over the lifetime that was planned for it
+    VW_UNWRITTEN, // a value that is never written, over the lifetime that was planned for it
     VW_BOX,       // any other value, likewise
     VW_HOLE,      // bytes within a box that are never written
     VW_EXTENSION, // what a fused kernel, or a transfer in flight, needs beyond that
-    VW_REUSE,     // the four classes of overlap; `index` counts the model's overlaps
+    VW_REUSE,     // the four classes of overlap; `index` indexes uf_memory's overlaps
     VW_IN_PLACE,
     VW_BLOCKED,
-    VW_READ, // `index` counts the model's accesses
+    VW_READ, // `index` indexes uf_memory's accesses
     VW_WRITE,
     VW_HARMFUL,
     VW_LAYER_COUNT,
@@ -33,14 +33,14 @@ typedef struct vw_shape {
     // If they are set, the shape covers only the bytes of `span` that lie in both.
     const uf_footprint *rows[2];
     int32_t index, tensor;
-    bool lasting; // its value outlives the graph
-    bool folded;  // its lane is; from vw_layout_place
+    bool persistent; // its value outlives the graph
+    bool folded;     // its lane is; from vw_layout_place
 } vw_shape;
 
 typedef struct vw_column {
     int32_t node; // for a host column, the node that follows it, or the node count
     bool host;
-    bool works; // the node is no mere view
+    bool works; // the node computes, unlike a view
     bool moved; // by the optimiser
     bool uploads, downloads, waits;
 } vw_column;
@@ -73,8 +73,8 @@ typedef struct vw_scene {
     int32_t *host_column; // per node, and one more: the host column before it, or VW_NONE
     int32_t *box_of;      // per value: its shape in the layer that its state decides
     vw_shape *shapes[VW_LAYER_COUNT];
-    vw_span
-        *reaches[VW_LAYER_COUNT]; // the x that each block of shapes covers; from vw_layout_place
+    vw_span *block_extents[VW_LAYER_COUNT]; // the x that each block of shapes covers; from
+                                            // vw_layout_place
     vw_band *bands;
     vw_flow *flows;
     vw_span *commands; // per command of the step, in rising time; a barrier takes no time

@@ -39,36 +39,36 @@ static const vw_shape *smallest_at(const vw_view *view, vw_layer first, vw_layer
     return best;
 }
 
-static vw_thing pick_on_map(const vw_view *view, vw_point at)
+static vw_item pick_on_map(const vw_view *view, vw_point at)
 {
     const vw_shape *shape = smallest_at(view, VW_HARMFUL, VW_HARMFUL, at);
     if (shape || (shape = smallest_at(view, VW_BLOCKED, VW_BLOCKED, at)))
-        return (vw_thing){VW_OVERLAP, shape->index};
-    shape = smallest_at(view, VW_HOLLOW, VW_EXTENSION, at);
-    return shape ? (vw_thing){VW_TENSOR, shape->tensor} : (vw_thing){0};
+        return (vw_item){VW_OVERLAP, shape->index};
+    shape = smallest_at(view, VW_UNWRITTEN, VW_EXTENSION, at);
+    return shape ? (vw_item){VW_TENSOR, shape->tensor} : (vw_item){0};
 }
 
-static vw_thing pick_command(const vw_view *view, vw_point at)
+static vw_item pick_command(const vw_view *view, vw_point at)
 {
     const vw_scene *scene = vw_view_scene(view);
-    vw_thing best = {0};
+    vw_item best = {0};
     for (int32_t i = 0; i < arrlen(scene->commands); i++) {
         double from = vw_screen_x(&view->camera, vw_time_x(&view->layout, scene->commands[i].from));
         double to = vw_screen_x(&view->camera, vw_time_x(&view->layout, scene->commands[i].to));
         if (from == to && fabs(at.x - from) <= 2)
-            return (vw_thing){VW_COMMAND, i};
+            return (vw_item){VW_COMMAND, i};
         if (at.x >= from && at.x < to)
-            best = (vw_thing){VW_COMMAND, i};
+            best = (vw_item){VW_COMMAND, i};
     }
     return best;
 }
 
-vw_thing vw_view_pick(const vw_view *view, vw_point at)
+vw_item vw_view_pick(const vw_view *view, vw_point at)
 {
     const vw_scene *scene = vw_view_scene(view);
     const vw_panes *panes = &view->panes;
     if (!scene)
-        return (vw_thing){0};
+        return (vw_item){0};
     if (vw_contains(panes->map, at))
         return pick_on_map(view, at);
     if (vw_contains(panes->commands, at))
@@ -76,14 +76,14 @@ vw_thing vw_view_pick(const vw_view *view, vw_point at)
     vw_column column =
         scene->columns[(ptrdiff_t)vw_time_at(&view->layout, vw_to_world(&view->camera, at).x)];
     if (!column.host && vw_contains(panes->program, at))
-        return (vw_thing){VW_TENSOR, scene->graph->program_order[column.node]};
+        return (vw_item){VW_TENSOR, scene->graph->program_order[column.node]};
     if (!column.host && (vw_contains(panes->nodes, at) || vw_contains(panes->errors, at)))
-        return (vw_thing){VW_TENSOR, column.node};
-    return (vw_thing){0};
+        return (vw_item){VW_TENSOR, column.node};
+    return (vw_item){0};
 }
 
 // Close enough for the names of nodes to show.
-static void approach(vw_view *view, vw_place place)
+static void zoom_to(vw_view *view, vw_place place)
 {
     enum { COLUMN_POINTS = 56 };
     vw_camera *camera = &view->camera;
@@ -109,9 +109,9 @@ void vw_view_visit(vw_view *view, int32_t tensor)
     const vw_lane *lane = vw_find_lane(&view->layout, range.buffer);
     if (lane && lane->folded)
         vw_view_toggle_lane(view, lane);
-    view->pinned = (vw_thing){VW_TENSOR, tensor};
+    view->pinned = (vw_item){VW_TENSOR, tensor};
     view->probe = (vw_place){vw_node_time(scene, node), range.buffer, range.offset};
-    approach(view, vw_place_in(range, view->probe.time));
+    zoom_to(view, vw_place_in(range, view->probe.time));
 }
 
 void vw_view_follow(vw_view *view, bool writer)
@@ -136,8 +136,8 @@ void vw_view_follow(vw_view *view, bool writer)
                    writer ? "writes" : "reads", place.address);
     uf_arena_free(&arena);
     view->probe = (vw_place){mark->time.from, place.buffer, place.address};
-    view->pinned = (vw_thing){VW_TENSOR, mark->tensor};
-    approach(view, view->probe);
+    view->pinned = (vw_item){VW_TENSOR, mark->tensor};
+    zoom_to(view, view->probe);
 }
 
 void vw_view_search(vw_view *view, int direction)

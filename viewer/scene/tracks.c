@@ -1,4 +1,4 @@
-// The order of things: columns for nodes and for the host, and the places of commands among them.
+// The time axis: columns for nodes and for the host, and the places of commands among them.
 #include "core/base/containers.h"
 #include "viewer/scene/scene.h"
 
@@ -36,45 +36,46 @@ static void mark_moved(vw_scene *scene)
 void vw_build_columns(vw_scene *scene)
 {
     int32_t count = scene->graph->node_count;
-    vw_column *pauses = uf_alloc((size_t)count + 1, sizeof *pauses);
-    pauses[0].host = pauses[count].host = true;
+    vw_column *host_columns = uf_alloc((size_t)count + 1, sizeof *host_columns);
+    host_columns[0].host = host_columns[count].host = true;
     for (int32_t i = 0; i < scene->memory->transfer_count; i++) {
         const uf_transfer *transfer = &scene->memory->transfers[i];
-        pauses[transfer->issued].host = pauses[transfer->done].host = true;
-        pauses[transfer->issued].uploads |= transfer->kind != UF_DOWNLOAD;
-        pauses[transfer->issued].downloads |= transfer->kind == UF_DOWNLOAD;
-        pauses[transfer->done].waits |= transfer->done > transfer->issued;
+        host_columns[transfer->issued].host = host_columns[transfer->done].host = true;
+        host_columns[transfer->issued].uploads |= transfer->kind != UF_DOWNLOAD;
+        host_columns[transfer->issued].downloads |= transfer->kind == UF_DOWNLOAD;
+        host_columns[transfer->done].waits |= transfer->done > transfer->issued;
     }
     for (int32_t node = 0; node <= count; node++) {
-        pauses[node].node = node;
-        arrput(scene->host_column, pauses[node].host ? (int32_t)arrlen(scene->columns) : VW_NONE);
-        if (pauses[node].host)
-            arrput(scene->columns, pauses[node]);
+        host_columns[node].node = node;
+        arrput(scene->host_column,
+               host_columns[node].host ? (int32_t)arrlen(scene->columns) : VW_NONE);
+        if (host_columns[node].host)
+            arrput(scene->columns, host_columns[node]);
         if (node == count)
             break;
         arrput(scene->node_column, (int32_t)arrlen(scene->columns));
         arrput(scene->columns,
                ((vw_column){node, .works = uf_does_work(&scene->graph->tensors[node])}));
     }
-    free(pauses);
+    free(host_columns);
     mark_moved(scene);
 }
 
 // Where each command belongs; an empty span for one that belongs nowhere in particular.
-static vw_span *homes_of_commands(const vw_scene *scene)
+static vw_span *natural_spans(const vw_scene *scene)
 {
     const uf_memory *memory = scene->memory;
-    vw_span *homes = uf_alloc((size_t)memory->step->command_count + 1, sizeof *homes);
+    vw_span *spans = uf_alloc((size_t)memory->step->command_count + 1, sizeof *spans);
     for (int32_t i = 0; i < memory->step->command_count; i++)
         if (memory->attribution->served[i].group != UF_NO_GROUP)
-            homes[i] = vw_group_time(scene, memory->attribution->served[i].group);
+            spans[i] = vw_group_time(scene, memory->attribution->served[i].group);
     for (int32_t i = 0; i < memory->transfer_count; i++) {
         const uf_transfer *transfer = &memory->transfers[i];
         double middle = vw_host_time(scene, transfer->issued);
         if (transfer->command >= 0)
-            homes[transfer->command] = (vw_span){middle - 0.5, middle + 0.5};
+            spans[transfer->command] = (vw_span){middle - 0.5, middle + 0.5};
     }
-    return homes;
+    return spans;
 }
 
 static void share_span(vw_scene *scene, int32_t first, int32_t end, vw_span span)
@@ -91,18 +92,18 @@ static void share_span(vw_scene *scene, int32_t first, int32_t end, vw_span span
     }
 }
 
-// Commands keep their own order. One that has no later home than those before it shares theirs.
+// Commands keep their own order. One that belongs no later than those before it shares their span.
 void vw_build_commands(vw_scene *scene)
 {
-    vw_span *homes = homes_of_commands(scene), span = {0, 1};
+    vw_span *spans = natural_spans(scene), span = {0, 1};
     int32_t first = 0, count = scene->memory->step->command_count;
     for (int32_t i = 0; i < count; i++) {
-        if (homes[i].from < span.to)
+        if (spans[i].from < span.to)
             continue;
         share_span(scene, first, i, span);
         first = i;
-        span = homes[i];
+        span = spans[i];
     }
     share_span(scene, first, count, span);
-    free(homes);
+    free(spans);
 }

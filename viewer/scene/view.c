@@ -9,13 +9,14 @@
 
 const vw_scene *vw_view_scene(const vw_view *view)
 {
-    return !view->recorded.memory ? NULL : view->unfused ? &view->apart : &view->recorded;
+    return !view->recorded.memory ? NULL : view->unfused ? &view->unfused_scene : &view->recorded;
 }
 
-const vw_topic *vw_view_topic(const vw_view *view)
+const vw_highlight *vw_view_highlight(const vw_view *view)
 {
-    return view->topic >= 0 && view->topic < arrlen(view->topics) ? &view->topics[view->topic]
-                                                                  : NULL;
+    return view->highlight >= 0 && view->highlight < arrlen(view->highlights)
+               ? &view->highlights[view->highlight]
+               : NULL;
 }
 
 void vw_view_notify(vw_view *view, const char *format, ...)
@@ -61,13 +62,13 @@ static void lay_out(vw_view *view)
     divide_window(view);
     if (!view->recorded.memory)
         return;
-    vw_layout_build(&view->layout, &view->recorded, &view->story.emphasis, view->folds,
+    vw_layout_build(&view->layout, &view->recorded, &view->explanation.emphasis, view->folds,
                     vw_height(view->panes.map));
     vw_layout_place(&view->layout, &view->recorded);
-    vw_layout_place(&view->layout, &view->apart);
-    for (ptrdiff_t i = 0; i < arrlen(view->story.harms); i++) {
-        vw_shape *harm = &view->story.harms[i];
-        harm->world = vw_world_rect(&view->layout, harm->time, harm->span);
+    vw_layout_place(&view->layout, &view->unfused_scene);
+    for (ptrdiff_t i = 0; i < arrlen(view->explanation.hazards); i++) {
+        vw_shape *hazard = &view->explanation.hazards[i];
+        hazard->world = vw_world_rect(&view->layout, hazard->time, hazard->span);
     }
 }
 
@@ -85,8 +86,8 @@ void vw_view_toggle_lane(vw_view *view, const vw_lane *lane)
 
 static bool is_listed(const vw_view *view, const uf_finding *finding)
 {
-    for (ptrdiff_t i = 0; i < arrlen(view->topics); i++) {
-        const uf_finding *other = view->topics[i].finding;
+    for (ptrdiff_t i = 0; i < arrlen(view->highlights); i++) {
+        const uf_finding *other = view->highlights[i].finding;
         if (other->graph == finding->graph && uf_finding_same(other, finding) &&
             (!arrlen(other->nodes) || other->nodes[0].index == finding->nodes[0].index))
             return true;
@@ -94,24 +95,24 @@ static bool is_listed(const vw_view *view, const uf_finding *finding)
     return false;
 }
 
-static void list_topics(vw_view *view)
+static void list_highlights(vw_view *view)
 {
     const uf_report *reports[] = {&view->document.replayed, &view->document.checked,
                                   &view->repeats};
-    uf_arena_free(&view->topic_arena);
-    arrclear(view->topics);
+    uf_arena_free(&view->highlight_arena);
+    arrclear(view->highlights);
     for (size_t r = 0; r < UF_COUNT(reports); r++)
         for (ptrdiff_t i = 0; i < arrlen(reports[r]->findings); i++)
             if (!r || !is_listed(view, &reports[r]->findings[i]))
-                arrput(view->topics,
-                       vw_topic_of_finding(&view->topic_arena, &reports[r]->findings[i]));
-    view->finding_count = (int32_t)arrlen(view->topics);
+                arrput(view->highlights,
+                       vw_highlight_of_finding(&view->highlight_arena, &reports[r]->findings[i]));
+    view->finding_count = (int32_t)arrlen(view->highlights);
     if (view->recorded.memory)
-        vw_add_sights(&view->topic_arena, &view->recorded, &view->topics);
+        vw_highlight_fusions(&view->highlight_arena, &view->recorded, &view->highlights);
 }
 
-// The model takes each node of a backend that was not observed for a kernel of its own.
-static void build_apart(vw_view *view)
+// Marks every backend as not observed, so that uf_memory treats each node as a kernel of its own.
+static void build_unfused(vw_view *view)
 {
     const uf_catalog *catalog = view->document.catalog;
     uf_backend *backends = UF_NEW(&view->graph_arena, uf_backend, catalog->backend_count);
@@ -119,15 +120,16 @@ static void build_apart(vw_view *view)
         backends[i] = catalog->backends[i];
         backends[i].observed = false;
     }
-    view->catalog_apart = *catalog;
-    view->catalog_apart.backends = backends;
-    uf_step *step = &view->step_apart;
+    view->unfused_catalog = *catalog;
+    view->unfused_catalog.backends = backends;
+    uf_step *step = &view->unfused_step;
     *step = (uf_step){view->step.number, view->step.graph, .finished = view->step.finished,
                       .events = UF_NEW(&view->graph_arena, uf_event, view->step.event_count)};
     for (int32_t i = 0; i < view->step.event_count; i++)
         if (view->step.events[i].kind != UF_EVENT_SUBMIT)
             step->events[step->event_count++] = view->step.events[i];
-    vw_scene_build(&view->apart, uf_memory_build(&view->graph_arena, &view->catalog_apart, step),
+    vw_scene_build(&view->unfused_scene,
+                   uf_memory_build(&view->graph_arena, &view->unfused_catalog, step),
                    &view->recorded);
 }
 
@@ -150,17 +152,17 @@ static void take_errors(vw_view *view)
 
 static void drop_graph(vw_view *view)
 {
-    vw_story_free(&view->story);
+    vw_explanation_free(&view->explanation);
     vw_layout_free(&view->layout);
     vw_scene_free(&view->recorded);
-    vw_scene_free(&view->apart);
+    vw_scene_free(&view->unfused_scene);
     uf_report_free(&view->repeats);
     uf_arena_free(&view->graph_arena);
-    view->pinned = view->hovered = (vw_thing){0};
+    view->pinned = view->hovered = (vw_item){0};
     view->probe = (vw_place){0};
     view->matches = NULL;
     view->errors = NULL;
-    view->topic = VW_NONE;
+    view->highlight = VW_NONE;
 }
 
 // Whether the document's findings may leave out some of this graph's.
@@ -181,24 +183,24 @@ static void load_step(vw_view *view, uint64_t index)
     drop_graph(view);
     view->index = index;
     if (index >= catalog->step_count) {
-        snprintf(view->trouble, sizeof view->trouble, "This trace holds no graph. %s",
+        snprintf(view->problem, sizeof view->problem, "This trace holds no graph. %s",
                  *catalog->damage ? catalog->damage : "The program computed none while recorded.");
     } else if (!uf_trace_step(view->document.trace, index, &view->step, &error)) {
-        snprintf(view->trouble, sizeof view->trouble, "Graph %" PRIu64 " cannot be read: %s",
+        snprintf(view->problem, sizeof view->problem, "Graph %" PRIu64 " cannot be read: %s",
                  uf_trace_number(view->document.trace, index), error.message);
     } else {
         vw_scene_build(&view->recorded, uf_memory_build(&view->graph_arena, catalog, &view->step),
                        NULL);
         if (view->unfused)
-            build_apart(view);
+            build_unfused(view);
         if (may_repeat(view))
             uf_check_at(view->document.trace, index, &view->repeats);
     }
     take_errors(view);
-    list_topics(view);
+    list_highlights(view);
 }
 
-static bool share_a_tensor(const vw_topic *a, const vw_topic *b)
+static bool share_a_tensor(const vw_highlight *a, const vw_highlight *b)
 {
     for (int32_t i = 0; i < a->tensor_count; i++)
         for (int32_t k = 0; k < b->tensor_count; k++)
@@ -207,29 +209,31 @@ static bool share_a_tensor(const vw_topic *a, const vw_topic *b)
     return false;
 }
 
-// A replay measures what went wrong. If it names a cause, the map has more to show of that.
-static const vw_topic *topic_to_tell(const vw_view *view, const vw_topic *topic)
+// If a replay's mismatch has a cause that `check` found, the map explains that finding instead.
+static const vw_highlight *highlight_to_explain(const vw_view *view, const vw_highlight *highlight)
 {
-    if (!topic || topic->graph != view->step.number)
+    if (!highlight || highlight->graph != view->step.number)
         return NULL;
-    const uf_finding *finding = topic->finding;
+    const uf_finding *finding = highlight->finding;
     if (!finding || !*finding->cause ||
         (finding->kind != UF_FUSION_MISMATCH && finding->kind != UF_KERNEL_MISMATCH &&
          finding->kind != UF_NONDETERMINISTIC))
-        return topic;
+        return highlight;
     for (ptrdiff_t i = arrlen(view->document.replayed.findings); i < view->finding_count; i++)
-        if (view->topics[i].graph == topic->graph && share_a_tensor(topic, &view->topics[i]))
-            return &view->topics[i];
-    return topic;
+        if (view->highlights[i].graph == highlight->graph &&
+            share_a_tensor(highlight, &view->highlights[i]))
+            return &view->highlights[i];
+    return highlight;
 }
 
 static void focus(vw_view *view, int32_t index)
 {
-    view->topic = index;
+    view->highlight = index;
     if (view->recorded.memory)
-        vw_story_build(&view->story, &view->recorded, topic_to_tell(view, vw_view_topic(view)));
+        vw_explain(&view->explanation, &view->recorded,
+                   highlight_to_explain(view, vw_view_highlight(view)));
     lay_out(view);
-    vw_span window = view->story.emphasis.window;
+    vw_span window = view->explanation.emphasis.window;
     view->camera.x = view->camera.y = (vw_span){0, 1};
     if (window.to)
         view->camera.x =
@@ -238,11 +242,11 @@ static void focus(vw_view *view, int32_t index)
 }
 
 // A finding, or else an elided copy: blocked fusions are too common to open on.
-static int32_t first_topic(const vw_view *view)
+static int32_t first_highlight(const vw_view *view)
 {
-    for (int32_t i = 0; i < arrlen(view->topics) && view->recorded.memory; i++) {
-        const vw_topic *topic = &view->topics[i];
-        if (topic->graph == view->step.number && (topic->finding || topic->elided))
+    for (int32_t i = 0; i < arrlen(view->highlights) && view->recorded.memory; i++) {
+        const vw_highlight *highlight = &view->highlights[i];
+        if (highlight->graph == view->step.number && (highlight->finding || highlight->elided))
             return i;
     }
     return VW_NONE;
@@ -251,13 +255,13 @@ static int32_t first_topic(const vw_view *view)
 void vw_view_show_step(vw_view *view, uint64_t index)
 {
     vw_camera before = view->camera;
-    ptrdiff_t columns = vw_view_topic(view) ? 0 : arrlen(view->recorded.columns);
+    ptrdiff_t columns = vw_view_highlight(view) ? 0 : arrlen(view->recorded.columns);
     load_step(view, index);
     // Stepping through graphs of one shape keeps the place, so that differences stand out.
     bool alike = columns && columns == arrlen(view->recorded.columns);
-    int32_t topic = first_topic(view);
-    focus(view, alike && topic >= view->finding_count ? VW_NONE : topic);
-    if (alike && view->topic == VW_NONE) {
+    int32_t highlight = first_highlight(view);
+    focus(view, alike && highlight >= view->finding_count ? VW_NONE : highlight);
+    if (alike && view->highlight == VW_NONE) {
         view->camera.x = before.x;
         view->camera.y = before.y;
     }
@@ -268,21 +272,22 @@ bool vw_view_show_graph(vw_view *view, uint64_t number, uf_error *error)
     uint64_t index;
     if (!uf_trace_find(view->document.trace, number, &index, error))
         return false;
-    view->touched = true;
+    view->navigated = true;
     vw_view_show_step(view, index);
     return true;
 }
 
-void vw_view_show_topic(vw_view *view, int32_t topic)
+void vw_view_show_highlight(vw_view *view, int32_t highlight)
 {
     uint64_t index;
     // Topics of other graphs come first in the list, so loading one does not move them.
-    if (topic != VW_NONE &&
-        uf_trace_find(view->document.trace, view->topics[topic].graph, &index, &(uf_error){0}) &&
+    if (highlight != VW_NONE &&
+        uf_trace_find(view->document.trace, view->highlights[highlight].graph, &index,
+                      &(uf_error){0}) &&
         (index != view->index || !view->recorded.memory))
         load_step(view, index);
     hmfree(view->folds);
-    focus(view, topic);
+    focus(view, highlight);
 }
 
 // The graph in which the run stopped, as after an abort or a hang; or else the first.
@@ -299,24 +304,24 @@ static uint64_t step_to_open(vw_view *view)
 
 static void show_first(vw_view *view)
 {
-    list_topics(view);
+    list_highlights(view);
     if (view->finding_count)
-        vw_view_show_topic(view, 0);
+        vw_view_show_highlight(view, 0);
     if (!view->recorded.memory) {
         load_step(view, view->finding_count ? view->index : step_to_open(view));
-        focus(view, view->finding_count ? 0 : first_topic(view));
+        focus(view, view->finding_count ? 0 : first_highlight(view));
     }
 }
 
 void vw_view_flip(vw_view *view)
 {
     view->unfused = !view->unfused;
-    view->hovered = (vw_thing){0};
+    view->hovered = (vw_item){0};
     if (view->pinned.kind != VW_TENSOR)
-        view->pinned = (vw_thing){0};
-    if (view->recorded.memory && !view->apart.memory) {
-        build_apart(view);
-        vw_layout_place(&view->layout, &view->apart);
+        view->pinned = (vw_item){0};
+    if (view->recorded.memory && !view->unfused_scene.memory) {
+        build_unfused(view);
+        vw_layout_place(&view->layout, &view->unfused_scene);
     }
 }
 
@@ -324,8 +329,8 @@ void vw_view_close(vw_view *view)
 {
     drop_graph(view);
     uf_step_free(&view->step);
-    uf_arena_free(&view->topic_arena);
-    arrfree(view->topics);
+    uf_arena_free(&view->highlight_arena);
+    arrfree(view->highlights);
     hmfree(view->folds);
     vw_document_close(&view->document);
     *view = (vw_view){.size = view->size, .layout.serial = view->layout.serial};
@@ -347,38 +352,38 @@ bool vw_view_load_report(vw_view *view, const char *path, uf_error *error)
     if (!vw_document_load_report(&view->document, path, error))
         return false;
     take_errors(view);
-    list_topics(view);
-    vw_view_show_topic(view, view->finding_count ? 0 : VW_NONE);
+    list_highlights(view);
+    vw_view_show_highlight(view, view->finding_count ? 0 : VW_NONE);
     return true;
 }
 
 // After the document has replaced its findings. `before` was on show, with `first` for a tensor.
-static void take_news(vw_view *view, vw_topic before, int32_t first)
+static void update_highlights(vw_view *view, vw_highlight before, int32_t first)
 {
     if (!may_repeat(view))
         uf_report_free(&view->repeats);
-    list_topics(view);
-    if (!view->touched && view->finding_count) {
-        vw_view_show_topic(view, 0);
+    list_highlights(view);
+    if (!view->navigated && view->finding_count) {
+        vw_view_show_highlight(view, 0);
         return;
     }
     // The list is new, but the picture stays.
-    view->topic = VW_NONE;
-    for (int32_t i = (int32_t)arrlen(view->topics) - 1; i >= 0; i--) {
-        const vw_topic *topic = &view->topics[i];
-        if (topic->tag == before.tag && topic->graph == before.graph &&
-            (topic->tensor_count ? topic->tensors[0] : VW_NONE) == first)
-            view->topic = i;
+    view->highlight = VW_NONE;
+    for (int32_t i = (int32_t)arrlen(view->highlights) - 1; i >= 0; i--) {
+        const vw_highlight *highlight = &view->highlights[i];
+        if (highlight->tag == before.tag && highlight->graph == before.graph &&
+            (highlight->tensor_count ? highlight->tensors[0] : VW_NONE) == first)
+            view->highlight = i;
     }
 }
 
 void vw_view_check(vw_view *view, double seconds)
 {
-    const vw_topic *shown = vw_view_topic(view);
-    vw_topic before = shown ? *shown : (vw_topic){0};
+    const vw_highlight *shown = vw_view_highlight(view);
+    vw_highlight before = shown ? *shown : (vw_highlight){0};
     int32_t first = before.tensor_count ? before.tensors[0] : VW_NONE;
     if (vw_document_check(&view->document, seconds))
-        take_news(view, before, first);
+        update_highlights(view, before, first);
 }
 
 void vw_view_stop_checking(vw_view *view)
@@ -386,5 +391,5 @@ void vw_view_stop_checking(vw_view *view)
     if (!view->document.checker)
         return;
     vw_document_stop(&view->document);
-    list_topics(view);
+    list_highlights(view);
 }

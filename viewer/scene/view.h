@@ -20,31 +20,31 @@ typedef enum vw_prompt { VW_NO_PROMPT, VW_SEARCH, VW_GO_TO } vw_prompt;
 // Arrays are stb_ds arrays. The zero value shows no trace.
 typedef struct vw_view {
     vw_document document;
-    vw_topic *topics; // the findings, then the sights of this graph
-    int32_t finding_count, topic;
+    vw_highlight *highlights; // the findings, then the fusions of this graph
+    int32_t finding_count, highlight;
 
-    // The graph on show. `recorded.memory` is NULL if there is none, and `trouble` says why.
+    // The graph on show. `recorded.memory` is NULL if there is none, and `problem` says why.
     uint64_t index;
-    uf_step step, step_apart;
-    uf_catalog catalog_apart;
-    uf_report repeats;        // its findings, where `check` folds them into an earlier graph's
-    vw_scene recorded, apart; // as it ran, and as it would with no fusion
-    vw_node_error *errors;    // per node, or NULL
-    vw_story story;
+    uf_step step, unfused_step;
+    uf_catalog unfused_catalog;
+    uf_report repeats; // its findings, where `check` folds them into an earlier graph's
+    vw_scene recorded, unfused_scene; // as it ran, and as it would with no fusion
+    vw_node_error *errors;            // per node, or NULL
+    vw_explanation explanation;
     vw_layout layout;
     vw_fold *folds;
-    uf_arena graph_arena, topic_arena;
-    char trouble[1200];
+    uf_arena graph_arena, highlight_arena;
+    char problem[1200];
 
     vw_point size;
     vw_panes panes;
     vw_camera camera;
     bool unfused, help;
-    bool touched; // the user has chosen what to look at
-    vw_thing pinned, hovered;
+    bool navigated; // the user has chosen what to look at
+    vw_item pinned, hovered;
     vw_point pointer;
     vw_place probe; // the address whose writers and readers are being followed
-    int32_t scroll; // of the list of topics
+    int32_t scroll; // of the list of highlights
 
     vw_prompt prompt;
     char typed[128], notice[1200];
@@ -59,28 +59,28 @@ void vw_view_close(vw_view *view);
 // Goes on looking for findings for about so many seconds, or until there is a new one. It shows the
 // first unless the user has chosen otherwise.
 void vw_view_check(vw_view *view, double seconds);
-// Settles for the findings that are known.
+// Stops the check, and keeps the findings so far.
 void vw_view_stop_checking(vw_view *view);
 void vw_view_resize(vw_view *view, vw_point size);
 
 // Shows the graph's first finding, if it has one.
 void vw_view_show_step(vw_view *view, uint64_t index);
 bool vw_view_show_graph(vw_view *view, uint64_t number, uf_error *error);
-// Fits a topic, in whichever graph it is; or with VW_NONE, the whole of this graph.
-void vw_view_show_topic(vw_view *view, int32_t topic);
+// Fits a highlight, in whichever graph it is; or with VW_NONE, the whole of this graph.
+void vw_view_show_highlight(vw_view *view, int32_t highlight);
 // Between the graph as it ran and the same without fusion. The camera stays.
 void vw_view_flip(vw_view *view);
 void vw_view_toggle_lane(vw_view *view, const vw_lane *lane);
 
 // The scene on show, or NULL.
 const vw_scene *vw_view_scene(const vw_view *view);
-// The topic on show, or NULL.
-const vw_topic *vw_view_topic(const vw_view *view);
+// The highlight on show, or NULL.
+const vw_highlight *vw_view_highlight(const vw_view *view);
 void vw_view_notify(vw_view *view, const char *format, ...) UF_PRINTF(2, 3);
 
 // Selection; points are on the screen.
 
-vw_thing vw_view_pick(const vw_view *view, vw_point at);
+vw_item vw_view_pick(const vw_view *view, vw_point at);
 // Buffer 0 outside the open lanes.
 vw_place vw_view_place_at(const vw_view *view, vw_point at);
 // Pins a tensor and brings it into view.

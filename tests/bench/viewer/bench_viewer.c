@@ -29,7 +29,7 @@ static double frame_time(const char *path, int width, int height, double columns
 {
     double least = INFINITY;
     case_open(&view, path);
-    vw_view_show_topic(&view, VW_NONE);
+    vw_view_show_highlight(&view, VW_NONE);
     size_picture(width, height);
     vw_camera_zoom(&view.camera, vw_center(view.panes.map), view.step.graph->node_count / columns,
                    1);

@@ -1,6 +1,6 @@
-// What the parts of a frame share: the palette, and ways to put text and shapes down.
-#ifndef UF_VIEWER_PARTS_H
-#define UF_VIEWER_PARTS_H
+// What all drawing code shares: the palette, and helpers for text and shapes.
+#ifndef UF_VIEWER_COMMON_H
+#define UF_VIEWER_COMMON_H
 
 #include "core/base/containers.h"
 #include "viewer/draw/painter.h"
@@ -36,17 +36,17 @@ void vw_paint_minimap(vw_painter *p);
 void vw_paint_side(vw_painter *p);
 void vw_paint_overlays(vw_painter *p);
 
-// How the map draws each kind of thing; the legend uses the same.
-void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_part part, bool lasting);
-vw_color vw_box_color(const vw_painter *p, vw_part part, bool lasting);
+// How the map draws each kind of shape; the legend uses the same.
+void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_tensor_role role, bool persistent);
+vw_color vw_box_color(const vw_painter *p, vw_tensor_role role, bool persistent);
 void vw_draw_band(vw_painter *p, vw_rect r);
 void vw_draw_barrier(vw_painter *p, double x, vw_span y);
 
-vw_part vw_part_of(const vw_painter *p, int32_t tensor);
-vw_color vw_part_color(vw_part part);
+vw_tensor_role vw_role_of(const vw_painter *p, int32_t tensor);
+vw_color vw_role_color(vw_tensor_role role);
 vw_color vw_tone_color(vw_tone tone);
 // Whether the user has pinned it or points at it.
-bool vw_is_chosen(const vw_painter *p, vw_thing_kind kind, int32_t index);
+bool vw_is_selected(const vw_painter *p, vw_item_kind kind, int32_t index);
 double vw_x(const vw_painter *p, double time);
 // False if the place is in no lane.
 bool vw_locate(const vw_painter *p, vw_place place, vw_point *screen);
@@ -65,7 +65,7 @@ double vw_put_wrapped(vw_painter *p, vw_font font, vw_rect room, int limit, cons
 void vw_card(vw_painter *p, vw_rect r, vw_color border, vw_color fill);
 // A number on a disc.
 void vw_badge(vw_painter *p, vw_point center, int number, vw_color color);
-// The facts about a thing, as far as they fit. Returns where they end.
+// The properties of an item, as far as they fit. Returns where they end.
 double vw_put_description(vw_painter *p, const vw_description *description, vw_rect room);
 
 #endif

@@ -1,19 +1,20 @@
-#include "viewer/draw/parts.h"
+#include "viewer/draw/common.h"
 
 #include <math.h>
 
-vw_part vw_part_of(const vw_painter *p, int32_t tensor)
+vw_tensor_role vw_role_of(const vw_painter *p, int32_t tensor)
 {
-    return tensor == UF_NO_TENSOR ? VW_BYSTANDER : (vw_part)p->view->story.parts[tensor];
+    return tensor == UF_NO_TENSOR ? VW_UNINVOLVED
+                                  : (vw_tensor_role)p->view->explanation.roles[tensor];
 }
 
-vw_color vw_part_color(vw_part part)
+vw_color vw_role_color(vw_tensor_role role)
 {
-    static const vw_color colors[] = {[VW_BYSTANDER] = VW_SOFT,
+    static const vw_color colors[] = {[VW_UNINVOLVED] = VW_SOFT,
                                       [VW_INVOLVED] = VW_INK,
-                                      [VW_VICTIM] = VW_BLUE,
-                                      [VW_CULPRIT] = VW_ORANGE};
-    return colors[part];
+                                      [VW_AFFECTED] = VW_BLUE,
+                                      [VW_CAUSE] = VW_ORANGE};
+    return colors[role];
 }
 
 vw_color vw_tone_color(vw_tone tone)
@@ -23,9 +24,9 @@ vw_color vw_tone_color(vw_tone tone)
     return colors[tone];
 }
 
-bool vw_is_chosen(const vw_painter *p, vw_thing_kind kind, int32_t index)
+bool vw_is_selected(const vw_painter *p, vw_item_kind kind, int32_t index)
 {
-    const vw_thing *pinned = &p->view->pinned, *hovered = &p->view->hovered;
+    const vw_item *pinned = &p->view->pinned, *hovered = &p->view->hovered;
     return (pinned->kind == kind && pinned->index == index) ||
            (hovered->kind == kind && hovered->index == index);
 }
@@ -106,9 +107,9 @@ double vw_put_description(vw_painter *p, const vw_description *description, vw_r
     double y = vw_put_wrapped(p, VW_BOLD, room, 2, description->title, VW_INK) + 3;
     for (int i = 0; i < description->count && y + vw_line_height(VW_SMALL) <= room.y1; i++) {
         vw_put_until(p, VW_SMALL, (vw_point){room.x0, y}, room.x0 + LABEL_WIDTH - 2,
-                     description->facts[i].label, VW_SOFT);
+                     description->properties[i].label, VW_SOFT);
         y = 1 + vw_put_wrapped(p, VW_SMALL, (vw_rect){room.x0 + LABEL_WIDTH, y, room.x1, room.y1},
-                               2, description->facts[i].text, VW_INK);
+                               2, description->properties[i].text, VW_INK);
     }
     return y;
 }
