@@ -2,6 +2,16 @@
 //
 // A kernel declares its push constants as `p`, starting with COMMON_PUSH, and then each binding
 // with SOURCE or RESULT. Addresses and strides are in bytes.
+//
+// A replacement (--kernel) gets the inputs of the source that it stands for:
+// - Bindings: storage buffers in set 0, each from the aligned offset at or before its tensor to the
+//   tensor's end. An absent operand repeats binding 0.
+// - Push constants: COMMON_PUSH, then the rest of that source's Push block. `ne` are shapes, and
+//   `nb` strides, which are 0 along a dimension of one element.
+// - Specialisation constants, numbered in codes.h: threads per workgroup, the op, flags, a size
+//   (of a state, or the number of ADDs), the threads that share a row, and each binding's format.
+// - The grid that the source's first comment states.
+// No kernel may depend on the subgroup size.
 #extension GL_EXT_shader_16bit_storage : require
 #extension GL_EXT_control_flow_attributes : require
 

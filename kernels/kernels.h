@@ -1,4 +1,4 @@
-// The compute shaders in this folder, as SPIR-V. docs/kernels.md describes their interfaces.
+// The compute shaders in this folder, as SPIR-V. common.glsl describes their interfaces.
 #ifndef UF_EMBEDDED_KERNELS_H
 #define UF_EMBEDDED_KERNELS_H
 
