@@ -72,6 +72,7 @@ def test_our_kernels_give_no_validation_message(command):
     done = run(BUILD / "tests" / command[0], *command[1:], check=0, env={
         "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation", "VK_LOADER_DEBUG": "layer",
         "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT"})
+    assert re.search(r"PASSED +\] [1-9]", done.stdout + done.stderr)  # the filter matched a test
     assert re.search(r"Insert instance layer \"?VK_LAYER_KHRONOS_validation", done.stderr)
     assert not re.search(r"Validation (Error|Warning)|VUID-|SYNC-HAZARD", done.stdout + done.stderr)
 

@@ -1,33 +1,36 @@
 """`info` and `check` on fusions, ops and hazards that the models of the healthy set do not have."""
 import collections
-import itertools
 import json
 import os
 import re
 
 import pytest
 
-from harness import NEWEST, ggml_program, record, run, unfuse, unfuse_json
+from harness import NEWEST, ROOT, ggml_program, newer_lavapipe, record, run, unfuse, unfuse_json
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
 NUMBERS = ("8224", "9222", NEWEST) if FULL else ("9222",)
-# Debian's lavapipe has too few push constants for the first three, and 8224 lacks the others.
-NOT_EVERYWHERE = ("MULTI_ADD", "RMS_NORM_MUL_ROPE", "RMS_NORM_MUL_ROPE_VIEW_SET_ROWS",
-                  "SSM_CONV_SILU", "SSM_CONV_BIAS_SILU", "SNAKE")
-# The other kernels take lavapipe long to compile.
-FUSIONS = ("MULTI_ADD", "MUL_MAT_ADD", "MUL_MAT_ID_ADD_ID")
-if FULL:
-    FUSIONS += NOT_EVERYWHERE[1:] + (
-        "MUL_MAT_ADD_ADD", "MUL_MAT_ID_MUL", "MUL_MAT_ID_ADD_ID_MUL", "RMS_NORM_MUL",
-        "ROPE_VIEW_SET_ROWS", "TOPK_MOE_EARLY_SOFTMAX", "TOPK_MOE_EARLY_SOFTMAX_NORM",
-        "TOPK_MOE_SIGMOID_NORM_BIAS", "TOPK_MOE_LATE_SOFTMAX")
-NEW_FUSIONS = ("SILU_MUL", "SIGMOID_MUL", "RMS_NORM_MUL_ADD", "RMS_NORM_VIEW_SET_ROWS", "HC_POST_GATE")
-if FULL:
-    NEW_FUSIONS += ("GELU_MUL", "SOFTPLUS_MUL", "RMS_NORM_MUL_ADD_MUL", "TOPK_QSA")
-SWEEPS = [*itertools.product(FUSIONS, NUMBERS), *itertools.product(NEW_FUSIONS, [NEWEST])]
+# Each fusion in the backend's table, with the first ggml version that has it. One with no version
+# exists only in forks, so no release can run it; test_samples.py runs it on unfuse's own kernels.
+FUSIONS = {}
+for source in sorted((ROOT / "core" / "backends").glob("*.c")):
+    for name, since in re.findall(r'"([A-Z][A-Z0-9_]+)", "(\d+\.\d+\.\d+)"', source.read_text()):
+        FUSIONS.setdefault(name, tuple(map(int, since.split("."))))
+GGML_VERSIONS = {"8224": (0, 9, 7), "9222": (0, 12, 1)}
+LACKING = {("SNAKE", "9222")}  # 9222 lies between 0.12.0 and 0.12.1
+# These take more push constants than Debian's lavapipe offers.
+NEED_NEWER_LAVAPIPE = ("MULTI_ADD", "RMS_NORM_MUL_ROPE", "RMS_NORM_MUL_ROPE_VIEW_SET_ROWS")
 # Only the last has scratch, so they can share a process.
 QUICK_OPS = ("im2col_3d", "pool", "count_equal", "silu_back", "acc", "empty", "long_soft_max")
 NEW_OPS = ("col2im", "clamps", "swiglu_clamp", "streams", "top_k_mask", "wide_top_k")
+
+
+def sweeps():
+    """Each fusion on the first release that has it, or with UNFUSE_FULL on all of those."""
+    for fusion, since in FUSIONS.items():
+        numbers = [n for n in dict.fromkeys((*NUMBERS, NEWEST))
+                   if since <= GGML_VERSIONS.get(n, since) and (fusion, n) not in LACKING]
+        yield from ((fusion, number) for number in numbers[:None if FULL else 1])
 
 
 def assert_all_attributed(trace):
@@ -36,27 +39,33 @@ def assert_all_attributed(trace):
     return info
 
 
-@pytest.mark.parametrize("fusion, number", SWEEPS)
+def test_every_fusion_has_a_layout_case():
+    cases = re.findall(r'^ +\{"(\w+)", \w+,', (ROOT / "tests" / "ggml" / "layouts.c").read_text(), re.M)
+    assert FUSIONS and set(cases) == set(FUSIONS)
+
+
+@pytest.mark.parametrize("fusion, number", sweeps())
 def test_an_output_on_each_source(tmp_path, fusion, number):
     trace = tmp_path / "t.uft"
     done = unfuse("record", "-o", trace, "--data", "none", "--", ggml_program("layouts", number),
-                  fusion, check=0)
+                  fusion, env=newer_lavapipe() if fusion in NEED_NEWER_LAVAPIPE else {}, check=0)
     layouts = [json.loads(line) for line in done.stdout.splitlines()]
     graphs = unfuse_json("dump", trace)["graphs"]
-    assert len(layouts) == len(graphs) == assert_all_attributed(trace)["graphs"] > 8
+    info = assert_all_attributed(trace)
+    assert len(layouts) == len(graphs) == info["graphs"] > 8
+    assert fusion in [entry["name"] for entry in info["fusions"]]
     report, findings = unfuse_json("check", trace, check=None), collections.defaultdict(list)
     assert report["notes"] == []
     for finding in report["findings"]:
         findings[finding["graph"]].append(finding)
 
-    apart = {}  # a pattern's first layout has no overlap
+    apart = {}  # the result of each pattern's first layout, which has no overlap and must fuse
     for layout, graph in zip(layouts, graphs):
         fused = len(graph["groups"]) == 1
-        can_fuse, result = apart.setdefault(layout["pattern"], (fused, layout["result"]))
-        assert can_fuse or fusion in NOT_EVERYWHERE
-        assert fused == can_fuse or layout["guarded"], layout
+        assert fused or (layout["guarded"] and layout["pattern"] in apart), layout
+        result = apart.setdefault(layout["pattern"], layout["result"])
         blocked = [entry["name"] for entry in graph["blocked"]]
-        assert (fusion in blocked) == (can_fuse and not fused), layout
+        assert (fusion in blocked) == (not fused), layout
 
         found = findings[graph["graph"]]
         if layout["harms_fused" if fused else "harms_unfused"]:

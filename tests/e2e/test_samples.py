@@ -6,8 +6,9 @@ import pytest
 from harness import ROOT, run, unfuse_json
 
 FOLDER = ROOT / "traces"
+README = (FOLDER / "README.md").read_text(encoding="utf-8")
 TABLE = re.findall(r"^\| `(\S+\.uft)` \| .* \| `?([a-z-]+)`? \| `?([a-z-]+)`? \|$",
-                   (FOLDER / "README.md").read_text(encoding="utf-8"), re.MULTILINE)
+                   README, re.MULTILINE)
 
 
 def verdict(command, name, expected, *options):
@@ -32,5 +33,6 @@ def test_a_sample_holds_no_path_and_none_of_ggmls_shaders(name, tmp_path):
     run("zstd", "-dq", FOLDER / name, "-o", tmp_path / "plain", check=0)
     content = (tmp_path / "plain").read_bytes()
     assert not re.search(rb"/(tmp|opt|home|root|usr|var|bin|lib|build)/", content)
-    if b"libggml" in content:
-        assert b"\x03\x02\x23\x07" not in content
+    staged = f"`{name}`" in README.split("## Staged")[1]
+    assert (b"libggml" not in content) == staged
+    assert (b"\x03\x02\x23\x07" in content) == staged  # SPIR-V

@@ -1,7 +1,7 @@
 // usage: layouts [PATTERN...]
 // Computes each pattern that the Vulkan backend fuses, with no scheduler, and with an output placed
 // by hand on, across and next to each source. Prints a JSON line for each graph, which says from
-// the kernel's way of working, byte by byte, whether that layout does harm.
+// how the kernel reads, byte by byte, whether that layout does harm.
 #include "cases.h"
 
 #include <string.h>
@@ -14,20 +14,20 @@ typedef struct ggml_tensor tensor;
 __attribute__((weak)) tensor *ggml_dsv4_hc_post(struct ggml_context *, tensor *x, tensor *streams,
                                                 tensor *gates, tensor *mixes);
 
-// When a kernel is done with a source.
-typedef enum habit {
-    GATHERS,    // any invocation may read any element at any time
-    PAIRS_UP,   // an element is read only for the same element of the output
-    LOADS_ROWS, // a workgroup holds its whole row before it stores anything
-    STAYS,      // indices, which are never put in harm's way: a driver would follow them astray
-} habit;
+// How a kernel reads a source.
+typedef enum read_pattern {
+    GATHERS,     // any invocation may read any element at any time
+    ELEMENTWISE, // an element is read only for the same element of the output
+    LOADS_ROWS,  // a workgroup holds its whole row before it stores anything
+    NEVER_MOVED, // no output is put on it, as on indices, which would then point anywhere
+} read_pattern;
 
 typedef struct source {
     tensor *leaf;
-    habit habit;
+    read_pattern reading;
 } source;
 
-typedef struct scene {
+typedef struct layout {
     struct ggml_context *c;
     struct ggml_cgraph *graph;
     int rows;
@@ -38,269 +38,280 @@ typedef struct scene {
     source sources[12];
     tensor *outputs[2];
     int source_count;
-} scene;
+} layout;
 
-static tensor *take(scene *s, habit habit, enum ggml_type type, int ne0, int ne1, int ne2)
+static tensor *take(layout *s, read_pattern reading, enum ggml_type type, int ne0, int ne1, int ne2)
 {
     tensor *leaf = ggml_new_tensor_3d(s->c, type, ne0, ne1, ne2), *given = leaf;
     if (s->moved == s->source_count && s->viewed)
         ggml_build_forward_expand(s->graph, given = ggml_reshape(s->c, leaf, leaf));
-    s->sources[s->source_count++] = (source){leaf, habit};
+    s->sources[s->source_count++] = (source){leaf, reading};
     return given;
 }
 
-static tensor *floats(scene *s, habit habit, int ne0, int ne1, int ne2)
+static tensor *floats(layout *s, read_pattern reading, int ne0, int ne1, int ne2)
 {
-    return take(s, habit, GGML_TYPE_F32, ne0, ne1, ne2);
+    return take(s, reading, GGML_TYPE_F32, ne0, ne1, ne2);
 }
 
 // A source whose rows may lie apart.
-static tensor *rows_of(scene *s, habit habit, int ne1, int ne2)
+static tensor *rows_of(layout *s, read_pattern reading, int ne1, int ne2)
 {
     bool moved = s->moved == s->source_count;
-    tensor *given = floats(s, habit, N, ne1, ne2), *leaf = s->sources[s->source_count - 1].leaf;
+    tensor *given = floats(s, reading, N, ne1, ne2), *leaf = s->sources[s->source_count - 1].leaf;
     for (int d = 1; d < GGML_MAX_DIMS && moved && s->strided; d++)
         given->nb[d] = leaf->nb[d] *= 2;
     s->may_stride |= moved && ne1 * ne2 > 1;
     return given;
 }
 
-static tensor *adds(scene *s, int count)
+static tensor *adds(layout *s, int count)
 {
-    tensor *sum = rows_of(s, PAIRS_UP, s->rows, 1);
+    tensor *sum = rows_of(s, ELEMENTWISE, s->rows, 1);
     for (int i = 0; i < count; i++)
-        sum = ggml_add(s->c, sum, rows_of(s, i && i < count - 1 ? STAYS : PAIRS_UP, s->rows, 1));
+        sum = ggml_add(s->c, sum,
+                       rows_of(s, i && i < count - 1 ? NEVER_MOVED : ELEMENTWISE, s->rows, 1));
     return sum;
 }
 
-static tensor *two_adds(scene *s)
+static tensor *two_adds(layout *s)
 {
     return adds(s, 2);
 }
 
-static tensor *nine_adds(scene *s)
+static tensor *nine_adds(layout *s)
 {
     return adds(s, 9);
 }
 
-static tensor *product_add(scene *s)
+static tensor *product_add(layout *s)
 {
     tensor *matrix = take(s, GATHERS, s->type, N, s->rows, 1);
     tensor *product = ggml_mul_mat(s->c, matrix, floats(s, GATHERS, N, 1, 1));
-    return ggml_add(s->c, product, floats(s, PAIRS_UP, s->rows, 1, 1));
+    return ggml_add(s->c, product, floats(s, ELEMENTWISE, s->rows, 1, 1));
 }
 
-static tensor *product_add_add(scene *s)
+static tensor *product_add_add(layout *s)
 {
     tensor *sum = product_add(s);
-    return ggml_add(s->c, floats(s, PAIRS_UP, s->rows, 1, 1), sum);
+    return ggml_add(s->c, floats(s, ELEMENTWISE, s->rows, 1, 1), sum);
 }
 
-static tensor *experts(scene *s)
+static tensor *experts(layout *s)
 {
-    tensor *matrices = take(s, STAYS, s->type, N, N, USED), *x = floats(s, GATHERS, N, 1, s->rows);
-    return ggml_mul_mat_id(s->c, matrices, x, take(s, STAYS, GGML_TYPE_I32, 2, s->rows, 1));
+    tensor *matrices = take(s, NEVER_MOVED, s->type, N, N, USED),
+           *x = floats(s, GATHERS, N, 1, s->rows);
+    return ggml_mul_mat_id(s->c, matrices, x, take(s, NEVER_MOVED, GGML_TYPE_I32, 2, s->rows, 1));
 }
 
-static tensor *experts_add(scene *s)
+static tensor *experts_add(layout *s)
 {
     tensor *product = experts(s);
     return ggml_add_id(s->c, product, floats(s, GATHERS, N, USED, 1), product->src[2]);
 }
 
-static tensor *experts_mul(scene *s)
+static tensor *experts_mul(layout *s)
 {
     tensor *product = experts(s);
     return ggml_mul(s->c, product, floats(s, GATHERS, 1, 2, 1));
 }
 
-static tensor *experts_add_mul(scene *s)
+static tensor *experts_add_mul(layout *s)
 {
     tensor *sum = experts_add(s);
     return ggml_mul(s->c, sum, floats(s, GATHERS, 1, 2, 1));
 }
 
 // The plain norm reads its row a second time while it stores.
-static tensor *norm_mul(scene *s)
+static tensor *norm_mul(layout *s)
 {
-    tensor *norm = ggml_rms_norm(s->c, rows_of(s, PAIRS_UP, s->rows, 1), 1e-6F);
-    return ggml_mul(s->c, norm, floats(s, PAIRS_UP, N, 1, 1));
+    tensor *norm = ggml_rms_norm(s->c, rows_of(s, ELEMENTWISE, s->rows, 1), 1e-6F);
+    return ggml_mul(s->c, norm, floats(s, ELEMENTWISE, N, 1, 1));
 }
 
-static tensor *norm_mul_add(scene *s)
+static tensor *norm_mul_add(layout *s)
 {
     tensor *product = norm_mul(s);
-    return ggml_add(s->c, product, floats(s, PAIRS_UP, N, s->rows, 1));
+    return ggml_add(s->c, product, floats(s, ELEMENTWISE, N, s->rows, 1));
 }
 
-static tensor *norm_mul_add_mul(scene *s)
+static tensor *norm_mul_add_mul(layout *s)
 {
     tensor *sum = norm_mul_add(s);
     return ggml_mul(s->c, sum, floats(s, GATHERS, 1, 1, 1));
 }
 
 // The factor is one row, which repeats if there are several.
-static tensor *gated(scene *s, enum ggml_unary_op op)
+static tensor *gated(layout *s, enum ggml_unary_op op)
 {
-    tensor *gate = ggml_unary(s->c, rows_of(s, PAIRS_UP, s->rows, 1), op);
-    return ggml_mul(s->c, gate, floats(s, PAIRS_UP, N, 1, 1));
+    tensor *gate = ggml_unary(s->c, rows_of(s, ELEMENTWISE, s->rows, 1), op);
+    return ggml_mul(s->c, gate, floats(s, ELEMENTWISE, N, 1, 1));
 }
 
-static tensor *gelu_mul(scene *s)
+static tensor *gelu_mul(layout *s)
 {
     return gated(s, GGML_UNARY_OP_GELU);
 }
 
-static tensor *silu_mul(scene *s)
+static tensor *silu_mul(layout *s)
 {
     return gated(s, GGML_UNARY_OP_SILU);
 }
 
-static tensor *softplus_mul(scene *s)
+static tensor *softplus_mul(layout *s)
 {
     return gated(s, GGML_UNARY_OP_SOFTPLUS);
 }
 
 // Here it is the gate that repeats.
-static tensor *sigmoid_mul(scene *s)
+static tensor *sigmoid_mul(layout *s)
 {
-    tensor *gate = ggml_sigmoid(s->c, floats(s, PAIRS_UP, N, 1, 1));
-    return ggml_mul(s->c, rows_of(s, PAIRS_UP, s->rows, 1), gate);
+    tensor *gate = ggml_sigmoid(s->c, floats(s, ELEMENTWISE, N, 1, 1));
+    return ggml_mul(s->c, rows_of(s, ELEMENTWISE, s->rows, 1), gate);
 }
 
-static tensor *gated_streams(scene *s)
+static tensor *gated_streams(layout *s)
 {
     enum { STREAMS = 4 };
-    tensor *odds = ggml_scale(s->c, floats(s, GATHERS, STREAMS, s->rows, 1), 0.25F);
-    tensor *gates = ggml_scale(s->c, ggml_sigmoid(s->c, odds), 2);
+    tensor *probs = ggml_scale(s->c, floats(s, GATHERS, STREAMS, s->rows, 1), 0.25F);
+    tensor *gates = ggml_scale(s->c, ggml_sigmoid(s->c, probs), 2);
     tensor *x = floats(s, GATHERS, N, s->rows, 1), *old = floats(s, GATHERS, N, STREAMS, s->rows);
     return ggml_dsv4_hc_post(s->c, x, old, gates, floats(s, GATHERS, STREAMS, STREAMS, s->rows));
 }
 
 // Each cell of a cache gets the score of its block. Only a long list of picks is fused.
-static tensor *pick_cells(scene *s)
+static tensor *pick_cells(layout *s)
 {
     enum { CELLS = 1200, PICKS = 1100 };
     tensor *scores = floats(s, s->rows > 1 ? GATHERS : LOADS_ROWS, s->rows, N, 1);
-    tensor *cells = ggml_get_rows(s->c, scores, take(s, STAYS, GGML_TYPE_I32, CELLS, 1, 1));
+    tensor *cells = ggml_get_rows(s->c, scores, take(s, NEVER_MOVED, GGML_TYPE_I32, CELLS, 1, 1));
     tensor *turned = ggml_cont(s->c, ggml_permute(s->c, cells, 1, 0, 2, 3));
     tensor *mask = take(s, LOADS_ROWS, GGML_TYPE_F16, CELLS, s->rows, 1);
     tensor *wide = ggml_reshape(s->c, ggml_cast(s->c, mask, GGML_TYPE_F32), turned);
     return ggml_top_k(s->c, ggml_add(s->c, turned, wide), PICKS);
 }
 
-static tensor *rope(scene *s, tensor *x)
+static tensor *rope(layout *s, tensor *x)
 {
-    tensor *positions = take(s, STAYS, GGML_TYPE_I32, (int)x->ne[2], 1, 1);
+    tensor *positions = take(s, NEVER_MOVED, GGML_TYPE_I32, (int)x->ne[2], 1, 1);
     return ggml_rope(s->c, x, positions, N, GGML_ROPE_TYPE_NEOX);
 }
 
-static tensor *norm_mul_rope_of(scene *s, habit habit, int heads)
+static tensor *norm_mul_rope_of(layout *s, read_pattern reading, int heads)
 {
-    tensor *norm = ggml_rms_norm(s->c, rows_of(s, habit, heads, s->rows), 1e-6F);
-    return rope(s, ggml_mul(s->c, norm, floats(s, habit, N, 1, 1)));
+    tensor *norm = ggml_rms_norm(s->c, rows_of(s, reading, heads, s->rows), 1e-6F);
+    return rope(s, ggml_mul(s->c, norm, floats(s, reading, N, 1, 1)));
 }
 
-static tensor *norm_mul_rope(scene *s)
+static tensor *norm_mul_rope(layout *s)
 {
     return norm_mul_rope_of(s, LOADS_ROWS, 1);
 }
 
 // The indices send every token to another's row.
-static tensor *into_cache(scene *s, tensor *x)
+static tensor *into_cache(layout *s, tensor *x)
 {
     tensor *flat = ggml_view_2d(s->c, x, x->ne[0] * x->ne[1], s->rows, x->nb[2], 0);
     tensor *cache = ggml_new_tensor_2d(s->c, s->type, flat->ne[0], s->rows);
-    return ggml_set_rows(s->c, cache, flat, take(s, STAYS, GGML_TYPE_I64, s->rows, 1, 1));
+    return ggml_set_rows(s->c, cache, flat, take(s, NEVER_MOVED, GGML_TYPE_I64, s->rows, 1, 1));
 }
 
-static tensor *norm_mul_rope_rows(scene *s)
+static tensor *norm_mul_rope_rows(layout *s)
 {
     return into_cache(s, norm_mul_rope_of(s, GATHERS, HEADS));
 }
 
-static tensor *rope_rows(scene *s)
+static tensor *rope_rows(layout *s)
 {
     return into_cache(s, rope(s, rows_of(s, GATHERS, HEADS, s->rows)));
 }
 
-static tensor *norm_rows(scene *s)
+static tensor *norm_rows(layout *s)
 {
     return into_cache(s, ggml_rms_norm(s->c, floats(s, GATHERS, N, HEADS, s->rows), 1e-6F));
 }
 
-static tensor *convolution(scene *s)
+static tensor *convolution(layout *s)
 {
     tensor *x = floats(s, GATHERS, 3 + s->rows, N, 1);
     return ggml_ssm_conv(s->c, x, floats(s, GATHERS, 4, N, 1));
 }
 
-static tensor *conv_silu(scene *s)
+static tensor *conv_silu(layout *s)
 {
     return ggml_silu(s->c, convolution(s));
 }
 
-static tensor *conv_add_silu(scene *s)
+static tensor *conv_add_silu(layout *s)
 {
     tensor *sum = convolution(s);
-    return ggml_silu(s->c, ggml_add(s->c, sum, floats(s, PAIRS_UP, N, 1, 1)));
+    return ggml_silu(s->c, ggml_add(s->c, sum, floats(s, ELEMENTWISE, N, 1, 1)));
 }
 
-static tensor *snake(scene *s)
+static tensor *snake(layout *s)
 {
-    tensor *x = take(s, PAIRS_UP, s->type, N, s->rows, 1);
+    tensor *x = take(s, ELEMENTWISE, s->type, N, s->rows, 1);
     tensor *wave = ggml_sin(s->c, ggml_mul(s->c, x, floats(s, GATHERS, 1, s->rows, 1)));
     return ggml_add(s->c, x,
                     ggml_mul(s->c, ggml_sqr(s->c, wave), floats(s, GATHERS, 1, s->rows, 1)));
 }
 
-static tensor *logits(scene *s)
+static tensor *logits(layout *s)
 {
     return floats(s, LOADS_ROWS, EXPERTS, s->rows, 1);
 }
 
-static tensor *pick(scene *s, tensor *odds, tensor *order)
+static tensor *pick(layout *s, tensor *probs, tensor *order)
 {
-    tensor *each = ggml_reshape_3d(s->c, odds, 1, EXPERTS, s->rows);
+    tensor *each = ggml_reshape_3d(s->c, probs, 1, EXPERTS, s->rows);
     ggml_build_forward_expand(s->graph, each);
     return ggml_get_rows(s->c, each, s->outputs[1] = ggml_argsort_top_k(s->c, order, USED));
 }
 
-static tensor *normalise(scene *s, tensor *weights)
+static tensor *normalise(layout *s, tensor *weights)
 {
     tensor *flat = ggml_reshape_2d(s->c, weights, USED, s->rows);
     tensor *sum = ggml_clamp(s->c, ggml_sum_rows(s->c, flat), 1e-4F, 1e4F);
     return ggml_reshape(s->c, ggml_div(s->c, flat, sum), weights);
 }
 
-static tensor *route(scene *s)
+static tensor *route(layout *s)
 {
-    tensor *odds = ggml_soft_max(s->c, logits(s));
-    return pick(s, odds, odds);
+    tensor *probs = ggml_soft_max(s->c, logits(s));
+    return pick(s, probs, probs);
 }
 
-static tensor *route_scale(scene *s)
+static tensor *route_scale(layout *s)
 {
     return ggml_scale(s->c, route(s), 2);
 }
 
-static tensor *route_norm(scene *s)
+static tensor *route_norm(layout *s)
 {
     return normalise(s, route(s));
 }
 
-static tensor *route_bias(scene *s)
+static tensor *route_bias(layout *s, tensor *probs)
 {
-    tensor *odds = ggml_sigmoid(s->c, logits(s));
-    tensor *order = ggml_add(s->c, odds, floats(s, LOADS_ROWS, EXPERTS, 1, 1));
-    return ggml_scale(s->c, normalise(s, pick(s, odds, order)), 2);
+    tensor *order = ggml_add(s->c, probs, floats(s, LOADS_ROWS, EXPERTS, 1, 1));
+    return ggml_scale(s->c, normalise(s, pick(s, probs, order)), 2);
 }
 
-static tensor *route_late(scene *s)
+static tensor *route_sigmoid(layout *s)
+{
+    return route_bias(s, ggml_sigmoid(s->c, logits(s)));
+}
+
+static tensor *route_softplus(layout *s)
+{
+    return route_bias(s, ggml_sqrt(s->c, ggml_softplus(s->c, logits(s))));
+}
+
+static tensor *route_late(layout *s)
 {
     tensor *x = logits(s), *weights = pick(s, x, x);
-    tensor *odds = ggml_soft_max(s->c, ggml_reshape_2d(s->c, weights, USED, s->rows));
-    return ggml_reshape(s->c, odds, weights);
+    tensor *probs = ggml_soft_max(s->c, ggml_reshape_2d(s->c, weights, USED, s->rows));
+    return ggml_reshape(s->c, probs, weights);
 }
 
 #define F32 GGML_TYPE_F32
@@ -308,7 +319,7 @@ static tensor *route_late(scene *s)
 
 static const struct pattern {
     const char *name;
-    tensor *(*build)(scene *s);
+    tensor *(*build)(layout *s);
     int rows;
     enum ggml_type type;
 } patterns[] = {
@@ -347,8 +358,9 @@ static const struct pattern {
     {"TOPK_MOE_EARLY_SOFTMAX", route, 6, F32},
     {"TOPK_MOE_EARLY_SOFTMAX", route_scale, 6, F32},
     {"TOPK_MOE_EARLY_SOFTMAX_NORM", route_norm, 6, F32},
-    {"TOPK_MOE_SIGMOID_NORM_BIAS", route_bias, 1, F32},
-    {"TOPK_MOE_SIGMOID_NORM_BIAS", route_bias, 6, F32},
+    {"TOPK_MOE_SIGMOID_NORM_BIAS", route_sigmoid, 1, F32},
+    {"TOPK_MOE_SIGMOID_NORM_BIAS", route_sigmoid, 6, F32},
+    {"TOPK_MOE_SQRT_SOFTPLUS_NORM_BIAS", route_softplus, 6, F32},
     {"TOPK_MOE_LATE_SOFTMAX", route_late, 6, F32},
 };
 
@@ -365,7 +377,7 @@ static char *element(const tensor *t, int64_t index)
     return at;
 }
 
-static bool does_harm(const tensor *in, const tensor *out, habit habit, int64_t rows)
+static bool does_harm(const tensor *in, const tensor *out, read_pattern reading, int64_t rows)
 {
     int64_t ins = ggml_nelements(in), outs = ggml_nelements(out);
     // Nothing is stored before all that it depends on has been read.
@@ -376,7 +388,7 @@ static bool does_harm(const tensor *in, const tensor *out, habit habit, int64_t 
                 continue;
             bool same_row =
                 rows == 1 || (ggml_nrows(in) == rows && i / (ins / rows) == j / (outs / rows));
-            if (habit == PAIRS_UP ? i != j || ins != outs : habit != LOADS_ROWS || !same_row)
+            if (reading == ELEMENTWISE ? i != j || ins != outs : reading != LOADS_ROWS || !same_row)
                 return true;
         }
     return false;
@@ -391,22 +403,23 @@ static bool reads(const tensor *node, const tensor *leaf)
 }
 
 // Node by node, the output's owner is written whole, and only its own node can bear that.
-static bool does_harm_unfused(const scene *s, const source *in, tensor *out)
+static bool does_harm_unfused(const layout *s, const source *in, tensor *out)
 {
     const tensor *writer = out->op == GGML_OP_SET_ROWS ? out : owner(out);
     bool written = false;
     for (int i = 0; i < ggml_graph_n_nodes(s->graph); i++) {
         const tensor *node = ggml_graph_node(s->graph, i);
         written |= node == writer;
-        habit habit = node == writer && node->op != GGML_OP_GET_ROWS ? in->habit : GATHERS;
-        if (written && reads(node, in->leaf) && does_harm(in->leaf, writer, habit, s->rows))
+        read_pattern reading =
+            node == writer && node->op != GGML_OP_GET_ROWS ? in->reading : GATHERS;
+        if (written && reads(node, in->leaf) && does_harm(in->leaf, writer, reading, s->rows))
             return true;
     }
     return false;
 }
 
 // ggml's guard passes over a source that its readers have as a leaf.
-static bool is_guarded(const scene *s, const source *in)
+static bool is_guarded(const layout *s, const source *in)
 {
     for (int i = 0; i < ggml_graph_n_nodes(s->graph); i++)
         if (ggml_graph_node(s->graph, i)->view_src == in->leaf)
@@ -443,7 +456,7 @@ static uint64_t digest(const tensor *t, uint64_t hash)
 
 typedef enum place { ON, AHEAD, BEHIND, NEXT_TO, PLACES } place;
 
-static void allocate(rig *r, const scene *s, tensor *out, place place)
+static void allocate(rig *r, const layout *s, tensor *out, place place)
 {
     char *next = (char *)ggml_backend_buffer_get_base(r->weight_buffer) + SLOT;
     for (tensor *t = ggml_get_first_tensor(s->c); t; t = ggml_get_next_tensor(s->c, t)) {
@@ -467,7 +480,7 @@ static const char *truth(bool value)
 }
 
 // Passes over a layout that the pattern does not have.
-static void compute(rig *r, const struct pattern *p, scene s, int output, place place)
+static void compute(rig *r, const struct pattern *p, layout s, int output, place place)
 {
     static const char *const places[] = {"on", "ahead of", "behind", "next to"};
     static int number;
@@ -476,7 +489,7 @@ static void compute(rig *r, const struct pattern *p, scene s, int output, place 
     ggml_build_forward_expand(s.graph, s.outputs[0] = p->build(&s));
     const source *in = &s.sources[s.moved < 0 ? 0 : s.moved];
     tensor *out = s.outputs[output];
-    if (s.moved >= s.source_count || !out || (s.moved >= 0 && in->habit == STAYS) ||
+    if (s.moved >= s.source_count || !out || (s.moved >= 0 && in->reading == NEVER_MOVED) ||
         s.strided > s.may_stride) {
         ggml_free(s.c);
         return;
@@ -496,7 +509,7 @@ static void compute(rig *r, const struct pattern *p, scene s, int output, place 
            "\"harms_fused\": %s, \"harms_unfused\": %s, \"result\": %u}\n",
            p->name, (int)(p - patterns), output, places[place], s.viewed ? " viewed" : "",
            s.strided ? " strided" : "", s.moved, in->leaf->name, truth(is_guarded(&s, in)),
-           truth(does_harm(in->leaf, out, in->habit, s.rows)),
+           truth(does_harm(in->leaf, out, in->reading, s.rows)),
            truth(does_harm_unfused(&s, in, out)), (unsigned)hash);
     number++;
     ggml_free(s.c);
@@ -504,7 +517,7 @@ static void compute(rig *r, const struct pattern *p, scene s, int output, place 
 
 static void compute_all(rig *r, const struct pattern *p)
 {
-    scene s = {.rows = p->rows, .type = p->type, .moved = -1};
+    layout s = {.rows = p->rows, .type = p->type, .moved = -1};
     compute(r, p, s, 0, NEXT_TO);
     for (s.moved = 0; s.moved < 10; s.moved++)
         for (int way = 0; way < 8 * PLACES; way++) {
