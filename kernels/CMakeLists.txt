@@ -18,7 +18,7 @@ foreach(shader ${shaders})
 endforeach()
 file(CONFIGURE OUTPUT all.inc CONTENT "${list}")
 
-unfuse_room(kernels USES core/base)
+unfuse_room(kernels USES core/base core/os core/trace)
 target_sources(uf_kernels PRIVATE ${embedded})
 target_include_directories(uf_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 

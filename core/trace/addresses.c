@@ -7,39 +7,6 @@
 #include "core/base/containers.h"
 #include "core/trace/model.h"
 
-#include <string.h>
-
-enum {
-    OP_TYPE_VOID = 19,
-    OP_TYPE_INT = 21,
-    OP_TYPE_VECTOR = 23,
-    OP_TYPE_ARRAY = 28,
-    OP_TYPE_STRUCT = 30,
-    OP_TYPE_POINTER = 32,
-    OP_TYPE_FORWARD_POINTER = 39,
-    OP_CONSTANT = 43,
-    OP_FUNCTION = 54,
-    OP_FUNCTION_PARAMETER = 55,
-    OP_FUNCTION_CALL = 57,
-    OP_VARIABLE = 59,
-    OP_LOAD = 61,
-    OP_STORE = 62,
-    OP_COPY_MEMORY = 63,
-    OP_ACCESS_CHAIN = 65,
-    OP_IN_BOUNDS_ACCESS_CHAIN = 66,
-    OP_MEMBER_DECORATE = 72,
-    OP_COPY_OBJECT = 83,
-    OP_CONVERT_PTR_TO_U = 117,
-    OP_CONVERT_U_TO_PTR = 120,
-    OP_BITCAST = 124,
-    OP_I_ADD = 128,
-    OP_I_SUB = 130,
-    OP_SELECT = 169,
-    OP_BITWISE_OR = 197,
-    OP_BITWISE_AND = 199,
-    OP_PHI = 245,
-    OP_RETURN_VALUE = 254,
-};
 enum { OFFSET = 35 };
 enum { PRIVATE = 6, FUNCTION = 7, PUSH_CONSTANT = 9, PHYSICAL_STORAGE_BUFFER = 5349 };
 
@@ -66,9 +33,8 @@ typedef struct facts {
 
 typedef struct scan {
     facts *ids; // ids[0] stands for every id that is out of range
-    uint32_t id_count, function;
-    const char *instruction;
-    uint32_t length;
+    uf_spirv_reader in;
+    uint32_t function;
     struct {
         uint64_t key; // a structure and a member
         uint32_t value;
@@ -78,15 +44,12 @@ typedef struct scan {
 
 static uint32_t word(const scan *s, size_t index)
 {
-    uint32_t value = 0;
-    if (index < s->length)
-        memcpy(&value, s->instruction + index * sizeof value, sizeof value);
-    return value;
+    return uf_spirv_word(&s->in, index);
 }
 
 static facts *facts_of(const scan *s, uint32_t id)
 {
-    return &s->ids[id < s->id_count ? id : 0];
+    return &s->ids[id < s->in.id_count ? id : 0];
 }
 
 static facts *operand(const scan *s, size_t index)
@@ -132,18 +95,18 @@ static void declare_type(scan *s, uint32_t op)
 {
     type_facts *type = &operand(s, 1)->as_type;
     type->known = true;
-    if (op == OP_TYPE_INT) {
+    if (op == SPV_OP_TYPE_INT) {
         type->narrow = word(s, 2) == 32;
         type->wide = word(s, 2) == 64;
-    } else if (op == OP_TYPE_VECTOR) {
+    } else if (op == SPV_OP_TYPE_VECTOR) {
         type->wide = operand(s, 2)->as_type.narrow && word(s, 3) == 2;
-    } else if (op == OP_TYPE_POINTER || op == OP_TYPE_FORWARD_POINTER) {
+    } else if (op == SPV_OP_TYPE_POINTER || op == SPV_OP_TYPE_FORWARD_POINTER) {
         type->storage = word(s, 2);
         type->pointee = word(s, 3);
         type->holds_address = type->storage == PHYSICAL_STORAGE_BUFFER;
         type->wide = !type->holds_address && operand(s, 3)->as_type.wide;
-    } else if (op >= OP_TYPE_ARRAY && op <= OP_TYPE_STRUCT) {
-        for (size_t i = 2; i < s->length; i++)
+    } else if (op >= SPV_OP_TYPE_ARRAY && op <= SPV_OP_TYPE_STRUCT) {
+        for (size_t i = 2; i < s->in.length; i++)
             type->holds_address |= operand(s, i)->as_type.holds_address;
     }
 }
@@ -158,7 +121,7 @@ static void select_member(scan *s, facts *result, facts *base)
 {
     if (is_local(s, base))
         join_if_wide(s, base, result);
-    if (type_of(s, base)->storage != PUSH_CONSTANT || !base->is_variable || s->length != 5)
+    if (type_of(s, base)->storage != PUSH_CONSTANT || !base->is_variable || s->in.length != 5)
         return;
     uint64_t key = (uint64_t)type_of(s, base)->pointee << 32 | operand(s, 4)->constant;
     ptrdiff_t at = hmgeti(s->offsets, key);
@@ -194,7 +157,7 @@ static void convert(scan *s, facts *result, facts *source)
 // Joins the result with every `stride`th operand from `first` on.
 static void combine(scan *s, facts *result, size_t first, size_t stride)
 {
-    for (size_t i = first; type_of(s, result)->wide && i < s->length; i += stride)
+    for (size_t i = first; type_of(s, result)->wide && i < s->in.length; i += stride)
         join(s, result, operand(s, i));
 }
 
@@ -203,47 +166,47 @@ static void compute(scan *s, uint32_t op, facts *result)
 {
     result->type = word(s, 1);
     switch (op) {
-    case OP_CONSTANT:
+    case SPV_OP_CONSTANT:
         result->is_constant = true;
         result->constant = word(s, 3);
         break;
-    case OP_VARIABLE:
+    case SPV_OP_VARIABLE:
         result->is_variable = true;
         break;
-    case OP_FUNCTION:
+    case SPV_OP_FUNCTION:
         s->function = word(s, 2);
         break;
-    case OP_FUNCTION_PARAMETER:
+    case SPV_OP_FUNCTION_PARAMETER:
         join_if_wide(s, facts_of(s, s->function), result);
         break;
-    case OP_FUNCTION_CALL:
+    case SPV_OP_FUNCTION_CALL:
         join_if_wide(s, operand(s, 3), result);
-        for (size_t i = 4; i < s->length; i++)
+        for (size_t i = 4; i < s->in.length; i++)
             join_if_wide(s, operand(s, 3), operand(s, i));
         break;
-    case OP_ACCESS_CHAIN:
-    case OP_IN_BOUNDS_ACCESS_CHAIN:
+    case SPV_OP_ACCESS_CHAIN:
+    case SPV_OP_IN_BOUNDS_ACCESS_CHAIN:
         select_member(s, result, operand(s, 3));
         break;
-    case OP_LOAD:
+    case SPV_OP_LOAD:
         load(s, result, operand(s, 3));
         break;
-    case OP_CONVERT_PTR_TO_U:
-    case OP_CONVERT_U_TO_PTR:
-    case OP_BITCAST:
+    case SPV_OP_CONVERT_PTR_TO_U:
+    case SPV_OP_CONVERT_U_TO_PTR:
+    case SPV_OP_BITCAST:
         convert(s, result, operand(s, 3));
         break;
-    case OP_COPY_OBJECT:
-    case OP_I_ADD:
-    case OP_I_SUB:
-    case OP_BITWISE_OR:
-    case OP_BITWISE_AND:
+    case SPV_OP_COPY_OBJECT:
+    case SPV_OP_I_ADD:
+    case SPV_OP_I_SUB:
+    case SPV_OP_BITWISE_OR:
+    case SPV_OP_BITWISE_AND:
         combine(s, result, 3, 1);
         break;
-    case OP_SELECT:
+    case SPV_OP_SELECT:
         combine(s, result, 4, 1);
         break;
-    case OP_PHI:
+    case SPV_OP_PHI:
         combine(s, result, 3, 2);
         break;
     default:
@@ -253,33 +216,28 @@ static void compute(scan *s, uint32_t op, facts *result)
 
 static void take(scan *s, uint32_t op)
 {
-    if (op == OP_MEMBER_DECORATE && word(s, 3) == OFFSET) {
+    if (op == SPV_OP_MEMBER_DECORATE && word(s, 3) == OFFSET) {
         uint64_t key = (uint64_t)word(s, 1) << 32 | word(s, 2);
         hmput(s->offsets, key, word(s, 4));
-    } else if (op >= OP_TYPE_VOID && op <= OP_TYPE_FORWARD_POINTER) {
+    } else if (op >= SPV_OP_TYPE_VOID && op <= SPV_OP_TYPE_FORWARD_POINTER) {
         declare_type(s, op);
-    } else if (op == OP_STORE) {
+    } else if (op == SPV_OP_STORE) {
         join_if_wide(s, operand(s, 1), operand(s, 2));
-    } else if (op == OP_COPY_MEMORY) {
+    } else if (op == SPV_OP_COPY_MEMORY) {
         load(s, operand(s, 1), operand(s, 2));
-    } else if (op == OP_RETURN_VALUE) {
+    } else if (op == SPV_OP_RETURN_VALUE) {
         join_if_wide(s, facts_of(s, s->function), operand(s, 1));
-    } else if (operand(s, 1)->as_type.known || op == OP_FUNCTION) {
+    } else if (operand(s, 1)->as_type.known || op == SPV_OP_FUNCTION) {
         compute(s, op, operand(s, 2));
     }
 }
 
-void uf_follow_addresses(const char *code, size_t count, uint32_t id_count, uf_spirv_access *access)
+void uf_follow_addresses(uf_spirv_reader module, uf_spirv_access *access)
 {
-    scan s = {.ids = uf_alloc(id_count, sizeof(facts)), .id_count = id_count, .access = access};
-    for (size_t at = 0; at < count; at += s.length) {
-        uint32_t head;
-        s.instruction = code + at * sizeof head;
-        memcpy(&head, s.instruction, sizeof head);
-        s.length = head >> 16;
-        take(&s, head & 0xffff);
-    }
-    for (facts *value = s.ids; value < s.ids + id_count; value++) {
+    scan s = {.ids = uf_alloc(module.id_count, sizeof(facts)), .in = module, .access = access};
+    while (uf_spirv_next(&s.in))
+        take(&s, s.in.op);
+    for (facts *value = s.ids; value < s.ids + module.id_count; value++) {
         if (!value->becomes_address)
             continue;
         origins from = set_of(&s, value)->from;

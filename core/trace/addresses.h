@@ -3,9 +3,9 @@
 #define UF_TRACE_ADDRESSES_H
 
 #include "core/trace/spirv.h"
+#include "core/trace/spirv_reader.h"
 
-// Sets pushed_addresses and other_addresses. `code` is `count` words of whole instructions.
-void uf_follow_addresses(const char *code, size_t count, uint32_t id_count,
-                         uf_spirv_access *access);
+// Sets pushed_addresses and other_addresses. `module` stands before its first instruction.
+void uf_follow_addresses(uf_spirv_reader module, uf_spirv_access *access);
 
 #endif

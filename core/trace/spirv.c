@@ -4,20 +4,8 @@
 #include "core/trace/addresses.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-enum { MAGIC = 0x07230203, HEADER_WORDS = 5, MAX_IDS = 4194304, MASK_BITS = 32 };
-
-enum {
-    OP_CAPABILITY = 17,
-    OP_TYPE_ARRAY = 28,
-    OP_TYPE_RUNTIME_ARRAY = 29,
-    OP_TYPE_STRUCT = 30,
-    OP_TYPE_POINTER = 32,
-    OP_VARIABLE = 59,
-    OP_DECORATE = 71,
-    OP_MEMBER_DECORATE = 72,
-};
+enum { MASK_BITS = 32 };
 enum { NON_WRITABLE = 24, NON_READABLE = 25, BINDING = 33, DESCRIPTOR_SET = 34 };
 enum { PHYSICAL_STORAGE_BUFFER_ADDRESSES = 5347 };
 
@@ -32,6 +20,7 @@ typedef struct scan {
     facts *ids; // ids[0] stands for every id that is out of range
     uint32_t id_count;
     uf_spirv_access *access;
+    bool has_addresses;
 } scan;
 
 static facts *facts_of(const scan *s, uint32_t id)
@@ -70,33 +59,35 @@ static void declare(uf_spirv_access *access, const facts *variable)
     access->writable |= variable->unwritable ? 0 : bits;
 }
 
-// `word` holds the instruction's first four words, padded with zeros. A module lists decorations
-// before types and types before variables, so one pass is enough.
-static void take(scan *s, const uint32_t word[4])
+// A module lists decorations before types and types before variables, so one pass is enough.
+static void take(scan *s, const uf_spirv_reader *in)
 {
-    uint32_t op = word[0] & 0xffff, length = word[0] >> 16;
+    uint32_t word[] = {0, uf_spirv_word(in, 1), uf_spirv_word(in, 2), uf_spirv_word(in, 3)};
     facts *first = facts_of(s, word[1]), *second = facts_of(s, word[2]);
-    switch (op) {
-    case OP_DECORATE:
+    switch (in->op) {
+    case SPV_OP_CAPABILITY:
+        s->has_addresses |= word[1] == PHYSICAL_STORAGE_BUFFER_ADDRESSES;
+        break;
+    case SPV_OP_DECORATE:
         decorate(first, word[2], word[3]);
         break;
-    case OP_MEMBER_DECORATE:
+    case SPV_OP_MEMBER_DECORATE:
         first->unwritable_members += word[3] == NON_WRITABLE;
         first->unreadable_members += word[3] == NON_READABLE;
         break;
-    case OP_TYPE_STRUCT:
-        first->unwritable |= first->unwritable_members + 2U >= length;
-        first->unreadable |= first->unreadable_members + 2U >= length;
+    case SPV_OP_TYPE_STRUCT:
+        first->unwritable |= first->unwritable_members + 2U >= in->length;
+        first->unreadable |= first->unreadable_members + 2U >= in->length;
         break;
-    case OP_TYPE_ARRAY:
-    case OP_TYPE_RUNTIME_ARRAY:
+    case SPV_OP_TYPE_ARRAY:
+    case SPV_OP_TYPE_RUNTIME_ARRAY:
         inherit(first, second);
         first->array = true;
         break;
-    case OP_TYPE_POINTER:
+    case SPV_OP_TYPE_POINTER:
         inherit(first, facts_of(s, word[3]));
         break;
-    case OP_VARIABLE:
+    case SPV_OP_VARIABLE:
         inherit(second, first);
         if (second->bound)
             declare(s->access, second);
@@ -109,31 +100,16 @@ static void take(scan *s, const uint32_t word[4])
 bool uf_spirv_scan(const void *code, size_t size, uf_spirv_access *access)
 {
     *access = (uf_spirv_access){0};
-    uint32_t word[4];
-    size_t count = size / 4;
-    if (size % 4 || count < HEADER_WORDS)
-        return false;
-    memcpy(word, code, sizeof word);
-    if (word[0] != MAGIC || word[3] == 0 || word[3] > MAX_IDS)
+    uf_spirv_reader start;
+    if (!uf_spirv_open(&start, code, size))
         return false;
 
-    scan s = {uf_alloc(word[3], sizeof(facts)), word[3], access};
-    bool ok = true, has_addresses = false;
-    for (size_t at = HEADER_WORDS, length; ok && at < count; at += length) {
-        memset(word, 0, sizeof word);
-        memcpy(word, (const char *)code + at * 4, 4);
-        length = word[0] >> 16;
-        ok = length > 0 && length <= count - at;
-        if (!ok)
-            break;
-        memcpy(word, (const char *)code + at * 4, UF_MIN(length * 4, sizeof word));
-        take(&s, word);
-        has_addresses |=
-            (word[0] & 0xffff) == OP_CAPABILITY && word[1] == PHYSICAL_STORAGE_BUFFER_ADDRESSES;
-    }
+    scan s = {uf_alloc(start.id_count, sizeof(facts)), start.id_count, .access = access};
+    uf_spirv_reader in = start;
+    while (uf_spirv_next(&in))
+        take(&s, &in);
     free(s.ids);
-    if (ok && has_addresses)
-        uf_follow_addresses((const char *)code + HEADER_WORDS * sizeof *word, count - HEADER_WORDS,
-                            s.id_count, access);
-    return ok;
+    if (!in.malformed && s.has_addresses)
+        uf_follow_addresses(start, access);
+    return !in.malformed;
 }

@@ -1,7 +1,7 @@
 // The builtin planner's fusions: that they fire where they may, and compute what the graph says.
 #include "core/base/containers.h"
+#include "kernels/variants.h"
 #include "replay/engines/builtin/builtin.h"
-#include "replay/engines/builtin/variants.h"
 #include "tests/support/fusion_cases.h"
 #include "tests/support/testing.h"
 
@@ -300,8 +300,8 @@ static void variant_bits_are_read_from_the_shader(void **state)
 {
     (void)state;
     uf_arena *arena = &test.g.arena;
-    const uf_variants *list = uf_builtin_variants(arena, &(uf_replay_options){0}, &test.error);
-    OK(list);
+    const uf_swap none = {0};
+    const uf_variants *list = uf_list_variants(arena, &none);
     assert_string_equal(list->kernel, "flash_attn_ext");
     assert_true(list->bit_count == 3 && !list[1].kernel);
     assert_string_equal(list->bits[1], "vector_multiply_add");
@@ -311,10 +311,8 @@ static void variant_bits_are_read_from_the_shader(void **state)
     const char *kernel;
     uint32_t mask;
     for (size_t i = 0; i < UF_COUNT(wrong); i++)
-        assert_false(uf_variant_parse(arena, &(uf_replay_options){.variant = wrong[i]}, &kernel,
-                                      &mask, &test.error));
-    OK(uf_variant_parse(arena, &(uf_replay_options){.variant = "FLASH_ATTN_EXT=0x5"}, &kernel,
-                        &mask, &test.error));
+        assert_false(uf_variant_parse(arena, wrong[i], &none, &kernel, &mask, &test.error));
+    OK(uf_variant_parse(arena, "FLASH_ATTN_EXT=0x5", &none, &kernel, &mask, &test.error));
     assert_int_equal(mask, 5);
     small_free(G);
 }

@@ -33,25 +33,21 @@ static void assert_refused(bool done, uf_status status, const char *words)
     assert_contains(test.error.message, words);
 }
 
-// Saves a kernel, and gives the setup of `--kernel name=FILE`.
-static uf_gpu_setup swapping(const char *name, const void *bytes, size_t size)
+// Saves a kernel, and loads it as `--kernel name=FILE` does.
+static uf_swap *swapping(const char *name, const void *bytes, size_t size)
 {
     const char *path = "my kernel.txt";
     scratch_write(path, bytes, size ? size : strlen(bytes));
-    const char **kernels = UF_NEW(&test.arena, const char *, 2);
-    kernels[0] = uf_arena_printf(&test.arena, "%s=%s", name, path);
-    uf_replay_options *options = UF_NEW(&test.arena, uf_replay_options, 1);
-    options->kernels = kernels;
-    return (uf_gpu_setup){.options = options, .kernel_names = names};
+    const char *words[] = {uf_arena_printf(&test.arena, "%s=%s", name, path), NULL};
+    return uf_load_swaps(&test.arena, words, names, &test.error);
 }
 
 static int set_up(void **state)
 {
     static const uf_constant factor = {3, 5};
     assert_int_equal(scratch_enter(state), 0);
-    uf_gpu_setup setup = swapping("affine", SOURCE("\n", "x[i] * FACTOR + addend"), 0);
-    uf_swap *swap;
-    OK(uf_load_swaps(&test.arena, &setup, &swap, &test.error));
+    uf_swap *swap = swapping("affine", SOURCE("\n", "x[i] * FACTOR + addend"), 0);
+    OK(swap);
     test.shader = (uf_shader){.name = "affine",
                               .code = swap->code,
                               .code_size = swap->code_size,
@@ -69,10 +65,10 @@ static int tear_down(void **state)
 // Buffer 1 holds x, y and a copy, one after another.
 static const uf_range parts[] = {{1, 0, BYTES}, {1, BYTES, BYTES}, {1, 2 * BYTES, BYTES}};
 
-static uf_gpu *open_with(uf_gpu_setup setup, uf_command *dispatch)
+static uf_gpu *open_with(uf_swap *swaps, uf_command *dispatch)
 {
     static const uint32_t addend = 7;
-    uf_gpu *gpu = uf_gpu_open(&setup, &test.error);
+    uf_gpu *gpu = uf_gpu_open(&(uf_gpu_setup){.swaps = swaps}, &test.error);
     OK(gpu && uf_gpu_alloc(gpu, 1, 3 * BYTES, &test.error));
     *dispatch = (uf_command){.ranges = parts,
                              .range_count = 2,
@@ -125,7 +121,7 @@ static void a_plan_runs_again_and_is_timed(void **state)
         [1] = uf_full_barrier(),
         [3] = uf_full_barrier(),
         {.kind = UF_COMMAND_COPY, .ranges = parts + 1, .range_count = 2}};
-    uf_gpu *gpu = open_with((uf_gpu_setup){0}, &commands[2]);
+    uf_gpu *gpu = open_with(NULL, &commands[2]);
     OK(uf_gpu_run(gpu, commands, 3, &test.error));
     assert_filled(gpu, parts[1], 17);
     assert_filled(gpu, parts[2], 0);
@@ -157,7 +153,7 @@ static void bad_commands_never_reach_the_driver(void **state)
         {{1, 0, BYTES}, UINT32_MAX, "maxComputeWorkGroupCount"},
     };
     uf_command dispatch;
-    uf_gpu *gpu = open_with((uf_gpu_setup){0}, &dispatch);
+    uf_gpu *gpu = open_with(NULL, &dispatch);
     for (size_t i = 0; i < UF_COUNT(cases); i++) {
         uf_range ranges[] = {parts[0], cases[i].output};
         dispatch.ranges = ranges;
@@ -170,7 +166,7 @@ static void bad_commands_never_reach_the_driver(void **state)
 static void a_kernel_is_swapped(void **state)
 {
     (void)state;
-    uf_gpu_setup saved_on_windows =
+    uf_swap *saved_on_windows =
         swapping("Affine", "\xef\xbb\xbf" SOURCE("\r\n", "FACTOR * addend"), 0);
     uf_command dispatch;
     uf_gpu *gpu = open_with(saved_on_windows, &dispatch);
@@ -192,12 +188,12 @@ static void assert_not_opened(uf_gpu_setup setup, uf_status status, const char *
 static void wrong_options_are_explained(void **state)
 {
     (void)state;
-    assert_not_opened(swapping("affine", SOURCE("\r\n", "oops"), 0), UF_BAD_INPUT,
-                      "my kernel.txt:7: 'oops' : undeclared identifier");
-    assert_not_opened(swapping("afine", "x", 0), UF_BAD_INPUT, "the names are affine, other");
-    assert_not_opened(swapping("affine", test.shader.code, test.shader.code_size - 8), UF_BAD_INPUT,
-                      "invalid SPIR-V");
-    assert_not_opened(swapping("affine", "\xff\xfe#\0v\0", 6), UF_BAD_INPUT, "UTF-8");
+    assert_refused(swapping("affine", SOURCE("\r\n", "oops"), 0), UF_BAD_INPUT,
+                   "my kernel.txt:7: 'oops' : undeclared identifier");
+    assert_refused(swapping("afine", "x", 0), UF_BAD_INPUT, "the names are affine, other");
+    assert_refused(swapping("affine", test.shader.code, test.shader.code_size - 8), UF_BAD_INPUT,
+                   "invalid SPIR-V");
+    assert_refused(swapping("affine", "\xff\xfe#\0v\0", 6), UF_BAD_INPUT, "UTF-8");
     assert_not_opened((uf_gpu_setup){.options = &(uf_replay_options){.device = "99"}}, UF_BAD_INPUT,
                       "the devices are 0: ");
 }

@@ -1,8 +1,9 @@
 // The recorded engine on a small trace that is written here, and on damaged copies of it.
 #include "core/trace/spirv.h"
 #include "core/trace/writer.h"
+#include "kernels/swaps.h"
 #include "replay/engines/common/engine.h"
-#include "replay/engines/gpu/shader.h"
+#include "replay/engines/gpu/gpu.h"
 #include "tests/support/scratch.h"
 
 #include <string.h>
@@ -40,11 +41,10 @@ static uf_range place(int tensor)
 
 static uf_swap compile(const char *source)
 {
-    uf_swap *compiled;
     scratch_write("k.comp", source, strlen(source));
-    uf_replay_options options = {.kernels = (const char *[]){"k=k.comp", NULL}};
-    uf_gpu_setup setup = {.options = &options, .kernel_names = (const char *[]){"k", NULL}};
-    OK(uf_load_swaps(&test.arena, &setup, &compiled, &test.error));
+    uf_swap *compiled =
+        uf_load_swaps(&test.arena, (const char *[]){"k=k.comp", NULL}, NULL, &test.error);
+    OK(compiled);
     return *compiled;
 }
 

@@ -13,5 +13,8 @@ uf_planner *uf_builtin_planner(uf_engine *engine);
 // Runs a script in place of the planner's own for the slice, and takes it over.
 bool uf_builtin_run_script(uf_engine *engine, const uf_slice *slice, uf_script *script,
                            uf_error *error);
+// Compiles every --kernel of a setup, for the builtin or the recorded engine. Each must name a
+// pipeline of the trace or a builtin kernel. NULL on failure.
+uf_swap *uf_setup_swaps(uf_arena *arena, const uf_engine_setup *setup, uf_error *error);
 
 #endif

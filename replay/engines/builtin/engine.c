@@ -2,8 +2,8 @@
 #include "replay/engines/builtin/builtin.h"
 
 #include "core/base/containers.h"
+#include "kernels/variants.h"
 #include "replay/engines/builtin/announcer.h"
-#include "replay/engines/builtin/variants.h"
 
 #include <inttypes.h>
 
@@ -26,6 +26,7 @@ typedef struct builtin {
     uf_report *report;
     bool unfused;
     bool timestamps;
+    uf_swap *swaps;
     uf_planner planner;
     uf_announcer *announcer;
     struct {
@@ -290,11 +291,8 @@ static bool open_device(builtin *b, const uf_engine_setup *setup, bool staged, u
     // VK_SUBGROUP_FEATURE_BASIC_BIT, _ARITHMETIC_BIT and _SHUFFLE_BIT.
     enum { SUBGROUP_OPERATIONS = 0x1 | 0x4 | 0x10 };
     uf_planner *planner = &b->planner;
-    planner->gpu = uf_gpu_open(&(uf_gpu_setup){.options = setup->options,
-                                               .trace = setup->trace,
-                                               .staged = staged,
-                                               .kernel_names = uf_builtin_kernel_names(&b->arena)},
-                               error);
+    planner->gpu = uf_gpu_open(
+        &(uf_gpu_setup){.options = setup->options, .swaps = b->swaps, .staged = staged}, error);
     if (!planner->gpu)
         return false;
     planner->device = *uf_gpu_describe(planner->gpu);
@@ -314,8 +312,9 @@ static bool read_options(builtin *b, const uf_replay_options *options, uf_error 
     planner->fusing.spare = options->unfused_nodes;
     planner->fusing.spare_count = options->unfused_node_count;
     return uf_fusions_parse(options->no_fuse, &planner->fusing.disabled, error) &&
-           (!options->variant || uf_variant_parse(&b->arena, options, &planner->variant_kernel,
-                                                  &planner->variant_mask, error));
+           (!options->variant ||
+            uf_variant_parse(&b->arena, options->variant, b->swaps, &planner->variant_kernel,
+                             &planner->variant_mask, error));
 }
 
 uf_engine *uf_builtin_open(const uf_engine_setup *setup, bool staged, uf_error *error)
@@ -328,7 +327,8 @@ uf_engine *uf_builtin_open(const uf_engine_setup *setup, bool staged, uf_error *
     b->planner.fusing = (uf_fusing){&b->planner.device, setup->unfused ? UINT32_MAX : 0, NULL, 0};
     b->planner.log = setup->options && setup->options->verbose && !setup->repeating ? stderr : NULL;
     sh_new_arena(b->kernel_names);
-    if ((!setup->options || read_options(b, setup->options, error)) &&
+    b->swaps = uf_setup_swaps(&b->arena, setup, error);
+    if (b->swaps && (!setup->options || read_options(b, setup->options, error)) &&
         open_device(b, setup, staged, error))
         return &b->base;
     close_engine(&b->base);

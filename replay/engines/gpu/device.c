@@ -184,8 +184,9 @@ uf_gpu *uf_gpu_open(const uf_gpu_setup *setup, uf_error *error)
     uint32_t recorded = setup->recorded ? setup->recorded->api_version : 0;
     gpu->api_version = VK_MAKE_API_VERSION(0, 1, UF_MAX(3, VK_API_VERSION_MINOR(recorded)), 0);
     gpu->staged = setup->staged;
-    if (uf_load_swaps(&gpu->arena, setup, &gpu->swaps, error) && create_instance(gpu, error) &&
-        choose_device(gpu, setup, error) && create_device(gpu, setup->recorded, error))
+    gpu->swaps = setup->swaps ? setup->swaps : UF_NEW(&gpu->arena, uf_swap, 1);
+    if (create_instance(gpu, error) && choose_device(gpu, setup, error) &&
+        create_device(gpu, setup->recorded, error))
         return gpu;
     uf_gpu_close(gpu);
     return NULL;

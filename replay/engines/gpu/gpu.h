@@ -5,7 +5,8 @@
 #ifndef UF_GPU_H
 #define UF_GPU_H
 
-#include "core/trace/reader.h"
+#include "core/trace/model.h"
+#include "kernels/swaps.h"
 #include "replay/protocol/options.h"
 
 typedef struct uf_gpu uf_gpu;
@@ -13,14 +14,12 @@ typedef struct uf_plan uf_plan;
 
 // The zero value opens the best device: a real GPU, or else a software one.
 typedef struct uf_gpu_setup {
-    const uf_replay_options *options; // for `device` and `kernels`
+    const uf_replay_options *options; // for `device`
     // The device to recreate, with its features and extensions. Without one, those of uf_gpu_info
     // are enabled where the device has them.
     const uf_device *recorded;
-    // What --kernel may name: the pipelines of `trace`, and this NULL-terminated list.
-    const uf_trace *trace;
-    const char *const *kernel_names;
-    bool staged; // use the staging buffer even if the host can map the device's memory
+    uf_swap *swaps; // shaders to use in place of those named; borrowed, and may be NULL
+    bool staged;    // use the staging buffer even if the host can map the device's memory
 } uf_gpu_setup;
 
 typedef struct uf_gpu_info {

@@ -4,7 +4,6 @@
 
 #include "core/base/containers.h"
 #include "replay/engines/gpu/gpu.h"
-#include "replay/engines/gpu/shader.h"
 
 // The loader is opened at run time: a ggml build in the same process may bring its own.
 #define VK_NO_PROTOTYPES

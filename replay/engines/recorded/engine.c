@@ -1,7 +1,7 @@
 // Runs the commands that the recorded program gave its GPU, and its host's nodes in our own C.
 #include "core/base/containers.h"
-#include "core/os/pages.h"
-#include "replay/engines/builtin/variants.h"
+#include "replay/engines/builtin/builtin.h"
+#include "replay/engines/common/host_buffers.h"
 #include "replay/engines/recorded/selection.h"
 #include "replay/engines/recorded/shaders.h"
 #include "replay/engines/reference/reference.h"
@@ -10,12 +10,6 @@
 
 // A run alternates between few graphs: a prompt's, a token's, and those of its other contexts.
 enum { KEPT_STEPS = 8 };
-
-typedef struct host_memory {
-    uint8_t *bytes;
-    uint64_t size;
-    bool pinned; // it is the executor's
-} host_memory;
 
 typedef struct known_slice {
     int32_t *commands; // stb_ds array of indices
@@ -37,10 +31,8 @@ typedef struct recorded_engine {
     const uf_catalog *catalog;
     uf_gpu *gpu;
     uf_shaders *shaders;
-    struct {
-        uint32_t key;
-        host_memory value;
-    } * host;
+    uf_arena arena;
+    uf_host_buffers host;
     known_step steps[KEPT_STEPS];
     size_t next_step;
     bool timestamps;
@@ -50,10 +42,7 @@ typedef struct recorded_engine {
 static void release(uf_engine *base, uint32_t buffer)
 {
     recorded_engine *engine = (recorded_engine *)base;
-    host_memory memory = hmget(engine->host, buffer);
-    if (!memory.pinned)
-        uf_pages_free(memory.bytes, memory.size);
-    (void)hmdel(engine->host, buffer);
+    uf_host_release(&engine->host, buffer);
     uf_gpu_release(engine->gpu, buffer);
 }
 
@@ -65,18 +54,10 @@ static bool alloc(uf_engine *base, const uf_buffer *buffer, uf_error *error)
     release(base, buffer->id);
     if (!buffer->host)
         return uf_gpu_alloc(engine->gpu, buffer->id, buffer->size, error);
-    host_memory memory = {.size = buffer->size, .pinned = buffer->device != 0};
-    memory.bytes = memory.pinned ? uf_gpu_alloc_pinned(engine->gpu, buffer->id, buffer->size, error)
-                                 : uf_pages_alloc(buffer->size, error);
-    if (memory.bytes)
-        hmput(engine->host, buffer->id, memory);
-    return memory.bytes;
-}
-
-static uint8_t *host_address(recorded_engine *engine, uf_range range)
-{
-    uint8_t *bytes = hmget(engine->host, range.buffer).bytes;
-    return bytes ? bytes + range.offset : NULL;
+    if (!buffer->device)
+        return uf_host_alloc(&engine->host, buffer, NULL, error);
+    void *pinned = uf_gpu_alloc_pinned(engine->gpu, buffer->id, buffer->size, error);
+    return pinned && uf_host_alloc(&engine->host, buffer, pinned, error);
 }
 
 static bool wait_for_device(uf_engine *base, uf_error *error)
@@ -87,7 +68,7 @@ static bool wait_for_device(uf_engine *base, uf_error *error)
 static bool write_range(uf_engine *base, uf_range range, const void *bytes, uf_error *error)
 {
     recorded_engine *engine = (recorded_engine *)base;
-    uint8_t *target = host_address(engine, range);
+    uint8_t *target = uf_host_address(&engine->host, range);
     if (!target)
         return uf_gpu_write(engine->gpu, range, bytes, error);
     return wait_for_device(base, error) && memcpy(target, bytes, range.size);
@@ -96,28 +77,21 @@ static bool write_range(uf_engine *base, uf_range range, const void *bytes, uf_e
 static bool read_range(uf_engine *base, uf_range range, void *bytes, uf_error *error)
 {
     recorded_engine *engine = (recorded_engine *)base;
-    const uint8_t *source = host_address(engine, range);
+    const uint8_t *source = uf_host_address(&engine->host, range);
     if (!source)
         return uf_gpu_read(engine->gpu, range, bytes, error);
     return wait_for_device(base, error) && memcpy(bytes, source, range.size);
 }
 
-static bool run_on_host(recorded_engine *engine, const uf_graph *graph, int32_t index,
-                        uf_error *error)
+typedef struct host_graph {
+    uf_host_buffers *buffers;
+    const uf_graph *graph;
+} host_graph;
+
+static void *locate(void *context, int32_t tensor)
 {
-    const uf_tensor *node = &graph->tensors[index];
-    const void *sources[UF_MAX_SOURCES] = {0};
-    void *output = host_address(engine, uf_tensor_range(node));
-    bool reachable = output;
-    for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
-        const uf_tensor *source = uf_source(graph, node, slot);
-        sources[slot] = source ? host_address(engine, uf_tensor_range(source)) : NULL;
-        reachable &= sources[slot] || !source || !uf_span(source);
-    }
-    if (!reachable)
-        return uf_fail(error, UF_CANNOT_RUN, "node %d runs on the host but uses other memory",
-                       index);
-    return uf_reference_compute_rounded(graph, index, sources, output, error);
+    const host_graph *host = context;
+    return uf_host_address(host->buffers, uf_tensor_range(&host->graph->tensors[tensor]));
 }
 
 static void forget(known_step *known)
@@ -198,10 +172,7 @@ static bool supports(uf_engine *base, const uf_slice *slice, uf_error *error)
     known_step *step;
     if (!is_on_host(engine, slice))
         return know_slice(engine, slice, &step, error);
-    for (int32_t i = slice->first; i < slice->first + slice->count; i++)
-        if (!uf_reference_supports(slice->graph, i, error))
-            return false;
-    return true;
+    return uf_reference_supports_all(slice->graph, slice->first, slice->count, error);
 }
 
 // A backend makes its scratch in the middle of a split, which we run in one piece. So scratch is
@@ -270,7 +241,8 @@ static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
         bool ok = wait_for_device(base, error);
         for (int32_t i = slice->first; ok && i < slice->first + slice->count; i++)
             ok = !uf_does_work(&slice->graph->tensors[i]) ||
-                 run_on_host(engine, slice->graph, i, error);
+                 uf_reference_compute_at(slice->graph, i, locate,
+                                         &(host_graph){&engine->host, slice->graph}, error);
         return ok;
     }
     known_step *step;
@@ -299,12 +271,11 @@ static void close_engine(uf_engine *base)
     recorded_engine *engine = (recorded_engine *)base;
     for (size_t i = 0; i < KEPT_STEPS; i++)
         forget(&engine->steps[i]);
-    while (hmlen(engine->host))
-        release(base, engine->host[0].key);
-    hmfree(engine->host);
+    uf_host_release_all(&engine->host);
     arrfree(engine->times);
     uf_shaders_close(engine->shaders);
     uf_gpu_close(engine->gpu);
+    uf_arena_free(&engine->arena);
     free(engine);
 }
 
@@ -364,24 +335,18 @@ uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error
         uf_error_set(error, UF_CANNOT_RUN, "recorded commands cannot run unfused");
         return NULL;
     }
-    const uf_catalog *catalog = uf_trace_catalog(setup->trace);
-    uf_arena arena = {0};
-    // --kernel may also name a kernel of the engine that runs beside this one.
-    uf_gpu_setup device = {.options = setup->options,
-                           .recorded = find_device(catalog, error),
-                           .trace = setup->trace,
-                           .kernel_names = uf_builtin_kernel_names(&arena)};
-    uf_gpu *gpu = device.recorded ? uf_gpu_open(&device, error) : NULL;
-    uf_arena_free(&arena);
-    if (!gpu || !is_like(uf_gpu_describe(gpu), device.recorded, setup, error)) {
-        uf_gpu_close(gpu);
+    recorded_engine *engine = uf_alloc(1, sizeof *engine);
+    *engine = (recorded_engine){.base = {&calls, UF_ENGINE_RECORDED},
+                                .catalog = uf_trace_catalog(setup->trace),
+                                .timestamps = setup->timestamps};
+    uf_gpu_setup device = {setup->options, .recorded = find_device(engine->catalog, error)};
+    device.swaps = device.recorded ? uf_setup_swaps(&engine->arena, setup, error) : NULL;
+    engine->gpu = device.swaps ? uf_gpu_open(&device, error) : NULL;
+    if (!engine->gpu || !is_like(uf_gpu_describe(engine->gpu), device.recorded, setup, error)) {
+        close_engine(&engine->base);
         return NULL;
     }
-    recorded_engine *engine = uf_alloc(1, sizeof *engine);
-    *engine = (recorded_engine){.base = {&calls, UF_ENGINE_RECORDED, uf_gpu_describe(gpu)->name},
-                                .catalog = catalog,
-                                .gpu = gpu,
-                                .shaders = uf_shaders_open(gpu, setup),
-                                .timestamps = setup->timestamps};
+    engine->base.device = uf_gpu_describe(engine->gpu)->name;
+    engine->shaders = uf_shaders_open(engine->gpu, setup);
     return &engine->base;
 }

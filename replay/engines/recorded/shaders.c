@@ -3,7 +3,7 @@
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/trace/spirv.h"
-#include "replay/engines/gpu/shader.h"
+#include "kernels/swaps.h"
 
 #include <string.h>
 

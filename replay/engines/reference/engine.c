@@ -4,23 +4,14 @@
 #include "replay/engines/common/engine.h"
 
 #include "core/base/containers.h"
-#include "core/os/pages.h"
+#include "replay/engines/common/host_buffers.h"
 #include "replay/engines/reference/reference.h"
 
 #include <string.h>
 
-typedef struct host_buffer {
-    uint8_t *bytes;
-    uint64_t size;
-    bool reused; // an allocator hands its bytes to one tensor after another
-} host_buffer;
-
 typedef struct reference_engine {
     uf_engine base;
-    struct {
-        uint32_t key;
-        host_buffer value;
-    } * buffers;
+    uf_host_buffers buffers;
 } reference_engine;
 
 // Of a tensor that owns memory.
@@ -31,54 +22,42 @@ typedef struct private_range {
 } private_range;
 
 typedef struct slice_run {
-    reference_engine *engine;
+    uf_engine *engine;
     const uf_graph *graph;
     int32_t *order;        // the slice's working nodes, in program order
     private_range *ranges; // by tensor; NULL for a lone node, which needs none
 } slice_run;
 
-static host_buffer buffer_of(reference_engine *engine, uint32_t id)
+static uf_host_buffers *buffers_of(uf_engine *base)
 {
-    return hmget(engine->buffers, id);
+    return &((reference_engine *)base)->buffers;
 }
 
-static uint8_t *address(reference_engine *engine, uf_range range)
+static uint8_t *address(uf_engine *base, uf_range range)
 {
-    uint8_t *bytes = buffer_of(engine, range.buffer).bytes;
-    return bytes && range.size ? bytes + range.offset : NULL;
-}
-
-static void release(uf_engine *base, uint32_t id)
-{
-    reference_engine *engine = (reference_engine *)base;
-    host_buffer buffer = buffer_of(engine, id);
-    uf_pages_free(buffer.bytes, buffer.size);
-    (void)hmdel(engine->buffers, id);
-}
-
-static void close_engine(uf_engine *base)
-{
-    reference_engine *engine = (reference_engine *)base;
-    while (hmlen(engine->buffers))
-        release(base, engine->buffers[0].key);
-    hmfree(engine->buffers);
-    free(engine);
+    return range.size ? uf_host_address(buffers_of(base), range) : NULL;
 }
 
 static bool alloc(uf_engine *base, const uf_buffer *buffer, uf_error *error)
 {
-    release(base, buffer->id);
-    host_buffer made = {uf_pages_alloc(buffer->size, error), buffer->size,
-                        buffer->usage == UF_USAGE_COMPUTE};
-    if (made.bytes)
-        hmput(((reference_engine *)base)->buffers, buffer->id, made);
-    return made.bytes != NULL;
+    return uf_host_alloc(buffers_of(base), buffer, NULL, error);
+}
+
+static void release(uf_engine *base, uint32_t id)
+{
+    uf_host_release(buffers_of(base), id);
+}
+
+static void close_engine(uf_engine *base)
+{
+    uf_host_release_all(buffers_of(base));
+    free(base);
 }
 
 static bool write_range(uf_engine *base, uf_range range, const void *bytes, uf_error *error)
 {
     (void)error;
-    uint8_t *to = address((reference_engine *)base, range);
+    uint8_t *to = address(base, range);
     if (to)
         memcpy(to, bytes, range.size);
     return true;
@@ -87,7 +66,7 @@ static bool write_range(uf_engine *base, uf_range range, const void *bytes, uf_e
 static bool read_range(uf_engine *base, uf_range range, void *bytes, uf_error *error)
 {
     (void)error;
-    const uint8_t *from = address((reference_engine *)base, range);
+    const uint8_t *from = address(base, range);
     if (from)
         memcpy(bytes, from, range.size);
     return true;
@@ -96,10 +75,7 @@ static bool read_range(uf_engine *base, uf_range range, void *bytes, uf_error *e
 static bool supports(uf_engine *base, const uf_slice *slice, uf_error *error)
 {
     (void)base;
-    for (int32_t i = slice->first; i < slice->first + slice->count; i++)
-        if (!uf_reference_supports(slice->graph, i, error))
-            return false;
-    return true;
+    return uf_reference_supports_all(slice->graph, slice->first, slice->count, error);
 }
 
 // The private range that holds a tensor, or NULL if it lies at its recorded place.
@@ -114,8 +90,9 @@ static private_range *range_of(const slice_run *run, int32_t index)
 }
 
 // A private range starts as a copy, since an op need not define all of its output.
-static uint8_t *locate(const slice_run *run, int32_t index)
+static void *locate(void *context, int32_t index)
 {
+    const slice_run *run = context;
     const uf_tensor *tensor = &run->graph->tensors[index];
     uint8_t *recorded = address(run->engine, uf_tensor_range(tensor));
     private_range *range = range_of(run, index);
@@ -156,7 +133,8 @@ static void plan_ranges(slice_run *run, const uf_slice *slice)
     run->ranges = uf_alloc((size_t)graph->tensor_count, sizeof *run->ranges);
     for (int32_t i = 0; i < count; i++) {
         int32_t owner = uf_owner(graph, run->order[i]);
-        if (owner == run->order[i] || buffer_of(run->engine, graph->tensors[owner].buffer).reused)
+        uf_usage usage = uf_host_find(buffers_of(run->engine), graph->tensors[owner].buffer).usage;
+        if (owner == run->order[i] || usage == UF_USAGE_COMPUTE)
             run->ranges[owner].wanted = true;
     }
     for (int32_t i = 0; i < count; i++) {
@@ -170,21 +148,11 @@ static void plan_ranges(slice_run *run, const uf_slice *slice)
     }
 }
 
-static bool run_node(const slice_run *run, int32_t place, uf_error *error)
+static bool run_node(slice_run *run, int32_t place, uf_error *error)
 {
     int32_t index = run->order[place];
     const uf_tensor *node = &run->graph->tensors[index];
-    const void *sources[UF_MAX_SOURCES] = {0};
-    void *output = locate(run, index);
-    bool placed = output != NULL;
-    for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
-        const uf_tensor *source = uf_source(run->graph, node, slot);
-        sources[slot] = source ? locate(run, node->src[slot]) : NULL;
-        placed &= sources[slot] || !source || !uf_span(source);
-    }
-    if (!placed)
-        return uf_fail(error, UF_CANNOT_RUN, "node %d or a source of it has no memory", index);
-    if (!uf_reference_compute(run->graph, index, sources, output, error))
+    if (!uf_reference_compute_at(run->graph, index, locate, run, error))
         return false;
     for (int slot = -1; slot < UF_MAX_SOURCES; slot++) {
         private_range *range = range_of(run, slot < 0 ? index : node->src[slot]);
@@ -197,20 +165,20 @@ static bool run_node(const slice_run *run, int32_t place, uf_error *error)
 }
 
 // In run order, so that of two tensors at one address the one that the allocator meant remains.
-static void publish(const slice_run *run, const uf_slice *slice)
+static void publish(slice_run *run, const uf_slice *slice)
 {
     for (int32_t i = slice->first; i < slice->first + slice->count; i++) {
         const uf_tensor *node = &run->graph->tensors[i];
         const private_range *range = uf_does_work(node) ? range_of(run, i) : NULL;
         if (range && range->bytes)
-            write_range(&run->engine->base, uf_tensor_range(node), locate(run, i), NULL);
+            write_range(run->engine, uf_tensor_range(node), locate(run, i), NULL);
     }
 }
 
 static bool run_slice(uf_engine *base, const uf_slice *slice, uf_error *error)
 {
     const uf_graph *graph = slice->graph;
-    slice_run run = {(reference_engine *)base, .graph = graph};
+    slice_run run = {base, .graph = graph};
     for (int32_t i = 0; i < graph->node_count; i++) {
         int32_t node = graph->program_order ? graph->program_order[i] : i;
         if (node >= slice->first && node - slice->first < slice->count &&

@@ -124,6 +124,14 @@ bool uf_reference_supports(const uf_graph *graph, int32_t node, uf_error *error)
     return prepare(graph, node, &call, error);
 }
 
+bool uf_reference_supports_all(const uf_graph *graph, int32_t first, int32_t count, uf_error *error)
+{
+    for (int32_t i = first; i < first + count; i++)
+        if (!uf_reference_supports(graph, i, error))
+            return false;
+    return true;
+}
+
 static bool check_indices(const uf_graph *graph, int32_t index, const ref_call *call,
                           uf_error *error)
 {
@@ -200,4 +208,22 @@ bool uf_reference_compute_rounded(const uf_graph *graph, int32_t node,
                                   uf_error *error)
 {
     return compute(graph, node, true, sources, output, error);
+}
+
+bool uf_reference_compute_at(const uf_graph *graph, int32_t node,
+                             void *(*locate)(void *context, int32_t tensor), void *context,
+                             uf_error *error)
+{
+    const void *sources[UF_MAX_SOURCES] = {0};
+    void *output = locate(context, node);
+    bool located = output != NULL;
+    for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
+        int32_t source = graph->tensors[node].src[slot];
+        if (source == UF_NO_TENSOR)
+            continue;
+        sources[slot] = locate(context, source);
+        located &= sources[slot] || !uf_span(&graph->tensors[source]);
+    }
+    return located ? uf_reference_compute(graph, node, sources, output, error)
+                   : refuse(graph, node, error, "it or one of its sources is not in CPU memory");
 }

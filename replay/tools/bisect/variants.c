@@ -1,5 +1,5 @@
 // bisect --variants
-#include "replay/engines/builtin/variants.h"
+#include "kernels/variants.h"
 #include "core/base/text.h"
 #include "replay/tools/bisect/stopwatch.h"
 
@@ -46,9 +46,10 @@ static bool is_swapped(const survey *s, const char *kernel)
 // Of the kernels with variants that the trace uses, the user's own comes first.
 static bool choose_kernel(survey *s, uf_error *error)
 {
-    const uf_variants *list = uf_builtin_variants(s->hunt.arena, &s->base, error);
-    if (!list)
+    const uf_swap *swaps = uf_load_swaps(s->hunt.arena, s->base.kernels, NULL, error);
+    if (!swaps)
         return false;
+    const uf_variants *list = uf_list_variants(s->hunt.arena, swaps);
     uf_trial *plain = uf_search_trial(&s->hunt, "the default mask", &s->base);
     uf_profile profile;
     if (!uf_stopwatch(&s->hunt, &plain, 1, &profile)) {

@@ -1,13 +1,12 @@
-#include "replay/engines/gpu/shader.h"
+#include "kernels/swaps.h"
 
-#include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/process.h"
+#include "core/trace/spirv_reader.h"
 
+#include <ctype.h>
 #include <string.h>
-
-enum { SPIRV_MAGIC = 0x07230203, SPIRV_HEADER_WORDS = 5 };
 
 // Runs a tool and gives what it printed, or NULL if it could not be run.
 static char *run_tool(uf_arena *arena, const char *folder, const char *const *argv, bool *passed,
@@ -50,7 +49,8 @@ static uf_validity validate_in(uf_arena *arena, const char *folder, const uint32
 
 uf_validity uf_validate_spirv(const uint32_t *code, size_t size, uf_error *reason)
 {
-    if (size % 4 || size / 4 <= SPIRV_HEADER_WORDS || code[0] != SPIRV_MAGIC) {
+    uf_spirv_reader module;
+    if (!uf_spirv_open(&module, code, size) || !uf_spirv_next(&module)) {
         uf_error_set(reason, UF_CANNOT_RUN, "it is cut short or has no SPIR-V header");
         return UF_INVALID;
     }
@@ -111,7 +111,7 @@ static bool load(uf_arena *arena, const char *path, uf_swap *swap, uf_error *err
     const char *bytes = uf_read_file(arena, path, &size, error);
     if (!bytes)
         return false;
-    if (size < 4 || memcmp(bytes, &(uint32_t){SPIRV_MAGIC}, 4) != 0) {
+    if (size < 4 || memcmp(bytes, &(uint32_t){UF_SPIRV_MAGIC}, 4) != 0) {
         if (memchr(bytes, 0, size))
             return uf_fail(error, UF_BAD_INPUT, "%s is neither SPIR-V nor GLSL in UTF-8", path);
         const char *folder = uf_make_temp_dir(arena, error);
@@ -129,52 +129,44 @@ static bool load(uf_arena *arena, const char *path, uf_swap *swap, uf_error *err
            uf_fail(error, UF_BAD_INPUT, "%s is invalid SPIR-V: %s", path, reason.message);
 }
 
-static void add_name(const char ***names, const char *name)
-{
-    for (size_t i = 0; i < arrlenu(*names); i++)
-        if (strcmp((*names)[i], name) == 0)
-            return;
-    arrput(*names, name);
-}
-
 // The kernel's own spelling of `name`, or NULL.
-static const char *find_kernel(uf_arena *arena, const uf_gpu_setup *setup, const char *name,
+static const char *find_kernel(uf_arena *arena, const char *const *names, const char *name,
                                uf_error *error)
 {
-    const char **names = NULL, *found = NULL, *list = "";
-    const uf_catalog *catalog = setup->trace ? uf_trace_catalog(setup->trace) : NULL;
-    for (uint32_t i = 0; catalog && i < catalog->pipeline_count; i++)
-        add_name(&names, catalog->pipelines[i].name);
-    for (const char *const *more = setup->kernel_names; more && *more; more++)
-        add_name(&names, *more);
-    for (size_t i = 0; i < arrlenu(names); i++) {
+    const char *found = NULL, *list = "";
+    for (size_t i = 0; names[i]; i++) {
         if (strcmp(names[i], name) == 0 || (!found && uf_same_name(names[i], name)))
             found = uf_arena_text(arena, names[i]);
         if (strlen(list) < sizeof error->message)
             list = uf_arena_printf(arena, "%s%s%s", list, i ? ", " : "", names[i]);
     }
-    arrfree(names);
     if (!found)
         uf_error_set(error, UF_BAD_INPUT, "no kernel is named '%s'; the names are %s", name, list);
     return found;
 }
 
-bool uf_load_swaps(uf_arena *arena, const uf_gpu_setup *setup, uf_swap **swaps, uf_error *error)
+static bool load_word(uf_arena *arena, const char *word, const char *const *names, uf_swap *swap,
+                      uf_error *error)
 {
-    const char *const *words = setup->options ? setup->options->kernels : NULL;
+    char *name = uf_arena_text(arena, word), *path = strchr(name, '=');
+    if (!path || path == name || !path[1])
+        return uf_fail(error, UF_BAD_INPUT, "--kernel takes NAME=FILE, not '%s'", name);
+    *path++ = '\0';
+    for (char *c = name; !names && *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    swap->name = names ? find_kernel(arena, names, name, error) : name;
+    return swap->name && load(arena, path, swap, error);
+}
+
+uf_swap *uf_load_swaps(uf_arena *arena, const char *const *words, const char *const *names,
+                       uf_error *error)
+{
     size_t count = 0;
     while (words && words[count])
         count++;
-    *swaps = UF_NEW(arena, uf_swap, count + 1);
-    for (size_t i = 0; i < count; i++) {
-        char *name = uf_arena_text(arena, words[i]), *path = strchr(name, '=');
-        if (!path || path == name || !path[1])
-            return uf_fail(error, UF_BAD_INPUT, "--kernel takes NAME=FILE, not '%s'", name);
-        *path++ = '\0';
-        uf_swap *swap = &(*swaps)[i];
-        swap->name = find_kernel(arena, setup, name, error);
-        if (!swap->name || !load(arena, path, swap, error))
-            return false;
-    }
-    return true;
+    uf_swap *swaps = UF_NEW(arena, uf_swap, count + 1);
+    for (size_t i = 0; i < count; i++)
+        if (!load_word(arena, words[i], names, &swaps[i], error))
+            return NULL;
+    return swaps;
 }
