@@ -287,8 +287,7 @@ static void draw_callouts(vw_painter *p)
     vw_point target;
     for (int i = 0; i < count; i++)
         if (find_target(p, &callouts[i], &target))
-            vw_labels_block(&p->labels,
-                            vw_inset((vw_rect){target.x, target.y, target.x, target.y}, -5, -5));
+            vw_labels_block(&p->labels, vw_around(target, 10, 10));
     for (int i = 0; i < count; i++)
         draw_callout(p, &callouts[i], count > 1 ? i + 1 : 0);
 }

@@ -96,8 +96,7 @@ void vw_card(vw_painter *p, vw_rect r, vw_color border, vw_color fill)
 void vw_badge(vw_painter *p, vw_point center, int number, vw_color color)
 {
     vw_disc(&p->canvas, center, 8, color);
-    vw_put_centered(p, VW_SMALL_BOLD,
-                    vw_inset((vw_rect){center.x, center.y, center.x, center.y}, -8, -8),
+    vw_put_centered(p, VW_SMALL_BOLD, vw_around(center, 16, 16),
                     uf_arena_printf(&p->arena, "%d", number), VW_PAPER);
 }
 

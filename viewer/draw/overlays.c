@@ -28,8 +28,7 @@ static void draw_keys(vw_painter *p)
 {
     enum { ROW = 19, WIDTH = 440, HEIGHT = UF_COUNT(keys) * ROW + 28 };
     vw_rect all = vw_canvas_bounds(&p->canvas);
-    vw_point center = vw_center(all);
-    vw_rect card = vw_at_least((vw_rect){center.x, center.y, center.x, center.y}, WIDTH, HEIGHT);
+    vw_rect card = vw_around(vw_center(all), WIDTH, HEIGHT);
     vw_fill(&p->canvas, all, vw_alpha(VW_PAPER, 0.6));
     vw_card(p, card, VW_FAINT, VW_PAPER);
     for (size_t i = 0; i < UF_COUNT(keys); i++) {

@@ -78,6 +78,11 @@ static inline vw_rect vw_at_least(vw_rect r, double width, double height)
     return vw_inset(r, x < 0 ? x / 2 : 0, y < 0 ? y / 2 : 0);
 }
 
+static inline vw_rect vw_around(vw_point center, double width, double height)
+{
+    return vw_at_least((vw_rect){center.x, center.y, center.x, center.y}, width, height);
+}
+
 // Shows a part of the world, the unit square with y upwards, in `screen`, where y runs down.
 typedef struct vw_camera {
     vw_span x, y;

@@ -8,10 +8,12 @@
 #include <string.h>
 
 // Adds an op to "MUL_MAT+ADD". No fusion is as long as the limit, but a finding may be.
-static const char *append_op(uf_arena *arena, const char *ops, const char *op)
+static const char *append_op(uf_arena *arena, const char *ops, const char *separator,
+                             const char *op)
 {
     enum { LONGEST = 256 };
-    return strlen(ops) > LONGEST ? ops : uf_arena_printf(arena, "%s%s%s", ops, *ops ? "+" : "", op);
+    return strlen(ops) > LONGEST ? ops
+                                 : uf_arena_printf(arena, "%s%s%s", ops, *ops ? separator : "", op);
 }
 
 static const char *ops_of(uf_arena *arena, const uf_graph *graph, const int32_t *nodes,
@@ -20,7 +22,7 @@ static const char *ops_of(uf_arena *arena, const uf_graph *graph, const int32_t 
     const char *ops = "";
     for (int32_t i = 0; i < count; i++)
         if (uf_does_work(&graph->tensors[nodes[i]]))
-            ops = append_op(arena, ops, graph->tensors[nodes[i]].op_name);
+            ops = append_op(arena, ops, "+", graph->tensors[nodes[i]].op_name);
     return ops;
 }
 
@@ -40,11 +42,14 @@ const char *vw_ops_of_nodes(uf_arena *arena, const uf_graph *graph, int32_t firs
 vw_highlight vw_highlight_of_finding(uf_arena *arena, const uf_finding *finding)
 {
     int32_t count = (int32_t)arrlen(finding->nodes), *tensors = UF_NEW(arena, int32_t, count);
-    const char *ops = "";
+    // The nodes of these findings conflict with each other, and are not one fusion.
+    bool conflict = finding->kind == UF_HOST_RACE || finding->kind == UF_REORDER ||
+                    finding->kind == UF_MISSING_BARRIER || finding->kind == UF_STALE_READ;
+    const char *ops = "", *separator = conflict ? ", " : "+";
     for (int32_t i = 0; i < count; i++) {
         tensors[i] = finding->nodes[i].index;
         if (strcmp(finding->nodes[i].op, "NONE") != 0)
-            ops = append_op(arena, ops, finding->nodes[i].op);
+            ops = append_op(arena, ops, separator, finding->nodes[i].op);
     }
     return (vw_highlight){finding,
                           uf_kind_name(finding->kind),

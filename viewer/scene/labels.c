@@ -32,8 +32,7 @@ void vw_labels_line(vw_labels *labels, vw_point from, vw_point to)
     vw_point step = {(to.x - from.x) / pieces, (to.y - from.y) / pieces};
     for (int i = 0; i < pieces; i++) {
         double x = from.x + step.x * (i + 0.5), y = from.y + step.y * (i + 0.5);
-        vw_labels_block(labels,
-                        vw_at_least((vw_rect){x, y, x, y}, fabs(step.x) + 6, fabs(step.y) + 2));
+        vw_labels_block(labels, vw_around((vw_point){x, y}, fabs(step.x) + 6, fabs(step.y) + 2));
     }
 }
 

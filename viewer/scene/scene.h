@@ -73,8 +73,8 @@ typedef struct vw_scene {
     int32_t *host_column; // per node, and one more: the host column before it, or VW_NONE
     int32_t *box_of;      // per value: its shape in the layer that its state decides
     vw_shape *shapes[VW_LAYER_COUNT];
-    vw_span *block_extents[VW_LAYER_COUNT]; // the x that each block of shapes covers; from
-                                            // vw_layout_place
+    // The x that each block of shapes covers; from vw_layout_place.
+    vw_span *block_extents[VW_LAYER_COUNT];
     vw_band *bands;
     vw_flow *flows;
     vw_span *commands; // per command of the step, in rising time; a barrier takes no time
