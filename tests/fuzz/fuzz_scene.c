@@ -1,4 +1,4 @@
-// The viewer's scene, with the story of each entry in its list.
+// The viewer's scene, with the explanation of each entry in its list.
 #include "core/base/containers.h"
 #include "tests/fuzz/fuzz.h"
 #include "viewer/scene/view.h"
