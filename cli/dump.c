@@ -18,7 +18,7 @@ typedef struct dumper {
     const uf_attribution *attribution;
     bool bindings;
     int32_t next_node;
-    int32_t *planned; // per node: its place in program order
+    int32_t *program_index; // per node: its index before the graph was reordered
 } dumper;
 
 static const char *const roles[] = {"unattributed", "compute",  "prepare",
@@ -39,7 +39,7 @@ static const char *backend_name(const dumper *d, uint32_t id)
     return backend ? backend->name : "";
 }
 
-static const char *place(dumper *d, uf_range range)
+static const char *range_text(dumper *d, uf_range range)
 {
     const uf_buffer *buffer = uf_find_buffer(d->catalog, range.buffer);
     if (!buffer)
@@ -77,7 +77,7 @@ static char bracket(const dumper *d, int32_t node)
     return ' ';
 }
 
-static void print_remarks(dumper *d, int32_t index)
+static void print_annotations(dumper *d, int32_t index)
 {
     const uf_attribution *a = d->attribution;
     const uf_tensor *node = &d->step.graph->tensors[index];
@@ -92,9 +92,9 @@ static void print_remarks(dumper *d, int32_t index)
     putchar('\n');
     for (const uf_blocked *b = a->blocked; b && b < a->blocked + a->blocked_count; b++)
         if (b->first == index)
-            printf("%10s%s is blocked: node %" PRId32 " would overwrite %s at %s\n", "", b->name,
-                   b->output, uf_tensor_label(&d->arena, d->step.graph, b->source),
-                   place(d, b->bytes));
+            printf("%10s%s is blocked: node %" PRId32 " would overwrite %s at %s\n", "",
+                   uf_join_ops(&d->arena, d->step.graph, b->first, b->count), b->output,
+                   uf_tensor_label(&d->arena, d->step.graph, b->source), range_text(d, b->bytes));
 }
 
 static void print_nodes_before(dumper *d, int32_t end)
@@ -103,7 +103,7 @@ static void print_nodes_before(dumper *d, int32_t end)
     for (; d->next_node < end; d->next_node++) {
         const uf_tensor *node = &graph->tensors[d->next_node];
         printf("%5" PRId32 " %c %-15s %-28s %-20s %-20s", d->next_node, bracket(d, d->next_node),
-               node->op_name, node->name, shape(d, node), place(d, uf_tensor_range(node)));
+               node->op_name, node->name, shape(d, node), range_text(d, uf_tensor_range(node)));
         const char *lead = " <- ";
         for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
             int32_t source = node->src[slot];
@@ -113,7 +113,7 @@ static void print_nodes_before(dumper *d, int32_t end)
                 printf("%s%s%" PRId32, lead, source < graph->node_count ? "" : "leaf ", source);
             lead = source == UF_NO_TENSOR ? lead : ", ";
         }
-        print_remarks(d, d->next_node);
+        print_annotations(d, d->next_node);
     }
 }
 
@@ -127,12 +127,15 @@ static void print_dispatch(dumper *d, const uf_command *command, const uf_served
         printf("  [REPEATS node %" PRId32 "]", served->node);
 }
 
-static void print_bindings(dumper *d, const uf_command *command)
+static void print_bindings(dumper *d, int32_t index)
 {
-    const uf_pipeline *pipeline = uf_find_pipeline(d->catalog, command->pipeline);
-    for (uint32_t i = 0; pipeline && i < command->range_count && i < UF_MAX_BINDINGS; i++)
-        printf("%20" PRIu32 " %c%c %s\n", i, pipeline->readable >> i & 1 ? 'r' : '-',
-               pipeline->writable >> i & 1 ? 'w' : '-', place(d, command->ranges[i]));
+    uf_command_accesses accesses;
+    uf_accesses_of(d->catalog, &d->step.commands[index], d->attribution->kernels[index], &accesses);
+    for (uint32_t i = 0; i < accesses.count; i++) {
+        const uf_command_access *a = &accesses.slots[i];
+        printf("%20" PRIu32 " %c%c %s%s\n", i, a->reads ? 'r' : '-', a->writes ? 'w' : '-',
+               range_text(d, a->range), a->extent_known ? "" : " or more");
+    }
 }
 
 static void print_command(dumper *d, int32_t index)
@@ -146,12 +149,12 @@ static void print_command(dumper *d, int32_t index)
         fputs(command_kinds[command->kind], stdout);
         for (uint32_t i = 0; i < command->range_count; i++)
             printf("%s%s", i && command->kind == UF_COMMAND_COPY ? " -> " : " ",
-                   place(d, command->ranges[i]));
+                   range_text(d, command->ranges[i]));
     }
-    bool unexplained = served->role == UF_ROLE_UNATTRIBUTED;
-    puts(unexplained ? "  [UNATTRIBUTED]" : "");
-    if (command->kind == UF_COMMAND_DISPATCH && (d->bindings || unexplained))
-        print_bindings(d, command);
+    bool unmatched = served->role == UF_ROLE_UNATTRIBUTED;
+    puts(unmatched ? "  [NOT MATCHED TO A NODE]" : "");
+    if (command->kind == UF_COMMAND_DISPATCH && (d->bindings || unmatched))
+        print_bindings(d, index);
 }
 
 // Each command follows the nodes that it serves.
@@ -178,8 +181,8 @@ static void print_transfer(dumper *d, const char *verb, const uf_event *event)
                           : "",
            verb, event->name);
     if (event->kind == UF_EVENT_COPY)
-        printf("%s -> ", place(d, event->other));
-    puts(place(d, event->range));
+        printf("%s -> ", range_text(d, event->other));
+    puts(range_text(d, event->range));
 }
 
 static void print_event(dumper *d, const uf_event *event, int32_t *split_end)
@@ -219,7 +222,7 @@ static void print_step(dumper *d)
 {
     const uf_step *step = &d->step;
     printf("graph %" PRIu64 ": %" PRId32 " node%s, %" PRId32 " command%s, %" PRId32
-           " unattributed%s\n",
+           " not matched to a node%s\n",
            step->number, step->graph->node_count, uf_plural((uint64_t)step->graph->node_count),
            step->command_count, uf_plural((uint64_t)step->command_count),
            d->attribution->unattributed, step->finished ? "" : "; it never finished");
@@ -267,7 +270,7 @@ static json_t *json_tensor(const dumper *d, int32_t index)
     json_object_update_new(object, json_range(uf_tensor_range(t)));
     if (index < d->step.graph->node_count)
         json_object_update_new(
-            object, json_pack("{si so so}", "program_index", d->planned[index], "backend",
+            object, json_pack("{si so so}", "program_index", d->program_index[index], "backend",
                               uf_json_text(backend_name(d, d->attribution->backend_of[index])),
                               "group", json_index(d->attribution->group_of[index])));
     return object;
@@ -306,9 +309,9 @@ static json_t *json_step(dumper *d)
     const uf_attribution *a = d->attribution;
     json_t *nodes = json_array(), *leaves = json_array(), *commands = json_array();
     json_t *groups = json_array(), *blocked = json_array();
-    d->planned = UF_NEW(&d->arena, int32_t, graph->node_count);
+    d->program_index = UF_NEW(&d->arena, int32_t, graph->node_count);
     for (int32_t i = 0; i < graph->node_count; i++)
-        d->planned[graph->program_order[i]] = i;
+        d->program_index[graph->program_order[i]] = i;
     for (int32_t i = 0; i < graph->tensor_count; i++)
         json_array_append_new(i < graph->node_count ? nodes : leaves, json_tensor(d, i));
     for (int32_t i = 0; i < d->step.command_count; i++)
@@ -379,7 +382,7 @@ static const cli_option options[] = {
 static const cli_command command = {
     .name = "dump",
     .usage = "TRACE",
-    .summary = "List the nodes of each graph beside the commands that served them",
+    .summary = "List the nodes of each graph beside the commands that computed them",
     .example = "unfuse dump run.uft --graph 1",
     .options = options,
     .values_size = sizeof(values),

@@ -141,7 +141,7 @@ static void print_origin(uf_arena *arena, const uf_catalog *c)
             same++;
         if (same == i)
             printf("backend   %s%s\n", c->backends[i].name,
-                   c->backends[i].observed ? "" : " (its fusions are unobserved)");
+                   c->backends[i].observed ? "" : " (unfuse cannot see which nodes it fuses)");
     }
     for (uint32_t i = 0; i < c->model_count; i++)
         printf("model     %s, %s\n", uf_text_clean(arena, c->models[i].path),
@@ -187,16 +187,16 @@ static void print_totals(const uf_summary *s)
     printf("\ngraphs    %" PRIu64, s->graphs);
     if (s->first_graph)
         printf(", numbered %" PRIu64 " to %" PRIu64, s->first_graph, s->last_graph);
-    print_part(s->unfinished, "unfinished: the program or the trace stopped inside");
+    print_part(s->unfinished, "unfinished (the program or the trace ended during it)");
     printf("\nnodes     %" PRIu64, s->nodes);
-    print_part(s->unobserved, "computed unobserved");
+    print_part(s->unobserved, "on backends whose commands are not recorded");
     print_part(s->without_command, "WITHOUT A COMMAND");
     printf("\ncommands  %" PRIu64, s->commands);
     print_part(s->dispatches, s->dispatches == 1 ? "dispatch" : "dispatches");
     print_part(s->barriers, s->barriers == 1 ? "barrier" : "barriers");
     print_part(s->transfers, s->transfers == 1 ? "transfer" : "transfers");
-    print_part(s->repeated, "REPEATED");
-    printf("; %" PRIu64 " unattributed", s->unattributed);
+    print_part(s->repeated, "COMPUTING A NODE AGAIN");
+    printf("; %" PRIu64 " not matched to a node", s->unattributed);
     if (s->unattributed)
         printf(", the first in graph %" PRIu64, s->first_unattributed_graph);
     putchar('\n');
@@ -228,7 +228,8 @@ static void print_text(uf_arena *arena, const uf_catalog *c, const uf_summary *s
     if (s->dispatches) {
         print_tallies("fusions that fired", s->fusions);
         print_tallies("fusions blocked by an overlap", s->blocked);
-        printf("\nelided copies: %" PRIu64 "\n", s->elided_copies);
+        printf("\nelided copies (a CPY done by the kernel that computes its source): %" PRIu64 "\n",
+               s->elided_copies);
     } else {
         puts("\nThe trace holds no dispatch, so what was fused is unknown.");
     }

@@ -7,7 +7,7 @@
 typedef struct draft {
     int32_t *nodes, *outputs, *commands;
     int32_t main_command, elided_copy;
-    const uf_unit *leader;
+    const uf_kernel_call *leader;
     bool fused, feeds_next;
 } draft;
 
@@ -15,11 +15,12 @@ typedef struct builder {
     uf_arena temporary;
     const uf_catalog *catalog;
     const uf_step *step;
-    uint32_t *backend_of; // per node
-    int32_t *split_of;    // per node: its SPLIT event
-    uint32_t *issuer;     // per command: the backend that submitted it
-    int32_t *draft_of;    // per node
-    uf_served *served;    // per command; `group` counts drafts until they are sorted
+    uint32_t *backend_of;      // per node
+    int32_t *split_of;         // per node: its SPLIT event
+    uint32_t *issuer;          // per command: the backend that submitted it
+    int32_t *draft_of;         // per node
+    uf_served *served;         // per command; `group` counts drafts until they are sorted
+    const uf_kernel **kernels; // per command
     draft *drafts;
 } builder;
 
@@ -67,23 +68,23 @@ static uint32_t *read_events(builder *b)
     return backends;
 }
 
-static uf_lane make_lane(builder *b, uint32_t backend)
+static uf_backend_work list_work(builder *b, uint32_t backend)
 {
     const uf_step *step = b->step;
     int32_t *nodes = UF_NEW(&b->temporary, int32_t, step->graph->node_count);
     int32_t *splits = UF_NEW(&b->temporary, int32_t, step->graph->node_count);
     int32_t *dispatches = UF_NEW(&b->temporary, int32_t, step->command_count), count = 0;
-    uf_lane lane = {.step = step, .nodes = nodes, .splits = splits};
+    uf_backend_work work = {.step = step, .nodes = nodes, .splits = splits};
     for (int32_t i = 0; i < step->graph->node_count; i++)
         if (b->backend_of[i] == backend && uf_does_work(&step->graph->tensors[i])) {
-            nodes[lane.node_count] = i;
-            splits[lane.node_count++] = b->split_of[i];
+            nodes[work.node_count] = i;
+            splits[work.node_count++] = b->split_of[i];
         }
     for (int32_t i = 0; i < step->command_count; i++)
         if (b->issuer[i] == backend && step->commands[i].kind == UF_COMMAND_DISPATCH)
             dispatches[count++] = i;
-    lane.units = uf_gather_units(&b->temporary, b->catalog, step, dispatches, count);
-    return lane;
+    work.calls = uf_gather_calls(&b->temporary, b->catalog, step, b->kernels, dispatches, count);
+    return work;
 }
 
 static void add_output(draft *d, int32_t node)
@@ -95,7 +96,7 @@ static void add_output(draft *d, int32_t node)
         arrins(d->outputs, at, node);
 }
 
-static bool lie_alike(const uf_graph *graph, int32_t a, int32_t b)
+static bool start_together(const uf_graph *graph, int32_t a, int32_t b)
 {
     return graph->tensors[a].buffer == graph->tensors[b].buffer &&
            graph->tensors[a].offset == graph->tensors[b].offset;
@@ -108,17 +109,17 @@ static void add_outputs(const builder *b, draft *d, uf_node_span run, uint32_t w
     const uf_graph *graph = b->step->graph;
     uf_site site = {0};
     if (run.count > 1)
-        uf_run_site(graph, run, &site);
+        uf_run_site(d->leader->kernel->profile, graph, run, &site);
     for (int32_t k = 0; k < run.count; k++) {
         int32_t output = run.nodes[k];
         bool writes = written >> k & 1, known_output = false, shadowed = false;
         for (int32_t i = 0; i < site.output_count; i++)
             if (uf_behind_views(graph, site.outputs[i]) == run.nodes[k]) {
                 output = site.outputs[i];
-                writes |= uf_unit_writes(d->leader, &graph->tensors[output]);
+                writes |= uf_call_writes(d->leader, &graph->tensors[output]);
                 known_output = true;
             } else {
-                shadowed |= lie_alike(graph, site.outputs[i], run.nodes[k]) &&
+                shadowed |= start_together(graph, site.outputs[i], run.nodes[k]) &&
                             site.outputs[i] < run.nodes[k];
             }
         if (writes && (known_output || !shadowed))
@@ -126,16 +127,16 @@ static void add_outputs(const builder *b, draft *d, uf_node_span run, uint32_t w
     }
 }
 
-static int32_t start_draft(builder *b, const uf_unit *unit, uf_node_span run)
+static int32_t start_draft(builder *b, const uf_kernel_call *call, uf_node_span run)
 {
     const uf_graph *graph = b->step->graph;
     int32_t last = run.nodes[run.count - 1], index = (int32_t)arrlen(b->drafts);
-    draft d = {.main_command = unit->named_by, .elided_copy = UF_NO_TENSOR, .leader = unit};
+    draft d = {.main_command = call->named_by, .elided_copy = UF_NO_TENSOR, .leader = call};
     d.fused = run.count > 1;
     if (d.fused && graph->tensors[last].op == UF_OP_CPY)
         d.elided_copy = last;
     uf_site site;
-    if (d.fused && uf_run_site(graph, run, &site))
+    if (d.fused && uf_run_site(call->kernel->profile, graph, run, &site))
         last = site.first + site.count - 1;
     for (int32_t node = run.nodes[0]; node <= last; node++)
         arrput(d.nodes, node);
@@ -145,34 +146,34 @@ static int32_t start_draft(builder *b, const uf_unit *unit, uf_node_span run)
     return index;
 }
 
-static void draft_lane(builder *b, const uf_lane *lane)
+static void draft_groups(builder *b, const uf_backend_work *work)
 {
-    const uf_match *matches = uf_align(&b->temporary, lane);
-    int32_t *draft_of_unit = filled(&b->temporary, lane->units.count, UF_NO_GROUP);
-    for (int32_t i = 0; i < lane->units.count; i++) {
+    const uf_match *matches = uf_align(&b->temporary, work);
+    int32_t *draft_of_call = filled(&b->temporary, work->calls.count, UF_NO_GROUP);
+    for (int32_t i = 0; i < work->calls.count; i++) {
         const uf_match *match = &matches[i];
-        const uf_unit *unit = &lane->units.units[i];
-        uf_node_span run = {lane->nodes + match->first, match->count};
+        const uf_kernel_call *call = &work->calls.calls[i];
+        uf_node_span run = {work->nodes + match->first, match->count};
         if (match->move == UF_MOVE_NONE)
             continue;
         int32_t index =
-            match->move == UF_MOVE_SERVE ? start_draft(b, unit, run) : draft_of_unit[match->leader];
-        draft_of_unit[i] = index;
+            match->move == UF_MOVE_START ? start_draft(b, call, run) : draft_of_call[match->leader];
+        draft_of_call[i] = index;
         add_outputs(b, &b->drafts[index], run, match->written);
-        int32_t feeder = unit->fed_by == UF_NO_UNIT ? UF_NO_GROUP : draft_of_unit[unit->fed_by];
-        if (feeder != UF_NO_GROUP && feeder == index - 1 && !unit->kernel->multi_pass &&
+        int32_t feeder = call->fed_by == UF_NO_CALL ? UF_NO_GROUP : draft_of_call[call->fed_by];
+        if (feeder != UF_NO_GROUP && feeder == index - 1 && !call->kernel->multi_pass &&
             arrlast(b->drafts[feeder].nodes) + 1 == run.nodes[0])
             b->drafts[feeder].feeds_next = true;
     }
     for (int32_t i = 0; i < b->step->command_count; i++) {
-        int32_t unit = lane->units.unit_of[i];
-        if (unit == UF_NO_UNIT || matches[unit].move == UF_MOVE_NONE)
+        int32_t call = work->calls.call_of[i];
+        if (call == UF_NO_CALL || matches[call].move == UF_MOVE_NONE)
             continue;
-        const uf_match *match = &matches[unit];
+        const uf_match *match = &matches[call];
         uf_role role = match->move == UF_MOVE_REPEAT ? UF_ROLE_REPEAT : UF_ROLE_COMPUTE;
         b->served[i] =
-            (uf_served){lane->units.units[unit].command == i ? role : UF_ROLE_PREPARE,
-                        draft_of_unit[unit], .node = lane->nodes[match->first + match->count - 1]};
+            (uf_served){work->calls.calls[call].command == i ? role : UF_ROLE_PREPARE,
+                        draft_of_call[call], .node = work->nodes[match->first + match->count - 1]};
     }
 }
 
@@ -186,9 +187,9 @@ static void adopt_elided_copy(builder *b, int32_t node)
         return;
     draft *d = &b->drafts[b->draft_of[producer]];
     if (d->elided_copy != UF_NO_TENSOR || arrlast(d->nodes) >= node ||
-        !uf_unit_writes(d->leader, copy))
+        !uf_call_writes(d->leader, copy))
         return;
-    if (!uf_unit_writes(d->leader, &graph->tensors[arrlast(d->outputs)]))
+    if (!uf_call_writes(d->leader, &graph->tensors[arrlast(d->outputs)]))
         arrsetlen(d->outputs, arrlenu(d->outputs) - 1);
     d->fused = true;
     d->elided_copy = node;
@@ -258,6 +259,7 @@ const uf_attribution *uf_attribute(uf_arena *arena, const uf_catalog *catalog, c
 {
     const uf_graph *graph = step->graph;
     builder b = {.catalog = catalog, .step = step};
+    b.kernels = uf_step_kernels(arena, catalog, step);
     b.backend_of = UF_NEW(arena, uint32_t, graph->node_count);
     b.split_of = UF_NEW(&b.temporary, int32_t, graph->node_count);
     b.issuer = UF_NEW(&b.temporary, uint32_t, step->command_count);
@@ -268,8 +270,8 @@ const uf_attribution *uf_attribute(uf_arena *arena, const uf_catalog *catalog, c
 
     uint32_t *backends = read_events(&b);
     for (ptrdiff_t i = 0; i < arrlen(backends); i++) {
-        uf_lane lane = make_lane(&b, backends[i]);
-        draft_lane(&b, &lane);
+        uf_backend_work work = list_work(&b, backends[i]);
+        draft_groups(&b, &work);
     }
     for (int32_t i = 0; i < graph->node_count && b.drafts; i++) {
         const uf_tensor *node = &graph->tensors[i];
@@ -282,6 +284,7 @@ const uf_attribution *uf_attribute(uf_arena *arena, const uf_catalog *catalog, c
 
     uf_attribution *result = UF_NEW(arena, uf_attribution, 1);
     result->backend_of = b.backend_of;
+    result->kernels = b.kernels;
     result->served = b.served;
     publish(&b, arena, result);
     for (int32_t i = 0; i < step->command_count; i++)

@@ -2,7 +2,8 @@
 #ifndef UF_ATTRIBUTION_H
 #define UF_ATTRIBUTION_H
 
-#include "core/trace/reader.h"
+#include "core/backends/accesses.h"
+#include "core/backends/profile.h"
 
 enum { UF_NO_GROUP = -1 };
 
@@ -53,8 +54,9 @@ typedef struct uf_attribution {
     int32_t group_count;
     // Per node. UF_NO_GROUP for a node that does no work, ran unobserved, or got no command.
     const int32_t *group_of;
-    const uint32_t *backend_of; // per node: its split's backend; 0 if the run never reached it
-    const uf_served *served;    // per command
+    const uint32_t *backend_of;      // per node: its split's backend; 0 if the run never reached it
+    const uf_served *served;         // per command
+    const uf_kernel *const *kernels; // per command; NULL unless it is a dispatch
     const uf_blocked *blocked;
     int32_t blocked_count;
     int32_t unattributed;

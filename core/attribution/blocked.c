@@ -1,36 +1,29 @@
+// Finds the known fusions that did not fire because the overlap guard cancelled them.
 #include "core/attribution/parts.h"
-#include "core/backends/kernels.h"
 #include "core/base/containers.h"
-
-#include <string.h>
 
 // ggml tests only whether a switch is present.
 static bool is_set(const uf_catalog *catalog, const char *name)
 {
-    size_t length = strlen(name);
-    for (uint32_t i = 0; i < catalog->header.switch_count; i++) {
-        const char *entry = catalog->header.switches[i];
-        if (strncmp(entry, name, length) == 0 && entry[length] == '=')
+    for (uint32_t i = 0; name && i < catalog->header.switch_count; i++)
+        if (uf_same_switch(catalog->header.switches[i], name))
             return true;
-    }
     return false;
 }
 
-static uint64_t version_number(const char *text)
+static bool fuses_nothing(const uf_backend_profile *profile, const uf_catalog *catalog)
 {
-    uint64_t number = 0;
-    for (int part = 0; part < 3; part++) {
-        char *end;
-        number = number << 16 | (strtoul(text, &end, 10) & 0xffff);
-        text = end + (*end == '.');
-    }
-    return number;
+    for (const uf_switch *known = profile->switches; known && known->name; known++)
+        if (known->role == UF_SWITCH_UNFUSES && is_set(catalog, known->name))
+            return true;
+    return false;
 }
 
-static bool has_kernel_for(const uf_catalog *catalog, const uf_graph *graph, const uf_site *site)
+static bool has_kernel_for(const uf_backend_profile *profile, const uf_catalog *catalog,
+                           const uf_graph *graph, const uf_site *site)
 {
     for (uint32_t i = 0; i < catalog->pipeline_count; i++) {
-        uf_kernel kernel = uf_kernel_describe(catalog->pipelines[i].name);
+        uf_kernel kernel = uf_kernel_describe(profile, catalog->pipelines[i].name);
         int32_t done = 0, k = 0;
         for (; k < site->count; k++) {
             const uf_tensor *node = &graph->tensors[site->first + k];
@@ -43,28 +36,15 @@ static bool has_kernel_for(const uf_catalog *catalog, const uf_graph *graph, con
     return false;
 }
 
-static bool is_ggml_since(const uf_catalog *catalog, const char *version)
-{
-    return strcmp(catalog->build.name, "ggml") == 0 && *version &&
-           version_number(catalog->build.version) >= version_number(version);
-}
-
 // A build's version is only a lower bound, so a kernel that it made counts too.
-static bool could_fuse(const uf_catalog *catalog, const uf_graph *graph, const uf_site *site)
+static bool could_fuse(const uf_backend_profile *profile, const uf_catalog *catalog,
+                       const uf_graph *graph, const uf_site *site)
 {
-    if (strcmp(site->name, "MULTI_ADD") == 0 && is_set(catalog, "GGML_VK_DISABLE_MULTI_ADD"))
-        return false;
-    if (is_ggml_since(catalog, site->since))
-        return true;
-    if (strcmp(catalog->build.name, "unfuse builtin") == 0 && !*site->since)
-        return true;
-    return has_kernel_for(catalog, graph, site);
-}
-
-static const uf_device *device_of(const uf_catalog *catalog, const uf_command *dispatch)
-{
-    const uf_pipeline *pipeline = uf_find_pipeline(catalog, dispatch->pipeline);
-    return pipeline ? uf_find_device(catalog, pipeline->device) : NULL;
+    const uf_fusion_rule *rule = site->rule;
+    return !is_set(catalog, rule->disabled_by) &&
+           (uf_is_ggml_since(&catalog->build, rule->since) ||
+            (!*rule->since && profile->has_unreleased_fusions) ||
+            has_kernel_for(profile, catalog, graph, site));
 }
 
 static uf_range common_bytes(const uf_tensor *a, const uf_tensor *b)
@@ -77,45 +57,47 @@ static uf_range common_bytes(const uf_tensor *a, const uf_tensor *b)
 // The guard tries no shorter pattern. If one fired, it is likelier that the device lacks the
 // kernel. A build that may be too old for a pattern has gone on to the shorter ones.
 static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_group *group,
-                       int32_t end, uf_blocked *blocked)
+                       const uf_kernel *kernel, int32_t end, uf_blocked *blocked)
 {
     const uf_graph *graph = step->graph;
-    const uf_device *device = device_of(catalog, &step->commands[group->main_command]);
-    bool guards_leaves = strcmp(catalog->build.name, "ggml") != 0;
+    const uf_backend_profile *profile = kernel->profile;
+    const uf_device *device = uf_find_device(catalog, kernel->pipeline->device);
     uf_site site;
     int32_t output, source;
     for (;; end = site.first + site.count - 1) {
-        if (!uf_site_at(graph, group->nodes[0], end, device, &site) ||
+        if (!uf_site_at(profile, graph, group->nodes[0], end, device, &site) ||
             site.count <= group->node_count)
             return false;
-        // Later guards block even an overlap that the kernel could bear.
-        site.loads_first &= !is_ggml_since(catalog, "0.29.0");
-        if (uf_site_overlap(graph, &site, guards_leaves, &output, &source) &&
-            (group->fused ? has_kernel_for : could_fuse)(catalog, graph, &site))
+        if (uf_guard_blocks(profile, &catalog->build, graph, &site, &output, &source) &&
+            (group->fused ? has_kernel_for : could_fuse)(profile, catalog, graph, &site))
             break;
-        if (is_ggml_since(catalog, site.since))
+        if (uf_is_ggml_since(&catalog->build, site.rule->since))
             return false;
     }
     *blocked = (uf_blocked){
-        site.name, site.first, site.count,
-        output,    source,     common_bytes(&graph->tensors[output], &graph->tensors[source])};
+        site.rule->name, site.first,
+        site.count,      output,
+        source,          common_bytes(&graph->tensors[output], &graph->tensors[source])};
     return true;
 }
 
 void uf_find_blocked(uf_arena *arena, const uf_catalog *catalog, const uf_step *step,
                      uf_attribution *attribution)
 {
-    if (is_set(catalog, "GGML_VK_DISABLE_FUSION"))
-        return;
     uf_blocked *found = NULL;
     for (int32_t i = 0; i < step->event_count; i++) {
         const uf_event *split = &step->events[i];
-        int32_t end = split->kind == UF_EVENT_SPLIT ? split->first + split->count : split->first;
-        for (int32_t node = split->first; node < end; node++) {
-            int32_t group = attribution->group_of[node];
+        if (split->kind != UF_EVENT_SPLIT ||
+            fuses_nothing(uf_profile_of_backend(catalog, split->backend), catalog))
+            continue;
+        for (int32_t node = split->first, end = node + split->count; node < end; node++) {
+            if (attribution->group_of[node] == UF_NO_GROUP)
+                continue;
+            const uf_group *group = &attribution->groups[attribution->group_of[node]];
             uf_blocked blocked;
-            if (group != UF_NO_GROUP && attribution->groups[group].nodes[0] == node &&
-                is_blocked(catalog, step, &attribution->groups[group], end, &blocked))
+            if (group->nodes[0] == node &&
+                is_blocked(catalog, step, group, attribution->kernels[group->main_command], end,
+                           &blocked))
                 arrput(found, blocked);
         }
     }

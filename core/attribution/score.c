@@ -5,38 +5,40 @@ typedef enum fit { EXACT, SAME_START, OVERLAPS = 5, APART } fit;
 
 typedef struct scorer {
     const uf_graph *graph;
-    const uf_unit *unit;
+    const uf_kernel_call *call;
     uf_node_span run;
-    uint64_t claimed;  // evidence that stands for a source or an output, a bit each
-    uint64_t named;    // evidence that starts at one, as dummies do too
+    uint64_t claimed;  // arguments that stand for a source or an output, a bit each
+    uint64_t named;    // arguments that start at one, as dummies do too
     uint32_t consumed; // nodes of the run that a later one reads
     uint32_t optional; // nodes whose op the kernel can do, but need not
     uf_score score;
 } scorer;
 
-static fit fit_of(const uf_unit *unit, const uf_evidence *evidence, uf_range tensor)
+static fit fit_of(const uf_kernel_call *call, const uf_argument *argument, uf_range tensor)
 {
-    uf_range bound = evidence->range;
+    uf_range bound = argument->range;
     if (bound.buffer != tensor.buffer)
         return APART;
-    if (tensor.offset < bound.offset || tensor.offset - bound.offset >= unit->alignment)
-        return uf_ranges_meet(bound, tensor) && !(evidence->open && bound.offset) ? OVERLAPS
+    if (tensor.offset < bound.offset || tensor.offset - bound.offset >= call->alignment)
+        return uf_ranges_meet(bound, tensor) && !(argument->open && bound.offset) ? OVERLAPS
                                                                                   : APART;
     uint64_t end = bound.offset + bound.size;
-    return end == tensor.offset + tensor.size || evidence->open ? EXACT : SAME_START;
+    return end == tensor.offset + tensor.size || argument->open || !argument->extent_known
+               ? EXACT
+               : SAME_START;
 }
 
-// Claims the evidence that names `tensor` best, a free one if there is a choice.
+// Claims the argument that names `tensor` best, a free one if there is a choice.
 static fit claim(scorer *s, int32_t tensor, bool write, bool *shared)
 {
     uf_range range = uf_tensor_range(&s->graph->tensors[tensor]);
     int32_t best = -1, best_rank = 2 * APART;
-    for (int32_t i = 0; i < s->unit->evidence_count; i++) {
-        const uf_evidence *evidence = &s->unit->evidence[i];
-        fit f = fit_of(s->unit, evidence, range);
-        if (f <= SAME_START && !(evidence->writes && !evidence->reads && !write))
+    for (int32_t i = 0; i < s->call->argument_count; i++) {
+        const uf_argument *argument = &s->call->arguments[i];
+        fit f = fit_of(s->call, argument, range);
+        if (f <= SAME_START && !(argument->writes && !argument->reads && !write))
             s->named |= 1ULL << i;
-        if (!(write ? evidence->writes : evidence->reads) || (f == OVERLAPS && evidence->optional))
+        if (!(write ? argument->writes : argument->reads) || (f == OVERLAPS && argument->optional))
             continue;
         int32_t rank = 2 * (int32_t)f + (int32_t)(s->claimed >> i & 1);
         if (rank < best_rank) {
@@ -123,7 +125,7 @@ static bool may_fuse(const uf_kernel *kernel, uf_op op)
 // Adds the ops that the kernel's name lacks to the floor, and returns the cost of the reverse.
 static int32_t compare_with_name(scorer *s)
 {
-    const uf_kernel *kernel = s->unit->kernel;
+    const uf_kernel *kernel = s->call->kernel;
     int32_t done = 0, cost = 0;
     for (int32_t k = 0; k < s->run.count && kernel->op_count; k++) {
         uf_op op = s->graph->tensors[s->run.nodes[k]].op;
@@ -145,12 +147,12 @@ static int32_t compare_with_name(scorer *s)
 static bool claim_own_output(scorer *s, int32_t k)
 {
     uf_range range = uf_tensor_range(&s->graph->tensors[s->run.nodes[k]]);
-    for (int32_t i = 0; i < s->unit->evidence_count; i++) {
-        const uf_evidence *evidence = &s->unit->evidence[i];
-        if (fit_of(s->unit, evidence, range) > SAME_START || (s->claimed >> i & 1))
+    for (int32_t i = 0; i < s->call->argument_count; i++) {
+        const uf_argument *argument = &s->call->arguments[i];
+        if (fit_of(s->call, argument, range) > SAME_START || (s->claimed >> i & 1))
             continue;
         // A kernel that must be given a full set of bindings repeats one.
-        if (evidence->writes && !(evidence->reads && (evidence->optional || (s->named >> i & 1)))) {
+        if (argument->writes && !(argument->reads && (argument->optional || (s->named >> i & 1)))) {
             s->claimed |= 1ULL << i;
             return true;
         }
@@ -180,25 +182,26 @@ static int32_t cost_of_outputs(scorer *s, bool name_covers_run)
 static int32_t cost_of_spare_bindings(const scorer *s)
 {
     int32_t cost = 0;
-    for (int32_t i = 0; i < s->unit->evidence_count; i++) {
-        const uf_evidence *evidence = &s->unit->evidence[i];
-        if (evidence->optional || ((s->claimed | s->named) >> i & 1))
+    for (int32_t i = 0; i < s->call->argument_count; i++) {
+        const uf_argument *argument = &s->call->arguments[i];
+        if (argument->optional || ((s->claimed | s->named) >> i & 1))
             continue;
         bool at_inner_node = false;
         for (int32_t k = 0; k < s->run.count - 1; k++)
             at_inner_node |=
-                fit_of(s->unit, evidence, uf_tensor_range(&s->graph->tensors[s->run.nodes[k]])) <=
+                fit_of(s->call, argument, uf_tensor_range(&s->graph->tensors[s->run.nodes[k]])) <=
                 SAME_START;
         cost += at_inner_node ? 1 : UF_COST_SPARE_BINDING;
     }
     return cost;
 }
 
-uf_score uf_score_run(const uf_graph *graph, const uf_unit *unit, uf_node_span run, int32_t limit)
+uf_score uf_score_run(const uf_graph *graph, const uf_kernel_call *call, uf_node_span run,
+                      int32_t limit)
 {
-    scorer s = {.graph = graph, .unit = unit, .run = run};
+    scorer s = {.graph = graph, .call = call, .run = run};
     int32_t absent = compare_with_name(&s);
-    bool name_covers_run = unit->kernel->op_count == run.count && !absent && !s.score.floor;
+    bool name_covers_run = call->kernel->op_count == run.count && !absent && !s.score.floor;
     for (int32_t k = 0; k < run.count && s.score.floor <= limit; k++)
         s.score.floor += cost_of_sources(&s, k);
     s.score.cost = s.score.floor + absent;
@@ -207,25 +210,27 @@ uf_score uf_score_run(const uf_graph *graph, const uf_unit *unit, uf_node_span r
     s.score.cost += cost_of_outputs(&s, name_covers_run);
     s.score.cost += cost_of_spare_bindings(&s);
     uf_site site;
-    if (run.count > 1 && s.score.cost <= limit && !uf_run_site(graph, run, &site))
+    if (run.count > 1 && s.score.cost <= limit &&
+        !uf_run_site(call->kernel->profile, graph, run, &site))
         s.score.cost += UF_COST_UNKNOWN_FUSION;
     return s.score;
 }
 
-bool uf_unit_writes(const uf_unit *unit, const uf_tensor *tensor)
+bool uf_call_writes(const uf_kernel_call *call, const uf_tensor *tensor)
 {
-    for (int32_t i = 0; i < unit->evidence_count; i++)
-        if (unit->evidence[i].writes &&
-            fit_of(unit, &unit->evidence[i], uf_tensor_range(tensor)) <= SAME_START)
+    for (int32_t i = 0; i < call->argument_count; i++)
+        if (call->arguments[i].writes &&
+            fit_of(call, &call->arguments[i], uf_tensor_range(tensor)) <= SAME_START)
             return true;
     return false;
 }
 
-bool uf_run_site(const uf_graph *graph, uf_node_span run, uf_site *site)
+bool uf_run_site(const uf_backend_profile *profile, const uf_graph *graph, uf_node_span run,
+                 uf_site *site)
 {
     int32_t first = run.nodes[0], count = run.nodes[run.count - 1] - first + 1;
-    return uf_site_of(graph, first, count, site) ||
+    return uf_site_of(profile, graph, first, count, site) ||
            (first + count < graph->node_count &&
             graph->tensors[first + count].op == UF_OP_RESHAPE &&
-            uf_site_of(graph, first, count + 1, site));
+            uf_site_of(profile, graph, first, count + 1, site));
 }

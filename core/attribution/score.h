@@ -1,11 +1,11 @@
-// How badly a dispatch fits a run of nodes. A perfect fit costs 0.
+// The cost of matching a kernel call to a run of consecutive nodes. A perfect fit costs 0.
 #ifndef UF_SCORE_H
 #define UF_SCORE_H
 
-#include "core/attribution/units.h"
+#include "core/attribution/calls.h"
 
 // The weights matter only in relation to each other. A node that leaves no mark on a dispatch must
-// be dearer to count as fused than as missing, and any mark must tip that balance.
+// be costlier to count as fused than as missing, and any mark must tip that balance.
 enum {
     UF_COST_UNKNOWN_FUSION = 2,
     UF_COST_EARLY_OUTPUT = 6, // the kernel's name covers the run, but it writes an earlier node
@@ -34,12 +34,14 @@ typedef struct uf_score {
 } uf_score;
 
 // Stops early, with a cost above `limit`, once the floor exceeds that.
-uf_score uf_score_run(const uf_graph *graph, const uf_unit *unit, uf_node_span run, int32_t limit);
+uf_score uf_score_run(const uf_graph *graph, const uf_kernel_call *call, uf_node_span run,
+                      int32_t limit);
 
-// Whether a binding that `unit` may write starts where `tensor` does.
-bool uf_unit_writes(const uf_unit *unit, const uf_tensor *tensor);
+// Whether a binding that `call` may write starts where `tensor` does.
+bool uf_call_writes(const uf_kernel_call *call, const uf_tensor *tensor);
 
 // The known fusion that consists of a run's nodes, with any view that ends its pattern.
-bool uf_run_site(const uf_graph *graph, uf_node_span run, uf_site *site);
+bool uf_run_site(const uf_backend_profile *profile, const uf_graph *graph, uf_node_span run,
+                 uf_site *site);
 
 #endif

@@ -1,6 +1,5 @@
 #include "core/attribution/summary.h"
 
-#include "core/backends/fusions.h"
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/report/report.h"
@@ -44,7 +43,7 @@ static const uf_attribution *attribute(counter *c)
 }
 
 // Counts a site, and returns its tally.
-static uf_tally *count_site(counter *c, uf_tally **tallies, tally_index **index,
+static uf_tally *count_site(counter *c, uf_tally **tallies, tally_index **index, uint32_t backend,
                             const int32_t *nodes, int32_t count)
 {
     const uf_tensor *tensors = c->step.graph->tensors;
@@ -55,7 +54,9 @@ static uf_tally *count_site(counter *c, uf_tally **tallies, tally_index **index,
     if (hmgeti(*index, key) < 0) {
         uf_site site;
         uf_tally tally = {.op_count = count, .graph = c->step.number, .node = nodes[0]};
-        tally.name = uf_site_of(c->step.graph, nodes[0], count, &site) ? site.name : "";
+        const uf_backend_profile *profile = uf_profile_of_backend(c->catalog, backend);
+        tally.name =
+            uf_site_of(profile, c->step.graph, nodes[0], count, &site) ? site.rule->name : "";
         tally.ops = UF_NEW(arena, const char *, count);
         for (int32_t k = 0; k < count; k++)
             tally.ops[k] = uf_arena_text(arena, tensors[nodes[k]].op_name);
@@ -67,7 +68,7 @@ static uf_tally *count_site(counter *c, uf_tally **tallies, tally_index **index,
     return tally;
 }
 
-static void count_fusion(counter *c, const uf_group *group)
+static void count_fusion(counter *c, const uf_attribution *attribution, const uf_group *group)
 {
     // The views before an elided copy are no part of a pattern.
     int32_t *nodes = NULL;
@@ -77,12 +78,12 @@ static void count_fusion(counter *c, const uf_group *group)
             arrput(nodes, group->nodes[k]);
     if (!nodes)
         return;
-    uf_tally *tally = count_site(c, &c->summary->fusions, &c->fusions, nodes, arrlen(nodes));
+    uf_tally *tally = count_site(c, &c->summary->fusions, &c->fusions,
+                                 attribution->backend_of[nodes[0]], nodes, arrlen(nodes));
     arrfree(nodes);
     c->summary->elided_copies += group->elided_copy != UF_NO_TENSOR;
 
-    const char *kernel =
-        uf_find_pipeline(c->catalog, c->step.commands[group->main_command].pipeline)->name;
+    const char *kernel = attribution->kernels[group->main_command]->pipeline->name;
     for (size_t i = 0; i < arrlenu(tally->kernels); i++)
         if (strcmp(tally->kernels[i], kernel) == 0)
             return;
@@ -90,12 +91,13 @@ static void count_fusion(counter *c, const uf_group *group)
         arrput(tally->kernels, uf_arena_text(&c->summary->arena, kernel));
 }
 
-static void count_blocked(counter *c, const uf_blocked *blocked)
+static void count_blocked(counter *c, const uf_attribution *attribution, const uf_blocked *blocked)
 {
     int32_t nodes[UF_MAX_FUSED + 1] = {0};
     for (int32_t k = 0; k < blocked->count; k++)
         nodes[k] = blocked->first + k;
-    uf_tally *tally = count_site(c, &c->summary->blocked, &c->blocked, nodes, blocked->count);
+    uf_tally *tally = count_site(c, &c->summary->blocked, &c->blocked,
+                                 attribution->backend_of[nodes[0]], nodes, blocked->count);
     if (tally->count > 1)
         return;
     tally->output = uf_tensor_label(&c->summary->arena, c->step.graph, blocked->output);
@@ -137,9 +139,9 @@ static void count_step(counter *c)
     count_nodes(c, attribution);
     for (int32_t i = 0; i < attribution->group_count; i++)
         if (attribution->groups[i].fused)
-            count_fusion(c, &attribution->groups[i]);
+            count_fusion(c, attribution, &attribution->groups[i]);
     for (int32_t i = 0; i < attribution->blocked_count; i++)
-        count_blocked(c, &attribution->blocked[i]);
+        count_blocked(c, attribution, &attribution->blocked[i]);
 }
 
 static int by_frequency(const void *left, const void *right)

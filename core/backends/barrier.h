@@ -1,4 +1,4 @@
-// What a Vulkan pipeline barrier orders.
+// What a barrier orders, on a queue that needs them. A trace gives barriers in Vulkan's terms.
 #ifndef UF_BARRIER_H
 #define UF_BARRIER_H
 

@@ -13,4 +13,6 @@ const uf_backend_profile uf_cuda_profile = {
     .source = "ggml/src/ggml-cuda",
     .switch_prefix = "GGML_CUDA_",
     .switches = switches,
+    .in_order = true,
+    .pointer_arguments = true,
 };

@@ -1,38 +1,68 @@
-// The fusions that ggml's Vulkan backend is known to make, and where their patterns occur.
-// Attribution does not depend on this table: it names fusions, and tells which were blocked.
-#ifndef UF_FUSIONS_H
-#define UF_FUSIONS_H
+// The fusions that a backend is known to make, and where their patterns occur in a graph.
+// Attribution works without them: they name fusions, and tell which were blocked.
+#ifndef UF_BACKENDS_FUSIONS_H
+#define UF_BACKENDS_FUSIONS_H
 
 #include "core/trace/model.h"
 
+typedef struct uf_backend_profile uf_backend_profile;
+
 enum { UF_MAX_FUSED = 13 };
 
-// Nodes [first, first + count) of a graph that one known kernel can do at once.
+// Nodes [first, first + count) of a graph, which have the ops of a rule.
+typedef struct uf_fusion_nodes {
+    const uf_graph *graph;
+    const uf_tensor *node; // the first
+    int32_t first, count;
+    const uf_device *device; // or NULL
+} uf_fusion_nodes;
+
+// How the nodes of a fusion must be connected.
+typedef enum uf_linkage {
+    UF_LINK_CHAIN,    // equal shapes, each node the only reader of the one before
+    UF_LINK_SUBGRAPH, // every use of a node that is no output lies inside
+    UF_LINK_ROUTER,   // a subgraph that picks experts and writes their ids; a SCALE may follow
+} uf_linkage;
+
+// A row of a profile's table.
+typedef struct uf_fusion_rule {
+    const char *name;  // as in JSON: "MUL_MAT_ADD"
+    const char *since; // the first ggml version known to have it, or "" if only forks have it
+    uf_linkage linkage;
+    // Bit k: the sources of node k may coincide exactly with an output (same start and length).
+    // The sources of the other nodes may not overlap one.
+    uint32_t may_coincide;
+    bool (*within_limits)(const uf_fusion_nodes *nodes);
+    uf_op ops[UF_MAX_FUSED];
+    const char *disabled_by; // a switch that turns off this fusion alone, or NULL
+} uf_fusion_rule;
+
+// A place where a rule matches: nodes [first, first + count), which one kernel can compute.
 typedef struct uf_site {
-    const char *name; // "MUL_MAT_ADD"
+    const uf_fusion_rule *rule;
     int32_t first, count;
     int32_t outputs[2]; // the nodes that are written, ascending; the last node is one of them
     int32_t output_count;
-    // Bit k: the sources of node first + k may coincide exactly with an output (same start and
-    // length). The sources of the other nodes may not touch one.
-    uint32_t may_coincide;
-    bool loads_first;  // one invocation group reads all before it writes: no overlap does harm
-    const char *since; // the first ggml version known to have it, or "" if only forks have it
+    bool loads_first; // one workgroup reads everything before it writes, so any overlap is safe
 } uf_site;
 
 // The fusion that the backend would choose at node `first` before it looks at overlaps, among the
 // nodes below `end`. Honours use counts, flags and each kernel's limits. `device` is NULL for
 // one without limits of its own.
-bool uf_site_at(const uf_graph *graph, int32_t first, int32_t end, const uf_device *device,
-                uf_site *site);
+bool uf_site_at(const uf_backend_profile *profile, const uf_graph *graph, int32_t first,
+                int32_t end, const uf_device *device, uf_site *site);
 
 // The known fusion that has the ops of nodes [first, first + count), whatever the use counts and
 // limits: for a group that is known to have run fused.
-bool uf_site_of(const uf_graph *graph, int32_t first, int32_t count, uf_site *site);
+bool uf_site_of(const uf_backend_profile *profile, const uf_graph *graph, int32_t first,
+                int32_t count, uf_site *site);
 
-// Whether a source from outside the site overlaps an output in a way that the kernel cannot bear,
-// and the first such pair. ggml's guard passes over leaves; `leaves` says whether they count.
-bool uf_site_overlap(const uf_graph *graph, const uf_site *site, bool leaves, int32_t *output,
-                     int32_t *source);
+// Whether the build's overlap guard cancels the fusion, and the first output and source that make
+// it do so.
+bool uf_guard_blocks(const uf_backend_profile *profile, const uf_build *build,
+                     const uf_graph *graph, const uf_site *site, int32_t *output, int32_t *source);
+
+// False if `version` is NULL or "".
+bool uf_is_ggml_since(const uf_build *build, const char *version);
 
 #endif

@@ -1,5 +1,7 @@
 #include "core/backends/profile.h"
 
+#include <string.h>
+
 static const uf_switch metal_switches[] = {
     {"GGML_METAL_FUSION_DISABLE", "MTL", UF_SWITCH_UNFUSES},
     {"GGML_METAL_CONCURRENCY_DISABLE", "MTL", UF_SWITCH_DISABLES},
@@ -24,3 +26,34 @@ const uf_backend_profile *const uf_backend_profiles[] = {
     &uf_vulkan_profile, &uf_cpu_profile, &uf_cuda_profile, &others[0],
     &others[1],         &others[2],      &others[3],       NULL,
 };
+
+const uf_backend_profile *uf_profile_of_backend(const uf_catalog *catalog, uint32_t backend)
+{
+    static const uf_backend_profile unknown = {.registry = "", .source = ""};
+    const uf_backend *found = uf_find_backend(catalog, backend);
+    for (const uf_backend_profile *const *p = uf_backend_profiles; found && *p; p++) {
+        if (strcmp((*p)->registry, found->registry) != 0)
+            continue;
+        bool builtin =
+            *p == &uf_vulkan_profile && strcmp(catalog->build.name, uf_builtin_profile.engine) == 0;
+        return builtin ? &uf_builtin_profile : *p;
+    }
+    return &unknown;
+}
+
+const uf_backend_profile *uf_profile_of_submission(const uf_catalog *catalog,
+                                                   const uf_event *submit)
+{
+    const uf_backend *backend = uf_find_backend(catalog, submit->backend);
+    if (backend && backend->observed)
+        return uf_profile_of_backend(catalog, backend->id);
+    const uf_backend_profile *profile = &uf_vulkan_profile;
+    for (uint32_t i = 0; i < catalog->backend_count; i++) {
+        if (!catalog->backends[i].observed)
+            continue;
+        profile = uf_profile_of_backend(catalog, catalog->backends[i].id);
+        if (strcmp(profile->registry, uf_vulkan_profile.registry) == 0)
+            break;
+    }
+    return profile;
+}

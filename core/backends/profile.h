@@ -2,17 +2,41 @@
 #ifndef UF_BACKEND_PROFILE_H
 #define UF_BACKEND_PROFILE_H
 
+#include "core/backends/fusions.h"
+#include "core/backends/kernels.h"
 #include "core/backends/switches.h"
+#include "core/trace/reader.h"
 
-typedef struct uf_backend_profile {
+// What is left zero is unknown, and the analyses then go by the commands alone.
+struct uf_backend_profile {
     const char *registry; // ggml's name for the backend: "Vulkan"
     const char *source;   // its folder in llama.cpp, or ""
     const char *switch_prefix;
-    const uf_switch *switches; // ends with a NULL name; may be NULL
-} uf_backend_profile;
+    const uf_switch *switches; // ends with a NULL name
+    const char *engine;        // the only build that it is for, by the name given to unfuse.h
 
-extern const uf_backend_profile uf_vulkan_profile, uf_cuda_profile, uf_cpu_profile;
-// Ends with NULL.
+    bool in_order; // a queue finishes each command before the next; otherwise it needs barriers
+    bool pointer_arguments; // a dispatch tells where its operands start, but not their sizes
+    // Fills in what the name says. False for a name that it does not know.
+    bool (*read_kernel_name)(const char *name, uf_kernel *kernel);
+
+    const uf_fusion_rule *fusions; // in the order in which they are tried; ends with a NULL name
+    bool has_unreleased_fusions;   // those without a `since` too
+    // The ggml version from which the overlap guard also blocks a kernel that loads before it
+    // stores.
+    const char *strict_guard_since;
+};
+
+extern const uf_backend_profile uf_vulkan_profile, uf_builtin_profile, uf_cuda_profile,
+    uf_cpu_profile;
+// Those of ggml's backends. Ends with NULL.
 extern const uf_backend_profile *const uf_backend_profiles[];
+
+// Never NULL: an unknown backend, or none, gets an empty profile.
+const uf_backend_profile *uf_profile_of_backend(const uf_catalog *catalog, uint32_t backend);
+// The profile of a SUBMIT event's queue and commands: that of its backend. One made outside any
+// call on an observed backend is Vulkan's, unless only other backends were observed.
+const uf_backend_profile *uf_profile_of_submission(const uf_catalog *catalog,
+                                                   const uf_event *submit);
 
 #endif

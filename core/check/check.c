@@ -1,4 +1,4 @@
-// Puts each step to the checks, and folds what they find under its causes.
+// Runs the checks on each step, and groups what they find by root cause.
 #include "core/check/check.h"
 
 #include "core/base/containers.h"
@@ -17,11 +17,11 @@ struct uf_checker {
     const uf_catalog *catalog;
     uf_trace *trace;
     uf_models models;
-    uf_in_flight *flight;
+    uf_in_flight *in_flight;
     uf_race *races;
     uf_range *zeros;
     uf_report report;
-    struct uf_topic *topics;
+    struct uf_key_set *topics;
     struct {
         uint64_t key;
         size_t value;
@@ -36,9 +36,9 @@ typedef struct root {
     int folded;
 } root;
 
-static bool involves(uf_blame blame, int32_t action)
+static bool involves(uf_involved actions, int32_t action)
 {
-    return action != UF_NO_INDEX && (blame.culprit == action || blame.victim == action);
+    return action != UF_NO_INDEX && (actions.cause == action || actions.victim == action);
 }
 
 static int by_time(const void *a, const void *b)
@@ -49,28 +49,28 @@ static int by_time(const void *a, const void *b)
 
 // Findings come in the order of the checks, so one that shares an action with an earlier finding
 // is its consequence.
-static root *find_roots(uf_check_context *q)
+static root *find_roots(uf_check_context *ctx)
 {
     root *roots = NULL;
-    for (size_t i = 0; i < arrlenu(q->found.findings); i++) {
-        uf_blame blame = q->blames[i];
+    for (size_t i = 0; i < arrlenu(ctx->found.findings); i++) {
+        uf_involved actions = ctx->involved[i];
         size_t r = 0;
-        while (r < arrlenu(roots) && !involves(q->blames[roots[r].index], blame.culprit) &&
-               !involves(q->blames[roots[r].index], blame.victim))
+        while (r < arrlenu(roots) && !involves(ctx->involved[roots[r].index], actions.cause) &&
+               !involves(ctx->involved[roots[r].index], actions.victim))
             r++;
         if (r == arrlenu(roots)) {
-            int32_t time =
-                blame.victim == UF_NO_INDEX ? blame.culprit : UF_MIN(blame.culprit, blame.victim);
+            int32_t time = actions.victim == UF_NO_INDEX ? actions.cause
+                                                         : UF_MIN(actions.cause, actions.victim);
             arrput(roots, ((root){i, time, 0}));
         } else if (roots[r].folded++ < MAX_FOLDED) {
-            const uf_finding *damage = &q->found.findings[i];
-            uf_finding_evidence(&q->found, &q->found.findings[roots[r].index], "also, %s: %s",
-                                uf_kind_name(damage->kind), damage->message);
+            const uf_finding *effect = &ctx->found.findings[i];
+            uf_finding_evidence(&ctx->found, &ctx->found.findings[roots[r].index], "also, %s: %s",
+                                uf_kind_name(effect->kind), effect->message);
         }
     }
     for (size_t r = 0; r < arrlenu(roots); r++)
         if (roots[r].folded > MAX_FOLDED)
-            uf_finding_evidence(&q->found, &q->found.findings[roots[r].index],
+            uf_finding_evidence(&ctx->found, &ctx->found.findings[roots[r].index],
                                 "and %d more from the same cause", roots[r].folded - MAX_FOLDED);
     if (roots)
         qsort(roots, arrlenu(roots), sizeof *roots, by_time);
@@ -91,14 +91,14 @@ static uint64_t signature(const uf_finding *finding)
     return hash;
 }
 
-static void merge(uf_checker *checker, uf_check_context *q)
+static void merge(uf_checker *checker, uf_check_context *ctx)
 {
-    root *roots = find_roots(q);
-    struct uf_topic *taken = NULL;
+    root *roots = find_roots(ctx);
+    struct uf_key_set *taken = NULL;
     for (size_t r = 0; r < arrlenu(roots); r++) {
-        const uf_finding *finding = &q->found.findings[roots[r].index];
+        const uf_finding *finding = &ctx->found.findings[roots[r].index];
         uint64_t key = signature(finding);
-        // Names recur within a graph, and each such place is a finding of its own.
+        // Names recur within a graph, and each occurrence is a finding of its own.
         while (hmget(taken, key))
             key++;
         hmput(taken, key, true);
@@ -120,7 +120,7 @@ uf_checker *uf_checker_open(const uf_catalog *catalog)
 {
     uf_checker *checker = uf_alloc(1, sizeof *checker);
     checker->catalog = catalog;
-    checker->flight = uf_in_flight_open();
+    checker->in_flight = uf_in_flight_open();
     return checker;
 }
 
@@ -138,38 +138,40 @@ const uf_report *uf_checker_report(const uf_checker *checker)
 
 void uf_checker_step(uf_checker *checker, const uf_step *step)
 {
-    uf_kept_model *model = uf_models_get(&checker->models, checker->catalog, step, checker->flight);
+    uf_kept_model *model =
+        uf_models_get(&checker->models, checker->catalog, step, checker->in_flight);
     const uf_memory *memory = model->memory;
     arrclear(checker->races);
-    bool whole = uf_in_flight_step(checker->flight, memory, step, checker->trace, &model->quiet,
-                                   &checker->races);
-    uf_check_context q = {.memory = memory,
-                          .graph = memory->step->graph,
-                          .step = step,
-                          .trace = checker->trace,
-                          .races = checker->races,
-                          .race_count = arrlenu(checker->races),
-                          .idle = uf_follow_zeros(&checker->zeros, memory, step),
-                          .first_sight = !model->seen,
-                          .budget = BUDGET + BUDGET_PER_ACCESS * (int64_t)memory->access_count,
-                          .notes = &checker->report,
-                          .topics = &checker->topics};
-    if (!model->clean || q.race_count) {
-#define X(name) uf_check_##name(&q);
+    bool whole = uf_in_flight_step(checker->in_flight, memory, step, checker->trace,
+                                   &model->race_free_key, &checker->races);
+    uf_check_context ctx = {.memory = memory,
+                            .graph = memory->step->graph,
+                            .step = step,
+                            .trace = checker->trace,
+                            .races = checker->races,
+                            .race_count = arrlenu(checker->races),
+                            .harmless = uf_follow_zeros(&checker->zeros, memory, step),
+                            .new_model = !model->seen,
+                            .budget = BUDGET + BUDGET_PER_ACCESS * (int64_t)memory->access_count,
+                            .notes = &checker->report,
+                            .topics = &checker->topics};
+    ctx.arena = &ctx.found.arena;
+    if (!model->clean || ctx.race_count) {
+#define X(name) uf_check_##name(&ctx);
         UF_CHECKS(X)
 #undef X
         model->seen = true;
-        model->clean = !q.found.findings && !q.doubted;
-        merge(checker, &q);
+        model->clean = !ctx.found.findings && !ctx.depends_on_data;
+        merge(checker, &ctx);
     }
-    if (!whole || memory->truncated || q.budget < 0 || checker->models.forgot)
-        uf_remark(&q, "truncated", "",
-                  "graph %" PRIu64
-                  " is too intricate to follow to the end, which lowers confidence",
-                  step->number);
-    arrfree(q.blames);
-    arrfree(q.idle);
-    uf_report_free(&q.found);
+    if (!whole || memory->truncated || ctx.budget < 0 || checker->models.forgot)
+        uf_note_once(&ctx, "truncated", "",
+                     "graph %" PRIu64
+                     " is too complex to check completely, so faults may be missed",
+                     step->number);
+    arrfree(ctx.involved);
+    arrfree(ctx.harmless);
+    uf_report_free(&ctx.found);
 }
 
 void uf_checker_close(uf_checker *checker, uf_report *report)
@@ -181,7 +183,7 @@ void uf_checker_close(uf_checker *checker, uf_report *report)
                        checker->left_out == 1 ? " is" : "s are");
     for (size_t i = 0; i < arrlenu(checker->report.notes); i++)
         uf_report_note(report, "%s", checker->report.notes[i]);
-    uf_in_flight_close(checker->flight);
+    uf_in_flight_close(checker->in_flight);
     uf_models_free(&checker->models);
     uf_report_free(&checker->report);
     arrfree(checker->races);
@@ -200,17 +202,17 @@ void uf_check_step(const uf_catalog *catalog, const uf_step *step, uf_report *re
 
 void uf_check_at(uf_trace *trace, uint64_t index, uf_report *report)
 {
-    enum { RUN_UP = 4 };
+    enum { STEPS_BEFORE = 4 };
     uf_checker *checker = uf_checker_of(trace);
     uf_step step = {0};
-    for (uint64_t i = index - UF_MIN(index, RUN_UP); i <= index; i++) {
+    for (uint64_t i = index - UF_MIN(index, STEPS_BEFORE); i <= index; i++) {
         uf_report_free(&checker->report);
         hmfree(checker->known);
         checker->left_out = 0;
         if (uf_trace_step(trace, i, &step, &(uf_error){0}))
             uf_checker_step(checker, &step);
         else
-            uf_in_flight_forget(checker->flight);
+            uf_in_flight_forget(checker->in_flight);
     }
     uf_step_free(&step);
     uf_checker_close(checker, report);

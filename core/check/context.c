@@ -9,12 +9,12 @@
 
 enum { MAX_STEP_FINDINGS = 400, MAX_NOTES = 40, MAX_NAMED_VIEWS = 64 };
 
-bool uf_has_room(uf_check_context *inquiry)
+bool uf_has_room(uf_check_context *ctx)
 {
-    return arrlen(inquiry->found.findings) < MAX_STEP_FINDINGS;
+    return arrlen(ctx->found.findings) < MAX_STEP_FINDINGS;
 }
 
-static void name_tensor(uf_check_context *inquiry, uf_finding *finding, const uf_graph *graph,
+static void name_tensor(uf_check_context *ctx, uf_finding *finding, const uf_graph *graph,
                         int32_t tensor)
 {
     size_t at = arrlenu(finding->nodes);
@@ -22,155 +22,163 @@ static void name_tensor(uf_check_context *inquiry, uf_finding *finding, const uf
         at--;
     if (at > 0 && finding->nodes[at - 1].index == tensor)
         return;
-    uf_finding_node(&inquiry->found, finding, graph, tensor);
+    uf_finding_node(&ctx->found, finding, graph, tensor);
     uf_named_node node = arrpop(finding->nodes);
     arrins(finding->nodes, at, node);
 }
 
-static void name_action(uf_check_context *inquiry, uf_finding *finding, const uf_memory *memory,
+static void name_action(uf_check_context *ctx, uf_finding *finding, const uf_memory *memory,
                         int32_t action)
 {
     const uf_graph *graph = memory->step->graph;
     const uf_action *a = &memory->actions[action];
     for (int32_t k = 0; k < a->node_count; k++)
         if (k < MAX_NAMED_VIEWS || uf_does_work(&graph->tensors[a->nodes[k]]))
-            name_tensor(inquiry, finding, graph, a->nodes[k]);
+            name_tensor(ctx, finding, graph, a->nodes[k]);
     for (int32_t i = 0; a->actor == UF_BY_TRANSFER && i < a->access_count; i++)
-        name_tensor(inquiry, finding, graph, memory->accesses[a->first_access + i].tensor);
+        name_tensor(ctx, finding, graph, memory->accesses[a->first_access + i].tensor);
 }
 
-void uf_name_tensor(uf_check_context *inquiry, uf_finding *finding, int32_t tensor)
+void uf_name_tensor(uf_check_context *ctx, uf_finding *finding, int32_t tensor)
 {
-    name_tensor(inquiry, finding, inquiry->graph, tensor);
+    name_tensor(ctx, finding, ctx->graph, tensor);
 }
 
-void uf_name_action(uf_check_context *inquiry, uf_finding *finding, int32_t action)
+void uf_name_action(uf_check_context *ctx, uf_finding *finding, int32_t action)
 {
     if (action != UF_NO_INDEX)
-        name_action(inquiry, finding, inquiry->memory, action);
+        name_action(ctx, finding, ctx->memory, action);
 }
 
-uf_finding *uf_accuse(uf_check_context *inquiry, uf_kind kind, uf_blame blame, uf_range bytes,
-                      const char *format, ...)
+uf_finding *uf_add_finding(uf_check_context *ctx, uf_kind kind, uf_involved actions, uf_range bytes,
+                           const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    const char *message = uf_arena_vprintf(&inquiry->found.arena, format, args);
+    const char *message = uf_arena_vprintf(ctx->arena, format, args);
     va_end(args);
-    uf_finding *finding =
-        uf_report_add(&inquiry->found, kind, inquiry->step->number, "%s", message);
-    arrput(inquiry->blames, blame);
+    uf_finding *finding = uf_report_add(&ctx->found, kind, ctx->step->number, "%s", message);
+    arrput(ctx->involved, actions);
     finding->bytes = bytes;
-    uf_name_action(inquiry, finding, blame.culprit);
-    const uf_memory *memory = inquiry->memory;
+    uf_name_action(ctx, finding, actions.cause);
+    const uf_memory *memory = ctx->memory;
     int32_t group =
-        blame.culprit == UF_NO_INDEX ? UF_NO_GROUP : memory->actions[blame.culprit].group;
+        actions.cause == UF_NO_INDEX ? UF_NO_GROUP : memory->actions[actions.cause].group;
     if (group != UF_NO_GROUP)
         finding->kernel = uf_kernel_name(memory, memory->attribution->groups[group].main_command);
     return finding;
 }
 
-void uf_advise(uf_check_context *inquiry, uf_finding *finding, const char *verb,
-               const char *options)
+void uf_add_layout(uf_check_context *ctx, uf_finding *finding, int32_t tensor)
 {
-    const char *path = inquiry->memory->catalog->path;
-    uf_arena *arena = &inquiry->found.arena;
+    uf_finding_evidence(&ctx->found, finding, "%s",
+                        uf_describe_layout(ctx->arena, ctx->memory->catalog, ctx->graph, tensor));
+}
+
+void uf_suggest(uf_check_context *ctx, uf_finding *finding, const char *verb, const char *options)
+{
+    const char *path = ctx->memory->catalog->path;
+    uf_arena *arena = ctx->arena;
     path = uf_text_clean(arena, uf_text_shell(arena, path && *path ? path : "TRACE"));
-    finding->next = uf_say(inquiry, "unfuse %s %s%s%s", verb, path, *options ? " " : "", options);
+    finding->next =
+        uf_arena_printf(ctx->arena, "unfuse %s %s%s%s", verb, path, *options ? " " : "", options);
 }
 
-void uf_advise_dump(uf_check_context *inquiry, uf_finding *finding)
+void uf_suggest_dump(uf_check_context *ctx, uf_finding *finding)
 {
-    uf_advise(inquiry, finding, "dump", uf_say(inquiry, "--graph %" PRIu64, inquiry->step->number));
+    uf_suggest(ctx, finding, "dump",
+               uf_arena_printf(ctx->arena, "--graph %" PRIu64, ctx->step->number));
 }
 
-void uf_remark(uf_check_context *inquiry, const char *topic, const char *subject,
-               const char *format, ...)
+void uf_note_once(uf_check_context *ctx, const char *topic, const char *subject, const char *format,
+                  ...)
 {
     uint64_t key = uf_hash_more(uf_hash(topic, strlen(topic)), subject, strlen(subject));
-    if (hmlen(*inquiry->topics) > MAX_NOTES || hmget(*inquiry->topics, key))
+    if (hmlen(*ctx->topics) > MAX_NOTES || hmget(*ctx->topics, key))
         return;
-    hmput(*inquiry->topics, key, true);
+    hmput(*ctx->topics, key, true);
     va_list args;
     va_start(args, format);
-    const char *note = uf_arena_vprintf(&inquiry->found.arena, format, args);
+    const char *note = uf_arena_vprintf(ctx->arena, format, args);
     va_end(args);
-    uf_report_note(inquiry->notes, "%s",
-                   hmlen(*inquiry->topics) > MAX_NOTES ? "further notes are left out" : note);
+    uf_report_note(ctx->notes, "%s",
+                   hmlen(*ctx->topics) > MAX_NOTES ? "further notes are left out" : note);
 }
 
-static void remark_possible(uf_check_context *inquiry, uf_kind kind, const char *who,
-                            uf_common_bytes bytes)
+static void note_possible(uf_check_context *ctx, uf_kind kind, const char *who,
+                          uf_common_bytes bytes)
 {
-    uf_remark(inquiry, "possible", uf_kind_name(kind),
-              "possible %s, first in graph %" PRIu64 ": %s; they may meet within %s of %s, but %s",
-              uf_kind_name(kind), inquiry->step->number, who, uf_say_bytes(inquiry, bytes),
-              uf_say_buffer(inquiry, bytes.span.buffer),
-              bytes.estimated ? "their strides are too intricate to tell"
-                              : "that depends on row indices that are not at hand");
+    uf_note_once(ctx, "possible", uf_kind_name(kind),
+                 "possible %s, first in graph %" PRIu64
+                 ": %s; they may overlap within %s of %s, but %s",
+                 uf_kind_name(kind), ctx->step->number, who, uf_describe_bytes(ctx->arena, bytes),
+                 uf_describe_buffer(ctx->arena, ctx->memory->catalog, bytes.span.buffer),
+                 bytes.estimated ? "their strides are too complex to tell"
+                                 : "that depends on row indices that the trace does not hold");
 }
 
-bool uf_breach_holds(uf_check_context *inquiry, const uf_breach *breach, uf_kind kind,
+bool uf_hazard_holds(uf_check_context *ctx, const uf_hazard *hazard, uf_kind kind,
                      uf_common_bytes *bytes)
 {
-    const uf_memory *memory = inquiry->memory;
-    const uf_access *cause = &memory->accesses[breach->cause];
-    const uf_access *victim = &memory->accesses[breach->victim];
-    *bytes = breach->bytes;
-    if (breach->unknown_op) {
-        if (inquiry->first_sight)
-            uf_remark(inquiry, "unknown alias", inquiry->graph->tensors[victim->node].op_name,
-                      "possible %s, first in graph %" PRIu64
-                      ": %s writes over its source %s at %s, "
-                      "and it is unknown whether its op can bear that",
-                      uf_kind_name(kind), inquiry->step->number,
-                      uf_say_action(inquiry, memory, cause->action),
-                      uf_say_tensor(inquiry, inquiry->graph, victim->tensor),
-                      uf_say_bytes(inquiry, *bytes));
+    const uf_memory *memory = ctx->memory;
+    const uf_access *cause = &memory->accesses[hazard->cause];
+    const uf_access *victim = &memory->accesses[hazard->victim];
+    *bytes = hazard->bytes;
+    if (hazard->unknown_op) {
+        if (ctx->new_model)
+            uf_note_once(ctx, "unknown alias", ctx->graph->tensors[victim->node].op_name,
+                         "possible %s, first in graph %" PRIu64
+                         ": %s writes over its source %s at %s, "
+                         "and unfuse does not know whether that op can run in place",
+                         uf_kind_name(kind), ctx->step->number,
+                         uf_describe_action(ctx->arena, memory, cause->action),
+                         uf_describe_tensor(ctx->arena, ctx->graph, victim->tensor),
+                         uf_describe_bytes(ctx->arena, *bytes));
         return false;
     }
-    inquiry->doubted = true;
-    uf_indices indices = {memory, inquiry->step, inquiry->trace, &inquiry->budget};
-    uf_certainty certainty = uf_settle(&indices, (uf_side){&cause->bytes, cause},
-                                       (uf_side){&victim->bytes, victim}, bytes);
+    ctx->depends_on_data = true;
+    uf_indices indices = {memory, ctx->step, ctx->trace, &ctx->budget};
+    uf_certainty certainty = uf_resolve_overlap(&indices, (uf_access_bytes){&cause->bytes, cause},
+                                                (uf_access_bytes){&victim->bytes, victim}, bytes);
     if (certainty == UF_POSSIBLE)
-        remark_possible(inquiry, kind,
-                        uf_say(inquiry, "%s comes before %s",
-                               uf_say_action(inquiry, memory, cause->action),
-                               uf_say_action(inquiry, memory, victim->action)),
-                        *bytes);
-    return certainty == UF_CERTAIN && uf_has_room(inquiry);
+        note_possible(ctx, kind,
+                      uf_arena_printf(ctx->arena, "%s comes before %s",
+                                      uf_describe_action(ctx->arena, memory, cause->action),
+                                      uf_describe_action(ctx->arena, memory, victim->action)),
+                      *bytes);
+    return certainty == UF_CERTAIN && uf_has_room(ctx);
 }
 
-// Where the party's tensor lies, or "".
-static const char *say_place(uf_check_context *inquiry, const uf_party *party)
+// Where the side's tensor lies, or "".
+static const char *describe_location(uf_check_context *ctx, const uf_race_side *side)
 {
-    const uf_memory *memory = party->memory;
-    int32_t access = party->touch->access;
+    const uf_memory *memory = side->memory;
+    int32_t access = side->touch->access;
     return access == UF_NO_INDEX
                ? ""
-               : uf_say_layout(inquiry, memory->step->graph, memory->accesses[access].tensor);
+               : uf_describe_layout(ctx->arena, ctx->memory->catalog, memory->step->graph,
+                                    memory->accesses[access].tensor);
 }
 
 // A program that clears a whole cache has given up its contents. llama.cpp does so after its
-// warm-up without waiting, and masks or rewrites every byte before it counts again.
-static bool discards_cache(const uf_check_context *inquiry, const uf_touch *touch)
+// warm-up without waiting, and masks or rewrites every byte before it is used again.
+static bool discards_cache(const uf_check_context *ctx, const uf_touch *touch)
 {
-    const uf_memory *memory = inquiry->memory;
+    const uf_memory *memory = ctx->memory;
     if (touch->action == UF_NO_INDEX || memory->actions[touch->action].actor != UF_BY_TRANSFER)
         return false;
-    const uf_event *event = &inquiry->step->events[memory->actions[touch->action].event];
+    const uf_event *event = &ctx->step->events[memory->actions[touch->action].event];
     const uf_buffer *buffer = uf_find_buffer(memory->catalog, event->range.buffer);
     return event->kind == UF_EVENT_WRITE && !*event->name && buffer &&
            buffer->usage == UF_USAGE_ANY && event->range.size == buffer->size;
 }
 
-// Whatever precedes a graph is in that graph's step, so this is a program on its way out.
-static bool frees_at_exit(uf_check_context *inquiry, const uf_touch *touch)
+// Whatever precedes a graph is in that graph's step, so this is a program that is exiting.
+static bool frees_at_exit(uf_check_context *ctx, const uf_touch *touch)
 {
-    const uf_event *events = inquiry->step->events;
+    const uf_event *events = ctx->step->events;
     int32_t e = events[touch->event].kind == UF_EVENT_FREE ? touch->event : 0;
-    while (e > 0 && events[e].kind != UF_EVENT_END && --inquiry->budget >= 0)
+    while (e > 0 && events[e].kind != UF_EVENT_END && --ctx->budget >= 0)
         e--;
     return events[e].kind == UF_EVENT_END;
 }
@@ -190,69 +198,74 @@ static int32_t find_again(const uf_graph *graph, const uf_graph *earlier, int32_
 
 // A finding's nodes are those of its graph. So the earlier side is named if that has them again, or
 // if the later side has no tensor in its own: the finding then moves back.
-static void name_earlier_graph(uf_check_context *inquiry, uf_finding *finding,
-                               const uf_party *earlier)
+static void name_earlier_graph(uf_check_context *ctx, uf_finding *finding,
+                               const uf_race_side *earlier)
 {
     const uf_graph *graph = earlier->memory->step->graph;
     if (earlier->touch->action == UF_NO_INDEX)
         return;
     uf_finding side = {0};
-    name_action(inquiry, &side, earlier->memory, earlier->touch->action);
+    name_action(ctx, &side, earlier->memory, earlier->touch->action);
     size_t count = arrlenu(side.nodes), found = 0;
     while (found < count && (side.nodes[found].index = find_again(
-                                 inquiry->graph, graph, side.nodes[found].index)) != UF_NO_TENSOR)
+                                 ctx->graph, graph, side.nodes[found].index)) != UF_NO_TENSOR)
         found++;
     for (size_t i = 0; found == count && i < count; i++)
-        uf_name_tensor(inquiry, finding, side.nodes[i].index);
+        uf_name_tensor(ctx, finding, side.nodes[i].index);
     arrfree(side.nodes);
     if (arrlen(finding->nodes) == 0) {
         finding->graph = earlier->graph;
-        name_action(inquiry, finding, earlier->memory, earlier->touch->action);
+        name_action(ctx, finding, earlier->memory, earlier->touch->action);
     }
 }
 
-uf_finding *uf_accuse_race(uf_check_context *inquiry, uf_kind kind, const uf_race *race,
-                           const char *lacking)
+uf_finding *uf_add_race(uf_check_context *ctx, uf_kind kind, const uf_race *race,
+                        const char *missing)
 {
-    if (!uf_has_room(inquiry))
+    if (!uf_has_room(ctx))
         return NULL;
-    const char *later = uf_say_party(inquiry, &race->later);
-    const char *earlier = uf_say_party(inquiry, &race->earlier);
-    if (discards_cache(inquiry, race->later.touch)) {
-        uf_remark(inquiry, "clear", "",
-                  "possible %s, first in graph %" PRIu64 ": %s is cleared while %s it; that does "
-                  "harm only if the program relies on the zeros",
-                  uf_kind_name(kind), inquiry->step->number,
-                  uf_say_buffer(inquiry, race->bytes.span.buffer), earlier);
+    const char *later = uf_describe_race_side(ctx->arena, &race->later, ctx->step->number);
+    const char *earlier = uf_describe_race_side(ctx->arena, &race->earlier, ctx->step->number);
+    if (discards_cache(ctx, race->later.touch)) {
+        uf_note_once(
+            ctx, "clear", "",
+            "possible %s, first in graph %" PRIu64 ": %s is cleared while %s it; that does "
+            "harm only if the program relies on the zeros",
+            uf_kind_name(kind), ctx->step->number,
+            uf_describe_buffer(ctx->arena, ctx->memory->catalog, race->bytes.span.buffer), earlier);
         return NULL;
     }
-    if (frees_at_exit(inquiry, race->later.touch)) {
-        uf_remark(inquiry, "exit", "",
-                  "after graph %" PRIu64 ", %s is freed while %s it; no result depends on that",
-                  inquiry->step->number, uf_say_buffer(inquiry, race->bytes.span.buffer), earlier);
+    if (frees_at_exit(ctx, race->later.touch)) {
+        uf_note_once(ctx, "exit", "",
+                     "after graph %" PRIu64 ", %s is freed while %s it; no result depends on that",
+                     ctx->step->number,
+                     uf_describe_buffer(ctx->arena, ctx->memory->catalog, race->bytes.span.buffer),
+                     earlier);
         return NULL;
     }
     if (race->certainty != UF_CERTAIN) {
-        remark_possible(inquiry, kind, uf_say(inquiry, "%s and then %s", earlier, later),
-                        race->bytes);
+        note_possible(ctx, kind, uf_arena_printf(ctx->arena, "%s and then %s", earlier, later),
+                      race->bytes);
         return NULL;
     }
     bool same_step = race->earlier.graph == race->later.graph;
-    uf_blame blame = {race->later.touch->action,
-                      same_step ? race->earlier.touch->action : UF_NO_INDEX};
-    const char *cause =
-        uf_say(inquiry, "%s %s of %s, which %s, with %s", later, uf_say_bytes(inquiry, race->bytes),
-               uf_say_buffer(inquiry, race->bytes.span.buffer), earlier, lacking);
-    uf_finding *finding = uf_accuse(inquiry, kind, blame, race->bytes.span, "%s", cause);
+    uf_involved actions = {race->later.touch->action,
+                           same_step ? race->earlier.touch->action : UF_NO_INDEX};
+    const char *cause = uf_arena_printf(
+        ctx->arena, "%s %s of %s, which %s, with %s", later,
+        uf_describe_bytes(ctx->arena, race->bytes),
+        uf_describe_buffer(ctx->arena, ctx->memory->catalog, race->bytes.span.buffer), earlier,
+        missing);
+    uf_finding *finding = uf_add_finding(ctx, kind, actions, race->bytes.span, "%s", cause);
     finding->cause = cause;
-    uf_name_action(inquiry, finding, blame.victim);
+    uf_name_action(ctx, finding, actions.victim);
     if (!same_step)
-        name_earlier_graph(inquiry, finding, &race->earlier);
-    const char *first = say_place(inquiry, &race->earlier),
-               *second = say_place(inquiry, &race->later);
+        name_earlier_graph(ctx, finding, &race->earlier);
+    const char *first = describe_location(ctx, &race->earlier),
+               *second = describe_location(ctx, &race->later);
     if (*first)
-        uf_finding_evidence(&inquiry->found, finding, "%s", first);
+        uf_finding_evidence(&ctx->found, finding, "%s", first);
     if (*second && strcmp(first, second) != 0)
-        uf_finding_evidence(&inquiry->found, finding, "%s", second);
+        uf_finding_evidence(&ctx->found, finding, "%s", second);
     return finding;
 }

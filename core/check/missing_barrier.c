@@ -1,21 +1,22 @@
 // Conflicting accesses on a device, with nothing to order them.
 #include "core/check/context.h"
 
-void uf_check_missing_barrier(uf_check_context *q)
+void uf_check_missing_barrier(uf_check_context *ctx)
 {
-    for (size_t i = 0; i < q->race_count; i++) {
-        const uf_race *race = &q->races[i];
-        if (race->gap == UF_GAP_WAIT)
+    for (size_t i = 0; i < ctx->race_count; i++) {
+        const uf_race *race = &ctx->races[i];
+        if (race->missing == UF_MISSING_SYNC_WAIT)
             continue;
-        const char *lacking = race->gap == UF_GAP_BARRIER ? "no barrier between them"
-                                                          : "no semaphore between their queues";
-        uf_finding *finding = uf_accuse_race(q, UF_MISSING_BARRIER, race, lacking);
+        const char *missing = race->missing == UF_MISSING_SYNC_BARRIER
+                                  ? "no barrier between them"
+                                  : "no semaphore between their queues";
+        uf_finding *finding = uf_add_race(ctx, UF_MISSING_BARRIER, race, missing);
         if (!finding)
             continue;
-        uf_finding_evidence(&q->found, finding, "command %d must wait for command %d%s",
+        uf_finding_evidence(&ctx->found, finding, "command %d must wait for command %d%s",
                             race->later.touch->command, race->earlier.touch->command,
                             race->earlier.graph == race->later.graph ? ""
                                                                      : " of the earlier graph");
-        uf_advise_dump(q, finding);
+        uf_suggest_dump(ctx, finding);
     }
 }

@@ -1,64 +1,68 @@
-// Run order breaks a dependency that program order has.
+// Nodes ran in an order that breaks a dependency of the graph as the program built it.
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/check/context.h"
 
 #include <inttypes.h>
 
-static void accuse(uf_check_context *q, const uf_access *early, const uf_access *late,
+static void report(uf_check_context *ctx, const uf_access *early, const uf_access *late,
                    uf_common_bytes bytes)
 {
-    const uf_memory *memory = q->memory;
-    const char *owner = uf_say_tensor(q, q->graph, memory->values[early->value].owner);
-    const char *jumper = uf_tensor_label(&q->found.arena, q->graph, early->node);
-    const char *passed = uf_tensor_label(&q->found.arena, q->graph, late->node);
-    const char *cause =
-        uf_say(q, "%s %s %s at %s before %s has %s them", jumper, early->write ? "writes" : "reads",
-               owner, uf_say_bytes(q, bytes), passed, late->write ? "written" : "read");
+    const uf_memory *memory = ctx->memory;
+    const char *owner =
+        uf_describe_tensor(ctx->arena, ctx->graph, memory->values[early->value].owner);
+    const char *moved = uf_tensor_label(ctx->arena, ctx->graph, early->node);
+    const char *overtaken = uf_tensor_label(ctx->arena, ctx->graph, late->node);
+    const char *cause = uf_arena_printf(ctx->arena, "%s %s %s at %s before %s has %s them", moved,
+                                        early->write ? "writes" : "reads", owner,
+                                        uf_describe_bytes(ctx->arena, bytes), overtaken,
+                                        late->write ? "written" : "read");
     uf_finding *finding =
-        uf_accuse(q, UF_REORDER, (uf_blame){early->action, late->action}, bytes.span,
-                  "%s, though program order has them the other way round", cause);
+        uf_add_finding(ctx, UF_REORDER, (uf_involved){early->action, late->action}, bytes.span,
+                       "%s, though the graph was built in the opposite order", cause);
     finding->cause = cause;
-    uf_name_action(q, finding, late->action);
-    uf_finding_evidence(
-        &q->found, finding, "in program order, %s is at place %d and %s at place %d", passed,
-        memory->program_position[late->node], jumper, memory->program_position[early->node]);
-    uf_finding_evidence(&q->found, finding, "%s", uf_say_layout(q, q->graph, early->tensor));
+    uf_name_action(ctx, finding, late->action);
+    uf_finding_evidence(&ctx->found, finding,
+                        "before the graph was reordered, %s was node %d and %s was node %d",
+                        overtaken, memory->program_position[late->node], moved,
+                        memory->program_position[early->node]);
+    uf_add_layout(ctx, finding, early->tensor);
     if (late->tensor != early->tensor)
-        uf_finding_evidence(&q->found, finding, "%s", uf_say_layout(q, q->graph, late->tensor));
+        uf_add_layout(ctx, finding, late->tensor);
     if (early->node > late->node)
-        uf_finding_evidence(&q->found, finding,
+        uf_finding_evidence(&ctx->found, finding,
                             "the nodes are in order, but their commands are not");
-    uf_advise(q, finding, "replay",
-              uf_say(q, "--graphs %" PRIu64 " --reschedule", q->step->number));
+    uf_suggest(ctx, finding, "replay",
+               uf_arena_printf(ctx->arena, "--graphs %" PRIu64 " --reschedule", ctx->step->number));
 }
 
-static void remark_idle(uf_check_context *q, const uf_access *early, const uf_access *late)
+static void note_latent(uf_check_context *ctx, const uf_access *early, const uf_access *late)
 {
-    uf_remark(q, "latent", "",
-              "latent reorder, first in graph %" PRIu64
-              ": %s runs before %s against program order; "
-              "that does no harm only because %s still held the zeros that it is cleared to",
-              q->step->number, uf_tensor_label(&q->found.arena, q->graph, early->node),
-              uf_tensor_label(&q->found.arena, q->graph, late->node),
-              uf_say_tensor(q, q->graph, q->memory->values[early->value].owner));
+    uf_note_once(
+        ctx, "latent", "",
+        "latent reorder, first in graph %" PRIu64
+        ": %s runs before %s, though the graph was built in the opposite order; "
+        "that does no harm only because %s still held the zeros that it is cleared to",
+        ctx->step->number, uf_tensor_label(ctx->arena, ctx->graph, early->node),
+        uf_tensor_label(ctx->arena, ctx->graph, late->node),
+        uf_describe_tensor(ctx->arena, ctx->graph, ctx->memory->values[early->value].owner));
 }
 
-void uf_check_reorder(uf_check_context *q)
+void uf_check_reorder(uf_check_context *ctx)
 {
-    const uf_memory *memory = q->memory;
-    for (int32_t i = 0, next_idle = 0; i < memory->breach_count; i++) {
-        const uf_breach *breach = &memory->breaches[i];
-        bool idle = next_idle < arrlen(q->idle) && q->idle[next_idle] == i;
-        next_idle += idle;
+    const uf_memory *memory = ctx->memory;
+    for (int32_t i = 0, next_harmless = 0; i < memory->hazard_count; i++) {
+        const uf_hazard *hazard = &memory->hazards[i];
+        bool harmless = next_harmless < arrlen(ctx->harmless) && ctx->harmless[next_harmless] == i;
+        next_harmless += harmless;
         uf_common_bytes bytes;
-        if (breach->kind != UF_BREACH_INVERTED || !uf_breach_holds(q, breach, UF_REORDER, &bytes))
+        if (hazard->kind != UF_HAZARD_INVERTED || !uf_hazard_holds(ctx, hazard, UF_REORDER, &bytes))
             continue;
-        const uf_access *early = &memory->accesses[breach->cause];
-        const uf_access *late = &memory->accesses[breach->victim];
-        if (idle)
-            remark_idle(q, early, late);
+        const uf_access *early = &memory->accesses[hazard->cause];
+        const uf_access *late = &memory->accesses[hazard->victim];
+        if (harmless)
+            note_latent(ctx, early, late);
         else
-            accuse(q, early, late, bytes);
+            report(ctx, early, late, bytes);
     }
 }

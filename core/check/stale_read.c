@@ -6,35 +6,38 @@
 
 enum { MAX_NAMED = 16 };
 
-static void advise(uf_check_context *q, uf_finding *finding)
+static void suggest_view(uf_check_context *ctx, uf_finding *finding)
 {
-    uf_advise(q, finding, "view", uf_say(q, "--graph %" PRIu64, q->step->number));
+    uf_suggest(ctx, finding, "view",
+               uf_arena_printf(ctx->arena, "--graph %" PRIu64, ctx->step->number));
 }
 
 // Actions [first, end) have no command.
-static void accuse_missing(uf_check_context *q, int32_t first, int32_t end)
+static void report_missing(uf_check_context *ctx, int32_t first, int32_t end)
 {
-    const uf_memory *memory = q->memory;
+    const uf_memory *memory = ctx->memory;
     int32_t node = memory->actions[end - 1].first;
     const uf_value *value = &memory->values[memory->value_of[node]];
     const char *reader = value->reader_count
-                             ? uf_tensor_label(&q->found.arena, q->graph, value->readers[0])
+                             ? uf_tensor_label(ctx->arena, ctx->graph, value->readers[0])
                              : "the program";
     uf_common_bytes bytes = {uf_footprint_bytes(&value->bytes),
                              .span = uf_footprint_span(&value->bytes)};
-    const char *cause = uf_say(q, "no command computes %s", uf_say_action(q, memory, end - 1));
-    uf_finding *finding = uf_accuse(q, UF_STALE_READ, (uf_blame){end - 1, first}, bytes.span,
-                                    "%s, so %s finds %s of %s unwritten", cause, reader,
-                                    uf_say_bytes(q, bytes), uf_say_buffer(q, bytes.span.buffer));
+    const char *cause = uf_arena_printf(ctx->arena, "no command computes %s",
+                                        uf_describe_action(ctx->arena, memory, end - 1));
+    uf_finding *finding = uf_add_finding(
+        ctx, UF_STALE_READ, (uf_involved){end - 1, first}, bytes.span,
+        "%s, so %s finds %s of %s unwritten", cause, reader, uf_describe_bytes(ctx->arena, bytes),
+        uf_describe_buffer(ctx->arena, ctx->memory->catalog, bytes.span.buffer));
     finding->cause = cause;
     for (int32_t action = UF_MAX(first, end - MAX_NAMED); action < end; action++)
-        uf_name_action(q, finding, action);
+        uf_name_action(ctx, finding, action);
     if (value->reader_count)
-        uf_name_tensor(q, finding, value->readers[0]);
+        uf_name_tensor(ctx, finding, value->readers[0]);
     if (end - first > 1)
-        uf_finding_evidence(&q->found, finding, "%d nodes in a row have no command, from %s on",
-                            end - first, uf_say_action(q, memory, first));
-    uf_advise_dump(q, finding);
+        uf_finding_evidence(&ctx->found, finding, "%d nodes in a row have no command, from %s on",
+                            end - first, uf_describe_action(ctx->arena, memory, first));
+    uf_suggest_dump(ctx, finding);
 }
 
 static int32_t action_of_group(const uf_memory *memory, int32_t group, int32_t before)
@@ -44,146 +47,160 @@ static int32_t action_of_group(const uf_memory *memory, int32_t group, int32_t b
     return before;
 }
 
-static void accuse_unwritten(uf_check_context *q, const uf_breach *breach)
+static void report_unwritten(uf_check_context *ctx, const uf_hazard *hazard)
 {
-    const uf_memory *memory = q->memory;
-    const uf_access *read = &memory->accesses[breach->victim];
+    const uf_memory *memory = ctx->memory;
+    const uf_access *read = &memory->accesses[hazard->victim];
     const uf_value *value = &memory->values[read->value];
     int32_t producer = action_of_group(memory, value->group, read->action);
     if (producer == UF_NO_INDEX)
         return;
-    const char *source = uf_say_tensor(q, q->graph, value->tensor);
-    const char *reader = uf_say_action(q, memory, read->action);
-    uf_finding *finding =
-        uf_accuse(q, UF_STALE_READ, (uf_blame){producer, read->action}, breach->bytes.span,
-                  "%s reads %s at %s of %s, which %s%s never writes", reader, source,
-                  uf_say_bytes(q, breach->bytes), uf_say_buffer(q, breach->bytes.span.buffer),
-                  uf_say_action(q, memory, producer), uf_say_kernel(q, memory, producer));
-    finding->cause = uf_say(q, "%s reads %s at %s, which are never written", reader, source,
-                            uf_say_bytes(q, breach->bytes));
-    uf_name_action(q, finding, read->action);
-    uf_finding_evidence(&q->found, finding, "%s", uf_say_layout(q, q->graph, read->tensor));
+    const char *source = uf_describe_tensor(ctx->arena, ctx->graph, value->tensor);
+    const char *reader = uf_describe_action(ctx->arena, memory, read->action);
+    uf_finding *finding = uf_add_finding(
+        ctx, UF_STALE_READ, (uf_involved){producer, read->action}, hazard->bytes.span,
+        "%s reads %s at %s of %s, which %s%s never writes", reader, source,
+        uf_describe_bytes(ctx->arena, hazard->bytes),
+        uf_describe_buffer(ctx->arena, ctx->memory->catalog, hazard->bytes.span.buffer),
+        uf_describe_action(ctx->arena, memory, producer),
+        uf_describe_kernel(ctx->arena, memory, producer));
+    finding->cause = uf_arena_printf(ctx->arena, "%s reads %s at %s, which are never written",
+                                     reader, source, uf_describe_bytes(ctx->arena, hazard->bytes));
+    uf_name_action(ctx, finding, read->action);
+    uf_add_layout(ctx, finding, read->tensor);
     int32_t copy = memory->attribution->groups[value->group].elided_copy;
     if (copy != UF_NO_TENSOR)
-        uf_finding_evidence(&q->found, finding, "those bytes go straight to the target of %s",
-                            uf_tensor_label(&q->found.arena, q->graph, copy));
+        uf_finding_evidence(&ctx->found, finding, "those bytes go straight to the target of %s",
+                            uf_tensor_label(ctx->arena, ctx->graph, copy));
     else
-        uf_finding_evidence(&q->found, finding, "the fusion keeps that result to itself");
-    advise(q, finding);
+        uf_finding_evidence(&ctx->found, finding,
+                            "the fused kernel never stores that intermediate result");
+    suggest_view(ctx, finding);
 }
 
-static void accuse_overwritten(uf_check_context *q, const uf_breach *breach, uf_common_bytes bytes)
+static void report_overwritten(uf_check_context *ctx, const uf_hazard *hazard,
+                               uf_common_bytes bytes)
 {
-    const uf_memory *memory = q->memory;
-    const uf_access *write = &memory->accesses[breach->cause];
-    const uf_access *victim = &memory->accesses[breach->victim];
-    const char *lost = uf_say_tensor(q, q->graph, victim->tensor);
-    const char *output = uf_say_tensor(q, q->graph, write->tensor);
-    const char *when =
-        breach->kind == UF_BREACH_SELF
-            ? "while it still reads them"
-            : uf_say(q, "before %s has %s them", uf_say_action(q, memory, victim->action),
-                     victim->write ? "written" : "read");
-    uf_finding *finding =
-        uf_accuse(q, UF_STALE_READ, (uf_blame){write->action, victim->action}, bytes.span,
-                  "%s%s overwrites %s at %s of %s %s", uf_say_action(q, memory, write->action),
-                  uf_say_kernel(q, memory, write->action), lost, uf_say_bytes(q, bytes),
-                  uf_say_buffer(q, bytes.span.buffer), when);
-    finding->cause =
-        uf_say(q, "%s overwrites %s at %s %s", output, lost, uf_say_bytes(q, bytes), when);
-    uf_name_action(q, finding, victim->action);
-    uf_finding_evidence(&q->found, finding, "%s", uf_say_layout(q, q->graph, write->tensor));
-    uf_finding_evidence(&q->found, finding, "%s", uf_say_layout(q, q->graph, victim->tensor));
-    if (breach->kind == UF_BREACH_EARLY)
-        uf_finding_evidence(&q->found, finding, "%s is elided, so it takes effect at node %d",
-                            uf_tensor_label(&q->found.arena, q->graph, write->node),
-                            memory->actions[write->action].first);
-    advise(q, finding);
+    const uf_memory *memory = ctx->memory;
+    const uf_access *write = &memory->accesses[hazard->cause];
+    const uf_access *victim = &memory->accesses[hazard->victim];
+    const char *lost = uf_describe_tensor(ctx->arena, ctx->graph, victim->tensor);
+    const char *output = uf_describe_tensor(ctx->arena, ctx->graph, write->tensor);
+    const char *when = hazard->kind == UF_HAZARD_SELF
+                           ? "while it still reads them"
+                           : uf_arena_printf(ctx->arena, "before %s has %s them",
+                                             uf_describe_action(ctx->arena, memory, victim->action),
+                                             victim->write ? "written" : "read");
+    uf_finding *finding = uf_add_finding(
+        ctx, UF_STALE_READ, (uf_involved){write->action, victim->action}, bytes.span,
+        "%s%s overwrites %s at %s of %s %s", uf_describe_action(ctx->arena, memory, write->action),
+        uf_describe_kernel(ctx->arena, memory, write->action), lost,
+        uf_describe_bytes(ctx->arena, bytes),
+        uf_describe_buffer(ctx->arena, ctx->memory->catalog, bytes.span.buffer), when);
+    finding->cause = uf_arena_printf(ctx->arena, "%s overwrites %s at %s %s", output, lost,
+                                     uf_describe_bytes(ctx->arena, bytes), when);
+    uf_name_action(ctx, finding, victim->action);
+    uf_add_layout(ctx, finding, write->tensor);
+    uf_add_layout(ctx, finding, victim->tensor);
+    if (hazard->kind == UF_HAZARD_EARLY)
+        uf_finding_evidence(
+            &ctx->found, finding,
+            "%s is fused into the node that computes its source, so it takes effect at node %d",
+            uf_tensor_label(ctx->arena, ctx->graph, write->node),
+            memory->actions[write->action].first);
+    suggest_view(ctx, finding);
 }
 
-static void accuse_scratch(uf_check_context *q, const uf_breach *breach)
+static void report_scratch(uf_check_context *ctx, const uf_hazard *hazard)
 {
-    const uf_memory *memory = q->memory;
-    const uf_touch *read = &memory->touches[breach->victim];
+    const uf_memory *memory = ctx->memory;
+    const uf_touch *read = &memory->touches[hazard->victim];
     const char *holds =
-        breach->cause == UF_NO_INDEX
+        hazard->cause == UF_NO_INDEX
             ? "no command of this graph has written yet"
-            : uf_say(q, "holds what %s left there",
-                     uf_say_action(q, memory, memory->touches[breach->cause].action));
-    const char *cause = uf_say(q, "it reads scratch from byte %" PRIu64 " of %s, which %s",
-                               read->span.offset, uf_say_buffer(q, read->span.buffer), holds);
-    uf_finding *finding = uf_accuse(q, UF_STALE_READ, (uf_blame){read->action, UF_NO_INDEX},
-                                    read->span, "%s%s lacks a pass that prepares for it: %s",
-                                    uf_say_action(q, memory, read->action),
-                                    uf_say_kernel(q, memory, read->action), cause);
+            : uf_arena_printf(
+                  ctx->arena, "holds what %s left there",
+                  uf_describe_action(ctx->arena, memory, memory->touches[hazard->cause].action));
+    const char *cause = uf_arena_printf(
+        ctx->arena, "it reads scratch from byte %" PRIu64 " of %s, which %s", read->span.offset,
+        uf_describe_buffer(ctx->arena, ctx->memory->catalog, read->span.buffer), holds);
+    uf_finding *finding =
+        uf_add_finding(ctx, UF_STALE_READ, (uf_involved){read->action, UF_NO_INDEX}, read->span,
+                       "%s%s runs without the pass that prepares its scratch buffer: %s",
+                       uf_describe_action(ctx->arena, memory, read->action),
+                       uf_describe_kernel(ctx->arena, memory, read->action), cause);
     finding->cause = cause;
-    uf_advise_dump(q, finding);
+    uf_suggest_dump(ctx, finding);
 }
 
 // How many dispatches a group must have, or 0 if that is open. Tokens count only where the shape of
 // the dispatch shows that it can do no more than one.
-static int64_t dispatches_due(uf_check_context *q, const uf_group *group, const uf_kernel *kernel)
+static int64_t expected_dispatches(uf_check_context *ctx, const uf_group *group,
+                                   const uf_kernel *kernel)
 {
-    const uf_tensor *ids = uf_source(q->graph, &q->graph->tensors[group->nodes[0]], 2);
-    const uint32_t *shape = q->memory->step->commands[group->main_command].groups;
+    const uf_tensor *ids = uf_source(ctx->graph, &ctx->graph->tensors[group->nodes[0]], 2);
+    const uint32_t *shape = ctx->memory->step->commands[group->main_command].groups;
     bool by_token = kernel->per_token && ids && shape[1] == ids->ne[0] && shape[2] == 1;
     return by_token ? ids->ne[1] : kernel->passes;
 }
 
-static void check_dispatches(uf_check_context *q, int32_t index)
+static void check_dispatches(uf_check_context *ctx, int32_t index)
 {
-    const uf_memory *memory = q->memory;
+    const uf_memory *memory = ctx->memory;
     const uf_group *group = &memory->attribution->groups[memory->actions[index].group];
     const uf_kernel *kernel = memory->kernels[group->main_command];
     if (!kernel || !memory->step->finished || memory->attribution->unattributed)
         return;
-    int64_t due = dispatches_due(q, group, kernel);
+    int64_t expected = expected_dispatches(ctx, group, kernel);
     int32_t count = 0, last = group->nodes[group->node_count - 1];
     for (int32_t k = 0; k < group->command_count; k++) {
         uf_role role = memory->attribution->served[group->commands[k]].role;
         count += role == UF_ROLE_COMPUTE || (role == UF_ROLE_PREPARE && kernel->multi_pass);
     }
-    if (count >= due)
+    if (count >= expected)
         return;
-    const char *cause = uf_say(q, "it has dispatches for only %d of its %" PRId64 " %s", count, due,
-                               kernel->multi_pass ? "passes" : "tokens");
-    uf_finding *finding = uf_accuse(
-        q, UF_STALE_READ, (uf_blame){index, UF_NO_INDEX}, uf_tensor_range(&q->graph->tensors[last]),
-        "%s%s leaves its result unfinished: %s", uf_say_action(q, memory, index),
-        uf_say_kernel(q, memory, index), cause);
+    const char *cause =
+        uf_arena_printf(ctx->arena, "it has dispatches for only %d of its %" PRId64 " %s", count,
+                        expected, kernel->multi_pass ? "passes" : "tokens");
+    uf_finding *finding = uf_add_finding(ctx, UF_STALE_READ, (uf_involved){index, UF_NO_INDEX},
+                                         uf_tensor_range(&ctx->graph->tensors[last]),
+                                         "%s%s leaves its result unfinished: %s",
+                                         uf_describe_action(ctx->arena, memory, index),
+                                         uf_describe_kernel(ctx->arena, memory, index), cause);
     finding->cause = cause;
-    uf_finding_evidence(&q->found, finding, "%s", uf_say_layout(q, q->graph, last));
-    uf_advise_dump(q, finding);
+    uf_add_layout(ctx, finding, last);
+    uf_suggest_dump(ctx, finding);
 }
 
-static bool is_unfused(const uf_memory *memory, const uf_breach *breach)
+static bool is_unfused(const uf_memory *memory, const uf_hazard *hazard)
 {
-    int32_t group = memory->actions[memory->accesses[breach->cause].action].group;
+    int32_t group = memory->actions[memory->accesses[hazard->cause].action].group;
     return group == UF_NO_GROUP || !memory->attribution->groups[group].fused;
 }
 
-void uf_check_stale_read(uf_check_context *q)
+void uf_check_stale_read(uf_check_context *ctx)
 {
-    const uf_memory *memory = q->memory;
+    const uf_memory *memory = ctx->memory;
     for (int32_t first = 0, end; first < memory->action_count; first = end + 1) {
-        for (end = first; end < memory->action_count && memory->actions[end].actor == UF_BY_NOBODY;)
+        for (end = first;
+             end < memory->action_count && memory->actions[end].actor == UF_BY_NO_COMMAND;)
             end++;
-        if (end > first && uf_has_room(q))
-            accuse_missing(q, first, end);
+        if (end > first && uf_has_room(ctx))
+            report_missing(ctx, first, end);
     }
     for (int32_t a = 0; a < memory->action_count; a++)
-        if (memory->actions[a].actor == UF_BY_COMMANDS && uf_has_room(q))
-            check_dispatches(q, a);
-    for (int32_t i = 0; i < memory->breach_count && uf_has_room(q); i++) {
-        const uf_breach *breach = &memory->breaches[i];
-        bool overwrites = breach->kind == UF_BREACH_CLOBBERED || breach->kind == UF_BREACH_EARLY ||
-                          (breach->kind == UF_BREACH_SELF && is_unfused(memory, breach));
+        if (memory->actions[a].actor == UF_BY_COMMANDS && uf_has_room(ctx))
+            check_dispatches(ctx, a);
+    for (int32_t i = 0; i < memory->hazard_count && uf_has_room(ctx); i++) {
+        const uf_hazard *hazard = &memory->hazards[i];
+        bool overwrites = hazard->kind == UF_HAZARD_CLOBBERED || hazard->kind == UF_HAZARD_EARLY ||
+                          (hazard->kind == UF_HAZARD_SELF && is_unfused(memory, hazard));
         uf_common_bytes bytes;
-        if (breach->kind == UF_BREACH_UNWRITTEN)
-            accuse_unwritten(q, breach);
-        else if (breach->kind == UF_BREACH_SCRATCH)
-            accuse_scratch(q, breach);
-        else if (overwrites && uf_breach_holds(q, breach, UF_STALE_READ, &bytes))
-            accuse_overwritten(q, breach, bytes);
+        if (hazard->kind == UF_HAZARD_UNWRITTEN)
+            report_unwritten(ctx, hazard);
+        else if (hazard->kind == UF_HAZARD_SCRATCH)
+            report_scratch(ctx, hazard);
+        else if (overwrites && uf_hazard_holds(ctx, hazard, UF_STALE_READ, &bytes))
+            report_overwritten(ctx, hazard, bytes);
     }
 }

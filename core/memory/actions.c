@@ -126,7 +126,7 @@ static void add_node(uf_builder *b, int32_t event, int32_t node, uf_actor actor)
     int32_t id = b->action_of[node] = start_action(b, actor, event, node);
     b->actions[id].nodes = uf_arena_copy(b->arena, &node, sizeof node);
     b->actions[id].node_count = 1;
-    if (actor != UF_BY_NOBODY)
+    if (actor != UF_BY_NO_COMMAND)
         b->values[b->memory->value_of[node]].state = UF_VALUE_WRITTEN;
     add_reads(b, node);
     add_access(b, whole(b, node, node, true));
@@ -177,8 +177,8 @@ static void add_split(uf_builder *b, int32_t event)
     const uf_event *split = &b->step->events[event];
     const uf_backend *backend = uf_find_backend(b->catalog, split->backend);
     uf_actor lone = backend && backend->host       ? UF_BY_HOST
-                    : backend && backend->observed ? UF_BY_NOBODY
-                                                   : UF_BY_UNSEEN;
+                    : backend && backend->observed ? UF_BY_NO_COMMAND
+                                                   : UF_BY_UNKNOWN;
     entry *entries = order_split(b, split);
     for (ptrdiff_t i = 0; i < arrlen(entries); i++) {
         int32_t node = entries[i].node, group = b->attribution->group_of[node];
@@ -215,8 +215,8 @@ static void add_transfer(uf_builder *b, int32_t index)
     }
 }
 
-// The program counts on its outputs, on the last node and on its weights.
-static void add_claims(uf_builder *b, int32_t event)
+// After the graph, the program may read its outputs, the last node and the weights.
+static void add_final_reads(uf_builder *b, int32_t event)
 {
     const uf_graph *graph = b->graph;
     int32_t last = graph->node_count ? graph->program_order[graph->node_count - 1] : UF_NO_TENSOR;
@@ -225,44 +225,36 @@ static void add_claims(uf_builder *b, int32_t event)
         const uf_value *value = &b->values[v];
         const uf_tensor *tensor = &graph->tensors[value->tensor];
         const uf_buffer *buffer = uf_find_buffer(b->catalog, tensor->buffer);
-        bool claimed = value->state == UF_VALUE_GIVEN
-                           ? buffer && buffer->usage == UF_USAGE_WEIGHTS
-                           : (tensor->flags & UF_FLAG_OUTPUT && value->owner == value->tensor) ||
-                                 value->tensor == last || value->state == UF_VALUE_ELIDED;
-        if (claimed && (value->state != UF_VALUE_ELIDED || value->persistent))
+        bool needed = value->state == UF_VALUE_GIVEN
+                          ? buffer && buffer->usage == UF_USAGE_WEIGHTS
+                          : (tensor->flags & UF_FLAG_OUTPUT && value->owner == value->tensor) ||
+                                value->tensor == last || value->state == UF_VALUE_ELIDED;
+        if (needed && (value->state != UF_VALUE_ELIDED || value->persistent))
             add_access(b, whole(b, UF_NO_TENSOR, value->tensor, false));
     }
 }
 
 static bool may_have_written(uf_builder *b, int32_t index, const uf_action *first, int32_t count)
 {
-    const uf_command *command = &b->step->commands[index];
-    const uf_pipeline *pipeline = uf_find_pipeline(b->catalog, command->pipeline);
-    uint32_t writes = 1U << (command->kind == UF_COMMAND_COPY);
-    if (command->kind == UF_COMMAND_OTHER || (command->kind == UF_COMMAND_DISPATCH &&
-                                              (!pipeline || uf_goes_by_address(b->memory, index))))
-        return true;
-    if (command->kind == UF_COMMAND_DISPATCH)
-        writes = uf_kernel_writes(b->memory->kernels[index], pipeline, command);
-    for (uint32_t slot = 0; slot < command->range_count && slot < UF_MAX_BINDINGS; slot++) {
-        const uf_buffer *buffer = uf_find_buffer(b->catalog, command->ranges[slot].buffer);
-        if (!(writes >> slot & 1) || !buffer)
+    uf_command_accesses accesses;
+    uf_memory_accesses(b->memory, index, &accesses);
+    for (const uf_command_access *a = accesses.slots; a < accesses.slots + accesses.count; a++) {
+        if (!a->writes)
             continue;
         // A kernel that is known, and wrote only scratch, has lost the pass that would finish it.
-        if (buffer->scratch && !(b->memory->kernels[index] && b->memory->kernels[index]->known))
+        if (a->scratch && !(b->memory->kernels[index] && b->memory->kernels[index]->known))
             return true;
         for (int32_t k = 0; k < count; k++)
             if (--b->budget < 0 ||
-                uf_ranges_meet(uf_tensor_range(&b->graph->tensors[first[k].first]),
-                               command->ranges[slot]))
+                uf_may_reach(a, uf_tensor_range(&b->graph->tensors[first[k].first])))
                 return true;
     }
-    return false;
+    return accesses.incomplete;
 }
 
-// Nodes without a command are not to blame if an unexplained command in their place may have done
-// their work, or if the stream is not whole.
-static bool is_excused(uf_builder *b, int32_t first, int32_t end, int32_t after, int32_t before)
+// Nodes without a command may still have run: an unattributed command near them may have done
+// their work, or the recording may be incomplete.
+static bool may_have_run(uf_builder *b, int32_t first, int32_t end, int32_t after, int32_t before)
 {
     if (!b->step->finished || b->budget < 0)
         return true;
@@ -273,14 +265,14 @@ static bool is_excused(uf_builder *b, int32_t first, int32_t end, int32_t after,
     return false;
 }
 
-static void excuse_nodes(uf_builder *b)
+static void mark_unknown_nodes(uf_builder *b)
 {
     bool failed = false;
     for (int32_t e = 0; e < b->step->event_count; e++)
         failed |= b->step->events[e].failed;
     int32_t count = (int32_t)arrlen(b->actions), after = UF_NO_INDEX;
     for (int32_t first = 0, end; first < count; first = UF_MAX(end, first + 1)) {
-        for (end = first; end < count && b->actions[end].actor == UF_BY_NOBODY;)
+        for (end = first; end < count && b->actions[end].actor == UF_BY_NO_COMMAND;)
             end++;
         if (b->actions[first].actor == UF_BY_COMMANDS)
             after = writing_command(b, b->actions[first].group);
@@ -289,15 +281,15 @@ static void excuse_nodes(uf_builder *b)
         int32_t before = end < count && b->actions[end].actor == UF_BY_COMMANDS
                              ? writing_command(b, b->actions[end].group)
                              : b->step->command_count;
-        if (failed || is_excused(b, first, end, after, before))
+        if (failed || may_have_run(b, first, end, after, before))
             for (int32_t i = first; i < end; i++)
-                b->actions[i].actor = UF_BY_UNSEEN;
+                b->actions[i].actor = UF_BY_UNKNOWN;
     }
 }
 
 void uf_list_actions(uf_builder *b)
 {
-    b->action_of = uf_absent_array(b, b->graph->node_count);
+    b->action_of = uf_no_index_array(b, b->graph->node_count);
     bool ended = false;
     for (int32_t e = 0, transfer = 0; e < b->step->event_count; e++) {
         const uf_event *event = &b->step->events[e];
@@ -306,8 +298,8 @@ void uf_list_actions(uf_builder *b)
         if (event->kind == UF_EVENT_SPLIT)
             add_split(b, e);
         if (event->kind == UF_EVENT_END && !event->failed && !ended)
-            add_claims(b, e);
+            add_final_reads(b, e);
         ended |= event->kind == UF_EVENT_END;
     }
-    excuse_nodes(b);
+    mark_unknown_nodes(b);
 }

@@ -5,6 +5,8 @@
 
 #include "core/memory/footprint.h"
 
+#include <string.h>
+
 // How far apart the input that a kernel needs can be from the output that it makes.
 typedef enum reach { ELEMENT, ROW, UNKNOWN, ANYWHERE } reach;
 
@@ -76,7 +78,7 @@ static reach reach_through(const uf_fused *kernel, int32_t node, int slot)
     return widest;
 }
 
-static bool rows_keep_step(const uf_tensor *a, const uf_tensor *b)
+static bool same_row_layout(const uf_tensor *a, const uf_tensor *b)
 {
     for (int d = 1; d < UF_MAX_DIMS; d++)
         if (a->ne[d] != b->ne[d] || (a->ne[d] > 1 && a->nb[d] != b->nb[d]))
@@ -89,7 +91,7 @@ static bool rows_on_rows(const uf_tensor *input, const uf_tensor *output)
 {
     return input->offset == output->offset && input->nb[0] == output->nb[0] &&
            input->type.size == output->type.size && input->type.block == output->type.block &&
-           input->ne[0] >= output->ne[0] && rows_keep_step(input, output);
+           input->ne[0] >= output->ne[0] && same_row_layout(input, output);
 }
 
 static uint64_t first_row_end(const uf_tensor *tensor)
@@ -107,7 +109,7 @@ static bool rows_by_rows(const uf_tensor *input, const uf_tensor *output)
     for (int d = 1; d < UF_MAX_DIMS; d++)
         if (input->ne[d] > 1 && input->nb[d] < width)
             return false;
-    return rows_keep_step(input, output);
+    return same_row_layout(input, output);
 }
 
 static bool is_routing(const uf_fused *kernel)
@@ -134,8 +136,8 @@ static bool loads_row_first(const uf_fused *kernel, int32_t node)
             tensors[kernel->nodes[2]].op == UF_OP_ROPE && node < kernel->nodes[2]);
 }
 
-static bool bears_loaded_rows(const uf_fused *kernel, const uf_tensor *input,
-                              const uf_tensor *output)
+static bool is_safe_after_row_load(const uf_fused *kernel, const uf_tensor *input,
+                                   const uf_tensor *output)
 {
     // A workgroup has a row of what is sorted, however that was gathered.
     const uf_tensor *first = &kernel->graph->tensors[kernel->nodes[0]];
@@ -144,12 +146,12 @@ static bool bears_loaded_rows(const uf_fused *kernel, const uf_tensor *input,
                          (uf_tensors_coincide(input, output) || rows_by_rows(input, output)));
 }
 
-uf_aliasing uf_judge_aliasing(const uf_fused *kernel, int32_t node, int slot, int32_t output)
+uf_aliasing uf_classify_aliasing(const uf_fused *kernel, int32_t node, int slot, int32_t output)
 {
     const uf_tensor *reader = &kernel->graph->tensors[node], *out = &kernel->graph->tensors[output];
     const uf_tensor *in = uf_source(kernel->graph, reader, slot);
     if (loads_row_first(kernel, node))
-        return bears_loaded_rows(kernel, in, out) ? UF_ALIAS_LEGAL : UF_ALIAS_HARMFUL;
+        return is_safe_after_row_load(kernel, in, out) ? UF_ALIAS_LEGAL : UF_ALIAS_HARMFUL;
     // The delta net keeps each column of its state in one invocation from start to end.
     if (reader->op == UF_OP_GATED_DELTA_NET && slot == 5 && out->op == UF_OP_CPY &&
         in->offset == out->offset)
@@ -170,5 +172,42 @@ uf_aliasing uf_judge_aliasing(const uf_fused *kernel, int32_t node, int slot, in
         return UF_ALIAS_UNKNOWN;
     default:
         return lone ? UF_ALIAS_LEGAL : UF_ALIAS_HARMFUL;
+    }
+}
+
+static bool find_harm(const uf_graph *graph, const uf_site *site, int32_t *output, int32_t *source)
+{
+    int32_t nodes[UF_MAX_FUSED] = {0}, count = UF_MIN(site->count, (int32_t)UF_MAX_FUSED);
+    for (int32_t k = 0; k < count; k++)
+        nodes[k] = site->first + k;
+    const uf_tensor *last = &graph->tensors[site->first + count - 1];
+    uf_fused kernel = {graph, nodes, count, last->op == UF_OP_MUL_MAT && last->params[1]};
+    for (int32_t i = 0; i < site->output_count * count * UF_MAX_SOURCES; i++) {
+        int32_t node = nodes[i / UF_MAX_SOURCES % count], slot = i % UF_MAX_SOURCES;
+        *output = site->outputs[i / UF_MAX_SOURCES / count];
+        *source = graph->tensors[node].src[slot];
+        if (*source == UF_NO_TENSOR || !uf_reads_source(&graph->tensors[node], slot))
+            continue;
+        int32_t producer = uf_behind_views(graph, *source);
+        if ((producer < site->first || producer > node) &&
+            uf_tensors_meet(&graph->tensors[*source], &graph->tensors[*output]) &&
+            uf_classify_aliasing(&kernel, node, slot, *output) == UF_ALIAS_HARMFUL)
+            return true;
+    }
+    return false;
+}
+
+bool uf_fusion_would_harm(const uf_backend_profile *profile, const uf_graph *graph, uf_site *site,
+                          int32_t *output, int32_t *source)
+{
+    for (uf_site tried = *site;;) {
+        bool counts =
+            tried.count == site->count || strcmp(tried.rule->since, site->rule->since) != 0;
+        if (counts && find_harm(graph, &tried, output, source)) {
+            *site = tried;
+            return true;
+        }
+        if (!uf_site_at(profile, graph, tried.first, tried.first + tried.count - 1, NULL, &tried))
+            return false;
     }
 }

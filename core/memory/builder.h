@@ -1,13 +1,13 @@
 // The passes that build a uf_memory, in the order in which they run.
-#ifndef UF_CHECK_BUILDER_H
-#define UF_CHECK_BUILDER_H
+#ifndef UF_MEMORY_BUILDER_H
+#define UF_MEMORY_BUILDER_H
 
 #include "core/base/containers.h"
 #include "core/memory/memory.h"
 
-typedef struct uf_reading {
+typedef struct uf_value_read {
     int32_t value, node;
-} uf_reading;
+} uf_value_read;
 
 // The arrays that have no count are stb_ds arrays until the model is published.
 typedef struct uf_builder {
@@ -25,10 +25,10 @@ typedef struct uf_builder {
     uf_action *actions;
     uf_access *accesses;
     uf_touch *touches;
-    uf_breach *breaches;
+    uf_hazard *hazards;
     uf_overlap *overlaps;
     uf_overlap *within; // of an action's outputs with its own inputs
-    uf_reading *readings;
+    uf_value_read *reads;
     int32_t (*ends)[2]; // per transfer: the tensors that it reads and writes, or UF_NO_TENSOR
 } uf_builder;
 
@@ -37,9 +37,9 @@ void uf_list_actions(uf_builder *b);
 void uf_list_touches(uf_builder *b);
 void uf_follow_values(uf_builder *b);
 void uf_follow_scratch(uf_builder *b);
-void uf_class_overlaps(uf_builder *b);
+void uf_classify_overlaps(uf_builder *b);
 
-int32_t *uf_absent_array(uf_builder *b, int32_t count);
-void uf_add_breach(uf_builder *b, uf_breach breach);
+int32_t *uf_no_index_array(uf_builder *b, int32_t count);
+void uf_add_hazard(uf_builder *b, uf_hazard hazard);
 
 #endif

@@ -50,7 +50,7 @@ static void receive(flow *f, int32_t index, const uf_action *reader)
 // Whether no indices can clear two accesses, so that a search for further conflicts may stop.
 static bool is_final(const uf_access *a, const uf_access *b, uf_common_bytes shared)
 {
-    return !a->picks && !b->picks && uf_certain(a, b, shared);
+    return !a->picks && !b->picks && uf_overlap_is_certain(a, b, shared);
 }
 
 static void check_written(uf_builder *b, int32_t index)
@@ -61,7 +61,7 @@ static void check_written(uf_builder *b, int32_t index)
         b->action_of[value->tensor] == UF_NO_INDEX)
         return;
     const uf_action *producer = &b->actions[b->action_of[value->tensor]];
-    uf_common_bytes wanted = uf_share(&b->budget, &read->bytes, &value->bytes);
+    uf_common_bytes wanted = uf_shared_bytes(&b->budget, &read->bytes, &value->bytes);
     uint64_t found = 0;
     for (int32_t i = producer->access_count - 1; i >= 0 && found < wanted.bytes; i--) {
         const uf_access *write = &b->accesses[producer->first_access + i];
@@ -69,7 +69,7 @@ static void check_written(uf_builder *b, int32_t index)
             break;
         if (write->value != read->value)
             continue;
-        uf_common_bytes shared = uf_share(&b->budget, &read->bytes, &write->bytes);
+        uf_common_bytes shared = uf_shared_bytes(&b->budget, &read->bytes, &write->bytes);
         found += shared.bytes;
         if (shared.bytes && !write->bytes.dims && shared.span.offset == wanted.span.offset) {
             wanted.span.offset += shared.span.size;
@@ -79,7 +79,7 @@ static void check_written(uf_builder *b, int32_t index)
     if (found >= wanted.bytes || wanted.estimated)
         return;
     wanted.bytes -= found;
-    uf_add_breach(b, (uf_breach){UF_BREACH_UNWRITTEN, UF_NO_INDEX, index, .bytes = wanted});
+    uf_add_hazard(b, (uf_hazard){UF_HAZARD_UNWRITTEN, UF_NO_INDEX, index, .bytes = wanted});
 }
 
 static void check_kept(flow *f, int32_t index)
@@ -95,13 +95,13 @@ static void check_kept(flow *f, int32_t index)
         uf_spans_search(&f->writes, f->since[base], uf_footprint_span(&read->bytes), &b->budget);
     for (int32_t entry; uf_spans_next(&search, &entry);) {
         const uf_access *write = &b->accesses[f->write_access[entry]];
-        uf_common_bytes shared = uf_share(&b->budget, &read->bytes, &write->bytes);
+        uf_common_bytes shared = uf_shared_bytes(&b->budget, &read->bytes, &write->bytes);
         if (!shared.bytes)
             continue;
         if (owner_of(b, write) != owner) {
             if (read->unbound)
                 continue; // it has the value from scratch, or needs none
-            uf_add_breach(b, (uf_breach){UF_BREACH_CLOBBERED, f->write_access[entry], index,
+            uf_add_hazard(b, (uf_hazard){UF_HAZARD_CLOBBERED, f->write_access[entry], index,
                                          .bytes = shared});
             if (is_final(write, read, shared))
                 return;
@@ -110,14 +110,14 @@ static void check_kept(flow *f, int32_t index)
         b->changed_by[index] = UF_MAX(b->changed_by[index], write->action);
         if (write->value != read->value && read->node >= 0 && write->node >= 0 &&
             position_of(b, write) < position_of(b, read) &&
-            arrlen(b->readings) < 16 * (ptrdiff_t)b->graph->tensor_count)
-            arrput(b->readings, ((uf_reading){write->value, read->node}));
+            arrlen(b->reads) < 16 * (ptrdiff_t)b->graph->tensor_count)
+            arrput(b->reads, ((uf_value_read){write->value, read->node}));
         if (!write->partial && shared.bytes >= uf_footprint_bytes(&read->bytes))
             return;
     }
 }
 
-// Only entries from the first that program order puts later can have jumped the queue.
+// Only entries from the first that program order puts later can have run too early.
 static int32_t first_later(const flow *f, int32_t position)
 {
     int32_t low = 0, high = (int32_t)arrlen(f->latest);
@@ -163,12 +163,12 @@ static void check_order(flow *f, int32_t index)
             position_of(b, early) < position)
             continue;
         uf_footprint own = bytes_that_count(b, access), other = bytes_that_count(b, early);
-        uf_common_bytes shared = uf_share(&b->budget, &own, &other);
+        uf_common_bytes shared = uf_shared_bytes(&b->budget, &own, &other);
         if (!shared.bytes)
             continue;
         bool elided = early->write && b->values[early->value].state == UF_VALUE_ELIDED &&
                       early->node > access->node;
-        uf_add_breach(b, (uf_breach){elided ? UF_BREACH_EARLY : UF_BREACH_INVERTED,
+        uf_add_hazard(b, (uf_hazard){elided ? UF_HAZARD_EARLY : UF_HAZARD_INVERTED,
                                      f->ordered_access[entry], index, .bytes = shared});
         if (is_final(early, access, shared))
             return;
@@ -191,7 +191,7 @@ static void check_self(uf_builder *b, const uf_action *action, int32_t write_ind
                             b->graph->tensors[b->accesses[i].node].params[1];
     for (int32_t i = action->first_access; !b->accesses[i].write && b->budget >= 0; i++) {
         const uf_access *read = &b->accesses[i];
-        uf_common_bytes shared = uf_share(&b->budget, &read->bytes, &write->bytes);
+        uf_common_bytes shared = uf_shared_bytes(&b->budget, &read->bytes, &write->bytes);
         if (!shared.bytes)
             continue;
         b->budget -= UF_MAX_SOURCES * (int64_t)action->node_count;
@@ -199,9 +199,9 @@ static void check_self(uf_builder *b, const uf_action *action, int32_t write_ind
         bool staged = action->actor == UF_BY_COMMANDS && !(read->commands & write->commands);
         uf_aliasing verdict =
             staged ? UF_ALIAS_LEGAL
-                   : uf_judge_aliasing(&kernel, read->node, read->slot, write->tensor);
+                   : uf_classify_aliasing(&kernel, read->node, read->slot, write->tensor);
         if (verdict != UF_ALIAS_LEGAL)
-            uf_add_breach(b, (uf_breach){UF_BREACH_SELF, write_index, i, shared,
+            uf_add_hazard(b, (uf_hazard){UF_HAZARD_SELF, write_index, i, shared,
                                          .unknown_op = verdict == UF_ALIAS_UNKNOWN});
         uf_overlap_class class =
             staged && runs_again(b, action) ? UF_OVERLAP_BLOCKED : UF_OVERLAP_IN_PLACE;
@@ -253,8 +253,8 @@ static void play(flow *f, const uf_action *action)
 
 void uf_follow_values(uf_builder *b)
 {
-    flow f = {.b = b, .since = uf_absent_array(b, (int32_t)arrlen(b->values))};
-    b->changed_by = uf_absent_array(b, (int32_t)arrlen(b->accesses));
+    flow f = {.b = b, .since = uf_no_index_array(b, (int32_t)arrlen(b->values))};
+    b->changed_by = uf_no_index_array(b, (int32_t)arrlen(b->accesses));
     for (int32_t e = 0, a = 0; e < b->step->event_count; e++) {
         const uf_event *event = &b->step->events[e];
         if (event->kind == UF_EVENT_BEGIN) {

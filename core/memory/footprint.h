@@ -30,7 +30,7 @@ bool uf_footprint_next(const uf_footprint *footprint, uint64_t from, uf_range *r
 typedef struct uf_common_bytes {
     uint64_t bytes;  // how many; 0 if none
     uf_range span;   // from the first to the last; it has gaps if `bytes` is less than its size
-    bool estimated;  // the layouts were too intricate to finish: both of the above may be too large
+    bool estimated;  // the layouts were too complex to finish: both of the above may be too large
     uint32_t effort; // steps that it took, for a caller that bounds the sum
 } uf_common_bytes;
 

@@ -1,9 +1,9 @@
 #include "core/memory/builder.h"
 
 // Real graphs take a few dozen steps for each tensor, command and event.
-enum { BASE_BUDGET = 1 << 22, BUDGET_PER_ITEM = 2048, MAX_BREACHES = 4096 };
+enum { BASE_BUDGET = 1 << 22, BUDGET_PER_ITEM = 2048, MAX_HAZARDS = 4096 };
 
-int32_t *uf_absent_array(uf_builder *b, int32_t count)
+int32_t *uf_no_index_array(uf_builder *b, int32_t count)
 {
     int32_t *array = UF_NEW(&b->temporary, int32_t, count);
     for (int32_t i = 0; i < count; i++)
@@ -11,22 +11,22 @@ int32_t *uf_absent_array(uf_builder *b, int32_t count)
     return array;
 }
 
-uf_common_bytes uf_share(int64_t *budget, const uf_footprint *a, const uf_footprint *b)
+uf_common_bytes uf_shared_bytes(int64_t *budget, const uf_footprint *a, const uf_footprint *b)
 {
     uf_common_bytes shared = uf_footprints_share(a, b);
     *budget -= 1 + shared.effort;
     return shared;
 }
 
-void uf_add_breach(uf_builder *b, uf_breach breach)
+void uf_add_hazard(uf_builder *b, uf_hazard hazard)
 {
-    if (arrlen(b->breaches) < MAX_BREACHES)
-        arrput(b->breaches, breach);
+    if (arrlen(b->hazards) < MAX_HAZARDS)
+        arrput(b->hazards, hazard);
     else
         b->memory->truncated = true;
 }
 
-bool uf_certain(const uf_access *a, const uf_access *b, uf_common_bytes shared)
+bool uf_overlap_is_certain(const uf_access *a, const uf_access *b, uf_common_bytes shared)
 {
     const uf_access *partial = a && a->partial ? a : b && b->partial ? b : NULL;
     if (shared.estimated || (a && b && a->partial && b->partial))
@@ -34,15 +34,10 @@ bool uf_certain(const uf_access *a, const uf_access *b, uf_common_bytes shared)
     return !partial || shared.bytes >= uf_footprint_bytes(&partial->bytes);
 }
 
-// Of the known kernels, only IM2COL has a use for addresses other than to decode what it has bound.
-bool uf_goes_by_address(const uf_memory *memory, int32_t command)
+void uf_memory_accesses(const uf_memory *memory, int32_t command, uf_command_accesses *accesses)
 {
-    const uf_kernel *kernel = memory->kernels[command];
-    return kernel &&
-           (!kernel->known || kernel->ops[0] == UF_OP_IM2COL ||
-            kernel->ops[0] == UF_OP_IM2COL_3D) &&
-           uf_find_pipeline(memory->catalog, memory->step->commands[command].pipeline)
-               ->uses_addresses;
+    uf_accesses_of(memory->catalog, &memory->step->commands[command], memory->kernels[command],
+                   accesses);
 }
 
 static bool makes_value(const uf_graph *graph, int32_t index)
@@ -115,29 +110,6 @@ static void list_values(uf_builder *b)
     b->memory->value_of = value_of;
 }
 
-static void describe_kernels(uf_builder *b)
-{
-    const uf_kernel **kernels = UF_NEW(b->arena, const uf_kernel *, b->step->command_count);
-    struct {
-        uint32_t key;
-        const uf_kernel *value;
-    } *known = NULL;
-    for (int32_t i = 0; i < b->step->command_count; i++) {
-        const uf_command *command = &b->step->commands[i];
-        const uf_pipeline *pipeline = uf_find_pipeline(b->catalog, command->pipeline);
-        if (command->kind != UF_COMMAND_DISPATCH || !pipeline)
-            continue;
-        kernels[i] = hmget(known, pipeline->id);
-        if (!kernels[i]) {
-            uf_kernel kernel = uf_kernel_describe(pipeline->name);
-            kernels[i] = uf_arena_copy(b->arena, &kernel, sizeof kernel);
-            hmput(known, pipeline->id, kernels[i]);
-        }
-    }
-    hmfree(known);
-    b->memory->kernels = kernels;
-}
-
 static void keep_alive(uf_builder *b, int32_t value, int32_t planned, int32_t fused)
 {
     if (value == UF_NO_VALUE)
@@ -154,14 +126,14 @@ static int by_index(const void *a, const void *b)
 
 static void list_readers(uf_builder *b)
 {
-    int32_t *readers = UF_NEW(b->arena, int32_t, arrlenu(b->readings));
+    int32_t *readers = UF_NEW(b->arena, int32_t, arrlenu(b->reads));
     int32_t *end = UF_NEW(&b->temporary, int32_t, arrlenu(b->values) + 1);
-    for (ptrdiff_t i = 0; i < arrlen(b->readings); i++)
-        end[b->readings[i].value + 1]++;
+    for (ptrdiff_t i = 0; i < arrlen(b->reads); i++)
+        end[b->reads[i].value + 1]++;
     for (ptrdiff_t v = 0; v < arrlen(b->values); v++)
         end[v + 1] += end[v];
-    for (ptrdiff_t i = 0; i < arrlen(b->readings); i++)
-        readers[end[b->readings[i].value]++] = b->readings[i].node;
+    for (ptrdiff_t i = 0; i < arrlen(b->reads); i++)
+        readers[end[b->reads[i].value]++] = b->reads[i].node;
     for (ptrdiff_t v = 0; v < arrlen(b->values); v++) {
         int32_t start = v ? end[v - 1] : 0, count = 0, *own = readers + start;
         qsort(own, (size_t)(end[v] - start), sizeof *own, by_index);
@@ -189,7 +161,7 @@ static void set_lifetimes(uf_builder *b)
         for (int slot = 0; slot < UF_MAX_SOURCES && uf_does_work(tensor); slot++) {
             int32_t source = tensor->src[slot];
             if (source != UF_NO_TENSOR && source != node && value_of[source] != UF_NO_VALUE)
-                arrput(b->readings, ((uf_reading){value_of[source], node}));
+                arrput(b->reads, ((uf_value_read){value_of[source], node}));
         }
     }
     list_readers(b);
@@ -219,7 +191,7 @@ static void publish(uf_builder *b)
     PUBLISH(b, overlaps, overlap_count);
     PUBLISH(b, actions, action_count);
     PUBLISH(b, accesses, access_count);
-    PUBLISH(b, breaches, breach_count);
+    PUBLISH(b, hazards, hazard_count);
     for (ptrdiff_t i = 0; i < arrlen(b->touches); i++)
         if (b->touches[i].access != UF_NO_INDEX && !b->touches[i].bytes)
             b->touches[i].bytes = &b->memory->accesses[b->touches[i].access].bytes;
@@ -244,8 +216,8 @@ const uf_memory *uf_memory_build(uf_arena *arena, const uf_catalog *catalog, con
     for (int32_t i = 0; i < graph->node_count; i++)
         position[graph->program_order[i]] = i;
     memory->program_position = position;
+    memory->kernels = memory->attribution->kernels;
 
-    describe_kernels(&b);
     list_values(&b);
     uf_find_transfers(&b);
     uf_list_actions(&b);
@@ -253,10 +225,10 @@ const uf_memory *uf_memory_build(uf_arena *arena, const uf_catalog *catalog, con
     uf_follow_values(&b);
     uf_follow_scratch(&b);
     set_lifetimes(&b);
-    uf_class_overlaps(&b);
+    uf_classify_overlaps(&b);
     publish(&b);
     arrfree(b.within);
-    arrfree(b.readings);
+    arrfree(b.reads);
     uf_arena_free(&b.temporary);
     return memory;
 }

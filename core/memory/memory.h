@@ -1,5 +1,5 @@
 // The model of one step's memory: which value each byte holds, who wrote it and who still needs
-// it. The checks put their questions to it and the viewer draws it. It needs no earlier step.
+// it. The checks query it and the viewer draws it. It needs no earlier step.
 //
 // Time is a node's index in run order. 0 also stands for "before the graph", and node_count for
 // "after it". Spans of time include both ends.
@@ -7,7 +7,6 @@
 #define UF_MEMORY_H
 
 #include "core/attribution/attribution.h"
-#include "core/backends/kernels.h"
 #include "core/memory/footprint.h"
 
 enum { UF_NO_VALUE = -1, UF_NO_INDEX = -1 };
@@ -73,18 +72,18 @@ typedef struct uf_overlap {
     int32_t earlier, later; // values
     uf_common_bytes bytes;
     int32_t first, last; // the time in which it matters: the kernel, the fusion, or until the read
-    const char *fusion;  // the name of the one that it blocked, or ""
+    const char *fusion;  // the ops of the one that it blocked ("MUL_MAT+ADD"), or ""
 } uf_overlap;
 
 // The rest is what the checks ask about. Indices that have nothing to name are UF_NO_INDEX.
 
 typedef enum uf_actor {
-    UF_BY_COMMANDS, // a group of the attribution
-    UF_BY_HOST,     // a node of a host split
-    UF_BY_UNSEEN,   // a node whose commands were not observed, not explained or cut off
-    UF_BY_NOBODY,   // a node that no command can have served
+    UF_BY_COMMANDS,   // a group of the attribution
+    UF_BY_HOST,       // a node of a host split
+    UF_BY_UNKNOWN,    // a node whose commands were not observed, not explained or cut off
+    UF_BY_NO_COMMAND, // a node that no command can have served
     UF_BY_TRANSFER,
-    UF_BY_PROGRAM, // the claim that the program has on the outputs once the graph ends
+    UF_BY_PROGRAM, // the program, which may read the outputs once the graph ends
 } uf_actor;
 
 // Something that reads and then writes, as one step. Actions are listed as they were issued.
@@ -103,7 +102,7 @@ typedef struct uf_access {
     int32_t action, node, slot; // `slot` is which source of `node` is read
     int32_t tensor, value;
     bool write, partial;
-    bool picks;        // GET_ROWS: it counts as reading all, unless its indices are at hand
+    bool picks;        // GET_ROWS: it counts as reading all, unless its indices are in the trace
     bool unbound;      // no command of the group binds it
     uint64_t commands; // of the group that make it, a bit each, modulo 64
 } uf_access;
@@ -116,22 +115,23 @@ typedef struct uf_touch {
     bool write, scratch;
 } uf_touch;
 
-typedef enum uf_breach_kind {
-    UF_BREACH_SELF,      // `cause` writes over what `victim`, of the same action, reads
-    UF_BREACH_CLOBBERED, // `cause` wrote another tensor over what `victim` reads
-    UF_BREACH_UNWRITTEN, // `victim` reads bytes that its source's group left out
-    UF_BREACH_INVERTED,  // `cause` ran before `victim`, which program order puts first
-    UF_BREACH_EARLY,     // the same, because `cause` is an elided copy that its producer wrote
-    UF_BREACH_SCRATCH,   // touch `victim` reads scratch that touch `cause`, if any, left there
-} uf_breach_kind;
+typedef enum uf_hazard_kind {
+    UF_HAZARD_SELF,      // `cause` writes over what `victim`, of the same action, reads
+    UF_HAZARD_CLOBBERED, // `cause` wrote another tensor over what `victim` reads
+    UF_HAZARD_UNWRITTEN, // `victim` reads bytes that its source's group left out
+    UF_HAZARD_INVERTED,  // `cause` ran before `victim`, which program order puts first
+    UF_HAZARD_EARLY,     // the same, because `cause` is an elided copy that its producer wrote
+    UF_HAZARD_SCRATCH,   // touch `victim` reads scratch that touch `cause`, if any, left there
+} uf_hazard_kind;
 
-// A place where the run departs from what program order demands.
-typedef struct uf_breach {
-    uf_breach_kind kind;
+// A difference between what ran and what program order, the order in which the graph was built,
+// requires.
+typedef struct uf_hazard {
+    uf_hazard_kind kind;
     int32_t cause, victim; // accesses
     uf_common_bytes bytes;
     bool unknown_op; // whether it does harm depends on an op that is not in the table
-} uf_breach;
+} uf_hazard;
 
 typedef struct uf_memory {
     const uf_catalog *catalog;
@@ -147,24 +147,24 @@ typedef struct uf_memory {
     const uf_action *actions;
     const uf_access *accesses; // by action; reads first
     const uf_touch *touches;   // by event, then by command
-    const uf_breach *breaches;
-    int32_t action_count, access_count, touch_count, breach_count;
+    const uf_hazard *hazards;
+    int32_t action_count, access_count, touch_count, hazard_count;
     const int32_t *program_position; // per node
-    const uf_kernel *const *kernels; // per command; NULL unless it is a dispatch
-    bool truncated;                  // the layout was too intricate to follow to the end
+    const uf_kernel *const *kernels; // the attribution's
+    bool truncated;                  // the layout was too complex to follow to the end
 } uf_memory;
 
 // Never fails. The result lives in `arena`, and points into `catalog` and `step`.
 const uf_memory *uf_memory_build(uf_arena *arena, const uf_catalog *catalog, const uf_step *step);
 
 // uf_footprints_share, paid for from a budget of steps.
-uf_common_bytes uf_share(int64_t *budget, const uf_footprint *a, const uf_footprint *b);
-// Whether two accesses that have `shared` in common must meet there whatever the data. Either may
-// be NULL, for bytes that are all touched.
-bool uf_certain(const uf_access *a, const uf_access *b, uf_common_bytes shared);
+uf_common_bytes uf_shared_bytes(int64_t *budget, const uf_footprint *a, const uf_footprint *b);
+// Whether two accesses that have `shared` in common must overlap there whatever the data. Either
+// may be NULL, for bytes that are all touched.
+bool uf_overlap_is_certain(const uf_access *a, const uf_access *b, uf_common_bytes shared);
 
-// Whether a command may reach tensors by device address, and so without a binding.
-bool uf_goes_by_address(const uf_memory *memory, int32_t command);
+// uf_accesses_of for a command of the step.
+void uf_memory_accesses(const uf_memory *memory, int32_t command, uf_command_accesses *accesses);
 
 const char *uf_overlap_class_name(uf_overlap_class class);
 

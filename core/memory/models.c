@@ -25,7 +25,7 @@ static uint64_t model_key(const uf_step *step)
     return key;
 }
 
-// A stranger can forge a hash, so whatever serves as an index is compared as well.
+// An untrusted trace can forge a hash, so whatever serves as an index is compared as well.
 static bool same_indices(const uf_step *a, const uf_step *b)
 {
     if (a->event_count != b->event_count || a->command_count != b->command_count)
@@ -64,26 +64,26 @@ static const uf_step *copy_step(uf_arena *arena, const uf_step *step)
     return copy;
 }
 
-static void make_room(uf_models *models, uf_in_flight *flight)
+static void make_room(uf_models *models, uf_in_flight *in_flight)
 {
     while (arrlen(models->kept) >= USUAL_MODELS) {
-        ptrdiff_t stalest = 0;
+        ptrdiff_t oldest = 0;
         for (ptrdiff_t i = 1; i < arrlen(models->kept); i++)
-            if (models->kept[i].last_graph < models->kept[stalest].last_graph)
-                stalest = i;
-        if (models->kept[stalest].last_graph >= uf_in_flight_oldest(flight)) {
+            if (models->kept[i].last_graph < models->kept[oldest].last_graph)
+                oldest = i;
+        if (models->kept[oldest].last_graph >= uf_in_flight_oldest(in_flight)) {
             if (arrlen(models->kept) < MAX_MODELS)
                 return;
-            uf_in_flight_forget(flight);
+            uf_in_flight_forget(in_flight);
             models->forgot = true;
         }
-        uf_arena_free(&models->kept[stalest].arena);
-        arrdelswap(models->kept, stalest);
+        uf_arena_free(&models->kept[oldest].arena);
+        arrdelswap(models->kept, oldest);
     }
 }
 
 uf_kept_model *uf_models_get(uf_models *models, const uf_catalog *catalog, const uf_step *step,
-                             uf_in_flight *flight)
+                             uf_in_flight *in_flight)
 {
     uint64_t key = step->graph->hash ? model_key(step) : 0;
     for (ptrdiff_t i = 0; key && i < arrlen(models->kept); i++) {
@@ -93,7 +93,7 @@ uf_kept_model *uf_models_get(uf_models *models, const uf_catalog *catalog, const
             return model;
         }
     }
-    make_room(models, flight);
+    make_room(models, in_flight);
     uf_kept_model model = {.key = key, .last_graph = step->number};
     model.memory = uf_memory_build(&model.arena, catalog, copy_step(&model.arena, step));
     arrput(models->kept, model);

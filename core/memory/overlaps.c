@@ -1,26 +1,27 @@
 // Gives a class to each pair of values that hold the same bytes, one after the other.
 #include "core/memory/builder.h"
+#include "core/report/report.h"
 
 #include <string.h>
 
 // Which value last held the bytes [start, end) of a buffer. A list of them is sorted.
-typedef struct holding {
+typedef struct occupant {
     uint32_t buffer;
     int32_t value;
     uint64_t start, end;
-} holding;
+} occupant;
 
-typedef struct classer {
+typedef struct classifier {
     uf_builder *b;
     struct {
         uint64_t key;
         bool value;
     } * pairs;
-    holding *holdings;
-} classer;
+    occupant *occupants;
+} classifier;
 
 // The first class that a pair gets stands.
-static void add(classer *c, uf_overlap overlap)
+static void add(classifier *c, uf_overlap overlap)
 {
     uint64_t pair = (uint64_t)UF_MIN(overlap.earlier, overlap.later) << 32 |
                     (uint32_t)UF_MAX(overlap.earlier, overlap.later);
@@ -30,19 +31,19 @@ static void add(classer *c, uf_overlap overlap)
     arrput(c->b->overlaps, overlap);
 }
 
-static void add_harmful(classer *c, const uf_breach *breach)
+static void add_harmful(classifier *c, const uf_hazard *hazard)
 {
     const uf_builder *b = c->b;
-    if (breach->kind == UF_BREACH_UNWRITTEN || breach->kind == UF_BREACH_SCRATCH)
+    if (hazard->kind == UF_HAZARD_UNWRITTEN || hazard->kind == UF_HAZARD_SCRATCH)
         return;
-    const uf_access *cause = &b->accesses[breach->cause], *victim = &b->accesses[breach->victim];
+    const uf_access *cause = &b->accesses[hazard->cause], *victim = &b->accesses[hazard->victim];
     int32_t from = b->actions[cause->action].first, to = b->actions[victim->action].last;
-    if (cause->write && !breach->unknown_op && uf_certain(cause, victim, breach->bytes))
-        add(c, (uf_overlap){UF_OVERLAP_HARMFUL, victim->value, cause->value, breach->bytes,
+    if (cause->write && !hazard->unknown_op && uf_overlap_is_certain(cause, victim, hazard->bytes))
+        add(c, (uf_overlap){UF_OVERLAP_HARMFUL, victim->value, cause->value, hazard->bytes,
                             UF_MIN(from, to), UF_MAX(from, to), ""});
 }
 
-static void add_blocked(classer *c, const uf_blocked *blocked)
+static void add_blocked(classifier *c, const uf_blocked *blocked)
 {
     uf_builder *b = c->b;
     int32_t earlier = b->memory->value_of[blocked->source];
@@ -50,17 +51,18 @@ static void add_blocked(classer *c, const uf_blocked *blocked)
     if (earlier == UF_NO_VALUE || later == UF_NO_VALUE)
         return;
     uf_common_bytes shared =
-        uf_share(&b->budget, &b->values[earlier].bytes, &b->values[later].bytes);
+        uf_shared_bytes(&b->budget, &b->values[earlier].bytes, &b->values[later].bytes);
     add(c, (uf_overlap){UF_OVERLAP_BLOCKED, earlier, later, shared, blocked->first,
-                        blocked->first + blocked->count - 1, blocked->name});
+                        blocked->first + blocked->count - 1,
+                        uf_join_ops(b->arena, b->graph, blocked->first, blocked->count)});
 }
 
-static size_t first_ending_after(const holding *holdings, uint32_t buffer, uint64_t offset)
+static size_t first_ending_after(const occupant *occupants, uint32_t buffer, uint64_t offset)
 {
-    size_t low = 0, high = arrlenu(holdings);
+    size_t low = 0, high = arrlenu(occupants);
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        const holding *h = &holdings[middle];
+        const occupant *h = &occupants[middle];
         if (h->buffer != buffer ? h->buffer > buffer : h->end > offset)
             high = middle;
         else
@@ -69,40 +71,40 @@ static size_t first_ending_after(const holding *holdings, uint32_t buffer, uint6
     return low;
 }
 
-static void replace(classer *c, size_t first, size_t end, const holding *with, size_t count)
+static void replace(classifier *c, size_t first, size_t end, const occupant *with, size_t count)
 {
-    size_t tail = arrlenu(c->holdings) - end;
+    size_t tail = arrlenu(c->occupants) - end;
     if (first + count > end)
-        (void)arraddnptr(c->holdings, first + count - end);
+        (void)arraddnptr(c->occupants, first + count - end);
     if (first + count != end)
-        memmove(c->holdings + first + count, c->holdings + end, tail * sizeof(holding));
-    memcpy(c->holdings + first, with, count * sizeof(holding));
-    arrsetlen(c->holdings, first + count + tail);
+        memmove(c->occupants + first + count, c->occupants + end, tail * sizeof(occupant));
+    memcpy(c->occupants + first, with, count * sizeof(occupant));
+    arrsetlen(c->occupants, first + count + tail);
     c->b->budget -= (int64_t)(tail / 64);
 }
 
-static void take_over(classer *c, int32_t index)
+static void take_over(classifier *c, int32_t index)
 {
     uf_builder *b = c->b;
     const uf_value *value = &b->values[index];
     uf_range span = uf_footprint_span(&value->bytes);
-    holding own = {span.buffer, index, span.offset, span.offset + span.size}, pieces[3];
-    size_t first = first_ending_after(c->holdings, own.buffer, own.start), end = first, count = 0;
-    for (; end < arrlenu(c->holdings) && c->holdings[end].buffer == own.buffer &&
-           c->holdings[end].start < own.end;
+    occupant own = {span.buffer, index, span.offset, span.offset + span.size}, pieces[3];
+    size_t first = first_ending_after(c->occupants, own.buffer, own.start), end = first, count = 0;
+    for (; end < arrlenu(c->occupants) && c->occupants[end].buffer == own.buffer &&
+           c->occupants[end].start < own.end;
          end++) {
-        const uf_value *earlier = &b->values[c->holdings[end].value];
-        add(c, (uf_overlap){UF_OVERLAP_SAFE_REUSE, c->holdings[end].value, index,
-                            uf_share(&b->budget, &earlier->bytes, &value->bytes),
+        const uf_value *earlier = &b->values[c->occupants[end].value];
+        add(c, (uf_overlap){UF_OVERLAP_SAFE_REUSE, c->occupants[end].value, index,
+                            uf_shared_bytes(&b->budget, &earlier->bytes, &value->bytes),
                             UF_MIN(earlier->fused_dies, value->born), value->born, ""});
     }
-    if (end > first && c->holdings[first].start < own.start) {
-        pieces[count] = c->holdings[first];
+    if (end > first && c->occupants[first].start < own.start) {
+        pieces[count] = c->occupants[first];
         pieces[count++].end = own.start;
     }
     pieces[count++] = own;
-    if (end > first && c->holdings[end - 1].end > own.end) {
-        pieces[count] = c->holdings[end - 1];
+    if (end > first && c->occupants[end - 1].end > own.end) {
+        pieces[count] = c->occupants[end - 1];
         pieces[count++].start = own.end;
     }
     replace(c, first, end, pieces, count);
@@ -122,7 +124,7 @@ static int32_t *in_time_order(uf_builder *b, const int32_t *times, int32_t count
     return order;
 }
 
-static void add_reuse(classer *c)
+static void add_reuse(classifier *c)
 {
     uf_builder *b = c->b;
     int32_t count = (int32_t)arrlen(b->values), *times = UF_NEW(&b->temporary, int32_t, count);
@@ -149,12 +151,12 @@ static void sort_overlaps(uf_builder *b)
         b->overlaps[i] = unsorted[order[i]];
 }
 
-void uf_class_overlaps(uf_builder *b)
+void uf_classify_overlaps(uf_builder *b)
 {
-    classer c = {.b = b};
-    arrsetcap(c.holdings, 64);
-    for (ptrdiff_t i = 0; i < arrlen(b->breaches); i++)
-        add_harmful(&c, &b->breaches[i]);
+    classifier c = {.b = b};
+    arrsetcap(c.occupants, 64);
+    for (ptrdiff_t i = 0; i < arrlen(b->hazards); i++)
+        add_harmful(&c, &b->hazards[i]);
     for (int32_t i = 0; i < b->attribution->blocked_count; i++)
         add_blocked(&c, &b->attribution->blocked[i]);
     for (ptrdiff_t i = 0; i < arrlen(b->within); i++)
@@ -162,7 +164,7 @@ void uf_class_overlaps(uf_builder *b)
     add_reuse(&c);
     sort_overlaps(b);
     hmfree(c.pairs);
-    arrfree(c.holdings);
+    arrfree(c.occupants);
 }
 
 const char *uf_overlap_class_name(uf_overlap_class class)

@@ -99,8 +99,8 @@ static void widen(uf_common_bytes *total, uf_common_bytes more)
     total->span = (uf_range){more.span.buffer, start, end - start};
 }
 
-static uf_common_bytes rows_share(const uf_indices *indices, const uf_spans *rows, uf_side other,
-                                  uf_spans *other_rows)
+static uf_common_bytes rows_share(const uf_indices *indices, const uf_spans *rows,
+                                  uf_access_bytes other, uf_spans *other_rows)
 {
     uf_common_bytes total = {0};
     for (int32_t r = 0; r < arrlen(rows->ranges) && *indices->budget >= 0; r++) {
@@ -113,26 +113,29 @@ static uf_common_bytes rows_share(const uf_indices *indices, const uf_spans *row
                 continue;
             part = uf_footprint_of_range(other_rows->ranges[entry]);
         }
-        widen(&total, uf_share(indices->budget, &row, &part));
+        widen(&total, uf_shared_bytes(indices->budget, &row, &part));
     }
     return total;
 }
 
-// Fills `rows` for a side that goes by indices that are at hand.
-static bool has_rows(const uf_indices *indices, uf_side side, uf_spans *rows, uf_arena *arena)
+// Fills `rows` for a side that goes by indices that are in the trace.
+static bool has_rows(const uf_indices *indices, uf_access_bytes side, uf_spans *rows,
+                     uf_arena *arena)
 {
     return side.access && (side.access->partial || side.access->picks) &&
            list_rows(indices, side.access, rows, arena);
 }
 
-static bool is_partial(uf_side side)
+static bool is_partial(uf_access_bytes side)
 {
     return side.access && side.access->partial;
 }
 
-uf_certainty uf_settle(const uf_indices *indices, uf_side a, uf_side b, uf_common_bytes *shared)
+uf_certainty uf_resolve_overlap(const uf_indices *indices, uf_access_bytes a, uf_access_bytes b,
+                                uf_common_bytes *shared)
 {
-    uf_certainty certainty = uf_certain(a.access, b.access, *shared) ? UF_CERTAIN : UF_POSSIBLE;
+    uf_certainty certainty =
+        uf_overlap_is_certain(a.access, b.access, *shared) ? UF_CERTAIN : UF_POSSIBLE;
     if (!indices->step || shared->estimated)
         return certainty;
     uf_arena arena = {0};

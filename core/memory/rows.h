@@ -15,12 +15,13 @@ typedef struct uf_indices {
 } uf_indices;
 
 // One side of a conflict: the bytes that it may touch, and its access if it has one.
-typedef struct uf_side {
+typedef struct uf_access_bytes {
     const uf_footprint *bytes;
     const uf_access *access;
-} uf_side;
+} uf_access_bytes;
 
 // Whether two sides that have `shared` in common really meet. Narrows `shared` to where they do.
-uf_certainty uf_settle(const uf_indices *indices, uf_side a, uf_side b, uf_common_bytes *shared);
+uf_certainty uf_resolve_overlap(const uf_indices *indices, uf_access_bytes a, uf_access_bytes b,
+                                uf_common_bytes *shared);
 
 #endif

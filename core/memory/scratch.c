@@ -41,7 +41,7 @@ static bool is_conversion_for(uf_builder *b, int32_t writer, const uf_action *ac
     return converts;
 }
 
-static bool is_sound(uf_builder *b, const uf_touch *read, const slot *found)
+static bool is_valid_read(uf_builder *b, const uf_touch *read, const slot *found)
 {
     const uf_action *action = &b->actions[read->action];
     int32_t writer = found ? found->value : UF_NO_INDEX;
@@ -64,7 +64,7 @@ void uf_follow_scratch(uf_builder *b)
     if (b->attribution->unattributed || !b->step->finished)
         return;
     slot *slots = NULL;
-    int32_t *filler = uf_absent_array(b, (int32_t)arrlen(b->actions)); // the buffer last filled
+    int32_t *filler = uf_no_index_array(b, (int32_t)arrlen(b->actions)); // the buffer last filled
     for (int32_t t = 0; t < arrlen(b->touches); t++)
         if (b->touches[t].scratch && b->touches[t].write) {
             uint64_t key = slot_key(&b->touches[t]);
@@ -82,8 +82,8 @@ void uf_follow_scratch(uf_builder *b)
         }
         const slot *found = hmgetp_null(slots, key);
         bool own_part = touch->span.offset && filler[touch->action] == (int32_t)touch->span.buffer;
-        if (!own_part && !is_sound(b, touch, found))
-            uf_add_breach(b, (uf_breach){UF_BREACH_SCRATCH, found ? found->value : UF_NO_INDEX, t,
+        if (!own_part && !is_valid_read(b, touch, found))
+            uf_add_hazard(b, (uf_hazard){UF_HAZARD_SCRATCH, found ? found->value : UF_NO_INDEX, t,
                                          .bytes = {touch->span.size, .span = touch->span}});
     }
     hmfree(slots);

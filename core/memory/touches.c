@@ -4,56 +4,21 @@
 
 enum { SCRATCH_WORD = 4 };
 
-typedef struct dispatch {
-    const uf_command *command;
-    const uf_pipeline *pipeline;
-    uint32_t reads, writes;
-    uint64_t alignment;
-    bool by_address;
-} dispatch;
-
 // How the commands of a group name one of its accesses.
 typedef enum naming { UNNAMED, BY_EVERY_COMMAND, BY_WIDER_BINDING, BY_BINDING } naming;
 
-static bool get_dispatch(const uf_builder *b, int32_t index, dispatch *d)
+static naming names(const uf_command_accesses *made, const uf_access *access)
 {
-    const uf_kernel *kernel = b->memory->kernels[index];
-    if (!kernel)
-        return false;
-    d->command = &b->step->commands[index];
-    d->pipeline = uf_find_pipeline(b->catalog, d->command->pipeline);
-    d->reads = uf_kernel_reads(kernel, d->pipeline, d->command);
-    d->writes = uf_kernel_writes(kernel, d->pipeline, d->command);
-    const uf_device *device = uf_find_device(b->catalog, d->pipeline->device);
-    d->alignment = device ? UF_MAX(device->offset_alignment, 1) : 1;
-    d->by_address = uf_goes_by_address(b->memory, index);
-    return true;
-}
-
-static naming names(const dispatch *d, const uf_access *access)
-{
-    uint32_t slots = access->write ? d->writes : d->reads;
     uf_range span = uf_footprint_span(&access->bytes);
-    naming best = d->by_address && access->write ? BY_EVERY_COMMAND : UNNAMED;
-    for (uint32_t slot = 0; slot < UF_MAX_BINDINGS && slots >> slot; slot++) {
-        uf_range bound = d->command->ranges[slot];
-        if (!(slots >> slot & 1) || !uf_ranges_meet(bound, span))
+    naming best = made->incomplete && access->write ? BY_EVERY_COMMAND : UNNAMED;
+    for (const uf_command_access *a = made->slots; a < made->slots + made->count; a++) {
+        if (!(access->write ? a->writes : a->reads) || !uf_ranges_meet(a->range, span))
             continue;
-        if (bound.offset <= span.offset && span.offset - bound.offset < d->alignment)
+        if (a->range.offset <= span.offset && span.offset - a->range.offset < made->alignment)
             return BY_BINDING;
         best = BY_WIDER_BINDING;
     }
     return best;
-}
-
-static uint32_t scratch_slots(const uf_builder *b, const dispatch *d)
-{
-    uint32_t slots = 0, used = d->reads | d->writes;
-    for (uint32_t slot = 0; slot < UF_MAX_BINDINGS && used >> slot; slot++) {
-        const uf_buffer *buffer = uf_find_buffer(b->catalog, d->command->ranges[slot].buffer);
-        slots |= (uint32_t)(buffer && buffer->scratch) << slot;
-    }
-    return slots & used;
 }
 
 static bool is_hadamard_matrix(const uf_builder *b, const uf_access *access)
@@ -70,12 +35,14 @@ static void name_accesses(uf_builder *b, const uf_action *action, naming *naming
     naming *named = naming_of + action->first_access;
     bool from_scratch = false;
     for (int32_t k = 0; k < group->command_count; k++) {
-        dispatch d;
-        if ((b->budget -= action->access_count) < 0 || !get_dispatch(b, group->commands[k], &d))
+        if ((b->budget -= action->access_count) < 0 || !b->memory->kernels[group->commands[k]])
             continue;
-        from_scratch |= (scratch_slots(b, &d) & d.reads) != 0;
+        uf_command_accesses made;
+        uf_memory_accesses(b->memory, group->commands[k], &made);
+        for (uint32_t slot = 0; slot < made.count; slot++)
+            from_scratch |= made.slots[slot].scratch && made.slots[slot].reads;
         for (int32_t i = 0; i < action->access_count; i++) {
-            naming by_this = names(&d, &accesses[i]);
+            naming by_this = names(&made, &accesses[i]);
             named[i] = UF_MAX(named[i], by_this);
         }
     }
@@ -117,37 +84,36 @@ static void touch_range(uf_builder *b, uf_touch touch, uf_range range, bool writ
 }
 
 // A pass that finishes a tensor is taken to only read scratch that it could also write.
-static void touch_scratch(uf_builder *b, uf_touch touch, const dispatch *d, bool fills_scratch)
+static void touch_scratch(uf_builder *b, uf_touch touch, const uf_command_accesses *made,
+                          bool fills_scratch)
 {
-    uint32_t slots = scratch_slots(b, d);
     touch.scratch = true;
-    for (uint32_t slot = 0; slot < UF_MAX_BINDINGS && slots >> slot; slot++) {
-        uf_range start = d->command->ranges[slot];
+    for (const uf_command_access *a = made->slots; a < made->slots + made->count; a++) {
+        uf_range start = a->range;
         start.size = UF_MIN(start.size, (uint64_t)SCRATCH_WORD);
-        if (slots >> slot & 1)
-            touch_range(b, touch, start,
-                        d->writes >> slot & 1 && (fills_scratch || !(d->reads >> slot & 1)));
+        if (a->scratch)
+            touch_range(b, touch, start, a->writes && (fills_scratch || !a->reads));
     }
 }
 
-static void touch_dispatch(uf_builder *b, uf_touch touch, const naming *naming_of)
+static void touch_dispatch(uf_builder *b, uf_touch touch, const uf_command_accesses *made,
+                           const naming *naming_of)
 {
     const uf_served *served = &b->attribution->served[touch.command];
     const uf_action *action = &b->actions[touch.action];
     int32_t first_command = b->attribution->groups[action->group].commands[0];
-    dispatch d;
-    if (!get_dispatch(b, touch.command, &d) || (b->budget -= action->access_count) < 0)
+    if ((b->budget -= action->access_count) < 0)
         return;
     for (int32_t i = action->first_access; i < action->first_access + action->access_count; i++) {
         bool prepares = served->role == UF_ROLE_PREPARE;
         if (naming_of[i] == BY_EVERY_COMMAND
                 ? prepares
-                : !naming_of[i] || names(&d, &b->accesses[i]) < naming_of[i])
+                : !naming_of[i] || names(made, &b->accesses[i]) < naming_of[i])
             continue;
         b->accesses[i].commands |= UINT64_C(1) << (touch.command - first_command) % 64;
         touch_access(b, touch, i);
     }
-    touch_scratch(b, touch, &d,
+    touch_scratch(b, touch, made,
                   served->role == UF_ROLE_PREPARE ||
                       b->attribution->groups[served->group].feeds_next);
 }
@@ -157,15 +123,15 @@ static void touch_submission(uf_builder *b, int32_t event, const int32_t *action
 {
     const uf_event *submit = &b->step->events[event];
     for (int32_t c = submit->first; c < submit->first + submit->count && --b->budget >= 0; c++) {
-        const uf_command *command = &b->step->commands[c];
         uf_touch touch = {.event = event, .command = c, .action = action_of_command[c]};
-        if (command->kind == UF_COMMAND_DISPATCH && touch.action != UF_NO_INDEX)
-            touch_dispatch(b, touch, naming_of);
-        if (command->kind == UF_COMMAND_COPY && command->range_count == 2)
-            touch_range(b, touch, command->ranges[0], false);
-        if ((command->kind == UF_COMMAND_COPY || command->kind == UF_COMMAND_FILL) &&
-            command->range_count)
-            touch_range(b, touch, command->ranges[command->range_count - 1], true);
+        uf_command_accesses made;
+        uf_memory_accesses(b->memory, c, &made);
+        if (b->memory->kernels[c] && touch.action != UF_NO_INDEX)
+            touch_dispatch(b, touch, &made, naming_of);
+        // A copy or a fill uses all of its ranges.
+        for (uint32_t slot = 0; !b->memory->kernels[c] && slot < made.count; slot++)
+            if (made.slots[slot].reads || made.slots[slot].writes)
+                touch_range(b, touch, made.slots[slot].range, made.slots[slot].writes);
     }
 }
 
@@ -204,7 +170,7 @@ static void touch_host(uf_builder *b, const uf_action *action)
 void uf_list_touches(uf_builder *b)
 {
     naming *naming_of = UF_NEW(&b->temporary, naming, arrlenu(b->accesses));
-    int32_t *action_of_command = uf_absent_array(b, b->step->command_count);
+    int32_t *action_of_command = uf_no_index_array(b, b->step->command_count);
     for (int32_t a = 0; a < arrlen(b->actions); a++) {
         const uf_action *action = &b->actions[a];
         if (action->actor == UF_BY_TRANSFER &&

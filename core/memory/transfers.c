@@ -94,7 +94,7 @@ static void find_ends(uf_builder *b, chains *names, int32_t index, phase now, in
 
 static void list_transfers(uf_builder *b, int32_t *time_of)
 {
-    chains names = {.before = uf_absent_array(b, b->graph->tensor_count)};
+    chains names = {.before = uf_no_index_array(b, b->graph->tensor_count)};
     for (int32_t i = 0; i < b->graph->tensor_count; i++)
         if (b->memory->value_of[i] != UF_NO_VALUE)
             chain_add(&names, name_key(b->graph->tensors[i].buffer, b->graph->tensors[i].name), i);
@@ -124,7 +124,7 @@ static void list_transfers(uf_builder *b, int32_t *time_of)
 // A transfer that takes several commands is over with the last.
 static void find_commands(uf_builder *b)
 {
-    int32_t *transfer_of = uf_absent_array(b, b->step->event_count);
+    int32_t *transfer_of = uf_no_index_array(b, b->step->event_count);
     for (int32_t t = 0; t < arrlen(b->transfers); t++)
         transfer_of[b->transfers[t].event] = t;
     for (int32_t c = 0; c < b->step->command_count; c++) {

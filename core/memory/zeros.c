@@ -72,23 +72,23 @@ static void play(uf_range **zeros, const uf_memory *memory, const uf_step *step,
 
 int32_t *uf_follow_zeros(uf_range **zeros, const uf_memory *memory, const uf_step *step)
 {
-    int32_t *idle = NULL;
+    int32_t *harmless = NULL;
     bool matters = arrlen(*zeros) > 0;
     for (int32_t e = 0; e < step->event_count && !matters; e++)
         matters = is_clearing(memory->catalog, &step->events[e]);
     for (int32_t a = 0, next = 0; matters && a < memory->action_count; a++) {
-        for (; next < memory->breach_count && memory->breaches[next].kind != UF_BREACH_SCRATCH &&
-               memory->accesses[memory->breaches[next].victim].action == a;
+        for (; next < memory->hazard_count && memory->hazards[next].kind != UF_HAZARD_SCRATCH &&
+               memory->accesses[memory->hazards[next].victim].action == a;
              next++) {
-            const uf_breach *breach = &memory->breaches[next];
-            if (breach->kind == UF_BREACH_INVERTED && holds(*zeros, breach->bytes.span) &&
-                keeps_zeros(memory, &memory->accesses[breach->cause]) &&
-                keeps_zeros(memory, &memory->accesses[breach->victim]))
-                arrput(idle, next);
+            const uf_hazard *hazard = &memory->hazards[next];
+            if (hazard->kind == UF_HAZARD_INVERTED && holds(*zeros, hazard->bytes.span) &&
+                keeps_zeros(memory, &memory->accesses[hazard->cause]) &&
+                keeps_zeros(memory, &memory->accesses[hazard->victim]))
+                arrput(harmless, next);
         }
         play(zeros, memory, step, &memory->actions[a]);
     }
     if (memory->attribution->unattributed)
         arrclear(*zeros);
-    return idle;
+    return harmless;
 }

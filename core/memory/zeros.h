@@ -8,7 +8,7 @@
 #include "core/memory/memory.h"
 
 // Plays `step`, of which `memory` is the model, on `zeros`, an stb_ds array. Returns an stb_ds
-// array of the breaches, ascending, in which only a write of zeros over zeros is out of order.
+// array of the hazards, ascending, in which only a write of zeros over zeros is out of order.
 int32_t *uf_follow_zeros(uf_range **zeros, const uf_memory *memory, const uf_step *step);
 
 #endif

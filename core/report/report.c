@@ -140,6 +140,15 @@ char *uf_finding_ops(uf_arena *arena, const uf_finding *finding)
     return ops;
 }
 
+char *uf_join_ops(uf_arena *arena, const uf_graph *graph, int32_t first, int32_t count)
+{
+    char *ops = uf_arena_text(arena, "");
+    for (int32_t k = 0; k < count; k++)
+        ops =
+            uf_arena_printf(arena, "%s%s%s", ops, k ? "+" : "", graph->tensors[first + k].op_name);
+    return ops;
+}
+
 char *uf_tensor_label(uf_arena *arena, const uf_graph *graph, int32_t index)
 {
     const uf_tensor *tensor = &graph->tensors[index];

@@ -77,6 +77,8 @@ void uf_report_fold_repeats(uf_report *report);
 const char *uf_kind_name(uf_kind kind);
 // "MUL_MAT+ADD".
 char *uf_finding_ops(uf_arena *arena, const uf_finding *finding);
+// The same for nodes [first, first + count).
+char *uf_join_ops(uf_arena *arena, const uf_graph *graph, int32_t first, int32_t count);
 // "ADD 'y' (node 3)", or "'x'" for a leaf.
 char *uf_tensor_label(uf_arena *arena, const uf_graph *graph, int32_t index);
 

@@ -80,8 +80,8 @@ def test_a_reused_sequence_inherits_a_state(tmp_path):
 
 @pytest.mark.sanitize
 @pytest.mark.parametrize("name, kind, words", [
-    ("hadamard-faulty", "double-run", "ran where a plain MUL was due"),
-    ("hadamard-faulty-twice", "double-run", "ran where a plain MUL was due"),
+    ("hadamard-faulty", "double-run", "ran instead of a plain MUL"),
+    ("hadamard-faulty-twice", "double-run", "ran instead of a plain MUL"),
     ("state-copy-faulty-read", "stale-read", "overwrites 'cache'"),
     ("state-copy-faulty-view", "stale-read", "never writes"),
     ("state-copy-faulty-barrier", "missing-barrier", "no barrier"),
@@ -172,4 +172,4 @@ def test_the_cpu_backend_is_checked_for_order_and_layout(tmp_path):
     command = [release() / "bin" / "llama-completion", "-m", model("qwen2"), "-dev", "none",
                "-no-cnv", "-n", 2, "-c", 256, "-p", "hello"]
     notes = assert_clean(record(tmp_path / "t.uft", command, *NO_DATA))["notes"]
-    assert any("what CPU fuses is not observed" in note for note in notes)
+    assert any("cannot see which nodes CPU fuses" in note for note in notes)

@@ -75,7 +75,7 @@ def test_guarded_has_one_blocked_fusion(tmp_path):
     assert [(b["ops"], b["count"]) for b in info["blocked"]] == [(["MUL_MAT", "ADD"], 1)]
     assert "would overwrite SQR 'h'" in unfuse("info", trace, check=0).stdout
     listing = unfuse("dump", trace, "--bindings", check=0).stdout
-    assert re.search(r"MUL_MAT .*\n.*MUL_MAT_ADD is blocked.*\n.*mul_mat_vec", listing)
+    assert re.search(r"MUL_MAT .*\n.*MUL_MAT\+ADD is blocked.*\n.*mul_mat_vec", listing)
     assert "graph" in unfuse("dump", trace, "--graph", 7, check=2).stderr
 
 

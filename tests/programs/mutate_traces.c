@@ -1,7 +1,6 @@
 // usage: mutate_traces SEED MUTANTS_PER_GRAPH TRACE...
 // Breaks one thing at a time in healthy traces, and compares the checker's verdict on each mutant
 // with that of a byte-by-byte simulation. Prints the disagreements, then the counts as JSON.
-#include "core/backends/kernels.h"
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/check/check.h"
@@ -135,12 +134,14 @@ static bool starts_at(const mutant *m, uf_range range, const int32_t *tensors, i
 static void rebind(mutant *m, sim_command *c, int32_t node, uint64_t shift)
 {
     const uf_pipeline *pipeline = uf_find_pipeline(m->catalog, c->command.pipeline);
-    uf_kernel kernel = uf_kernel_describe(pipeline->name);
-    uint32_t writes = uf_kernel_writes(&kernel, pipeline, &c->command);
+    uf_kernel kernel = uf_kernel_describe(&uf_vulkan_profile, pipeline->name);
+    kernel.pipeline = pipeline;
+    uf_command_accesses accesses;
+    uf_accesses_of(m->catalog, &c->command, &kernel, &accesses);
     uf_range *ranges =
         uf_arena_copy(&m->arena, c->command.ranges, c->command.range_count * sizeof *ranges);
-    for (uint32_t slot = 0; slot < c->command.range_count; slot++) {
-        bool written = writes >> slot & 1, owned = false;
+    for (uint32_t slot = 0; slot < accesses.count; slot++) {
+        bool written = accesses.slots[slot].writes, owned = false;
         if (!starts_at(m, ranges[slot], sim_tensors(m->sim, c->origin, written), node, &owned))
             starts_at(m, ranges[slot], sim_tensors(m->sim, c->origin, !written), node, &owned);
         if (!owned)

@@ -1,6 +1,5 @@
 #include "tests/support/simulation.h"
 
-#include "core/backends/kernels.h"
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 
@@ -375,18 +374,20 @@ static void learn_dispatch(simulation *sim, const uf_attribution *attribution, i
 {
     const uf_graph *graph = sim->step->graph;
     const uf_command *command = &sim->step->commands[index];
-    const uf_pipeline *pipeline = uf_find_pipeline(sim->catalog, command->pipeline);
-    uint64_t alignment = uf_find_device(sim->catalog, pipeline->device)->offset_alignment;
-    uf_kernel kernel = uf_kernel_describe(pipeline->name);
-    uint32_t reads = uf_kernel_reads(&kernel, pipeline, command);
-    uint32_t writes = uf_kernel_writes(&kernel, pipeline, command);
+    uf_command_accesses accesses;
+    uf_accesses_of(sim->catalog, command, attribution->kernels[index], &accesses);
+    uint32_t reads = 0, writes = 0;
+    for (uint32_t slot = 0; slot < accesses.count; slot++) {
+        reads |= (uint32_t)accesses.slots[slot].reads << slot;
+        writes |= (uint32_t)accesses.slots[slot].writes << slot;
+    }
     bool prepares = attribution->served[index].role == UF_ROLE_PREPARE;
     deed all = {0}, *d = &sim->deeds[index];
     d->group = &attribution->groups[attribution->served[index].group];
     for (int32_t i = 0; i < d->group->node_count; i++)
         add_sources(graph, &all, d->group->nodes[i], attribution->group_of);
     for (int k = 0; k < all.read_count; k++) {
-        if (!binds(command, reads, &graph->tensors[all.reads[k]], alignment))
+        if (!binds(command, reads, &graph->tensors[all.reads[k]], accesses.alignment))
             continue;
         d->readers[d->read_count] = all.readers[k];
         d->slots[d->read_count] = all.slots[k];

@@ -1,6 +1,5 @@
 // Streams that no healthy release produces: unknown fusions, missing names, and faults.
 #include "core/attribution/attribution.h"
-#include "core/backends/kernels.h"
 #include "core/base/hash.h"
 #include "tests/support/testing.h"
 
@@ -25,7 +24,8 @@ typedef struct scene {
 static int make_scene(void **state)
 {
     static const uf_device device = {.id = 1, .offset_alignment = ALIGNMENT};
-    static const uf_backend backend = {.id = 1, .name = "GPU", .observed = true};
+    static const uf_backend backend = {
+        .id = 1, .name = "GPU", .registry = "Vulkan", .observed = true};
     static const uf_buffer buffers[] = {{.id = WORK, .size = ROOM},
                                         {.id = WEIGHTS, .size = ROOM},
                                         {.id = SCRATCH, .size = ROOM, .scratch = true}};
@@ -337,15 +337,17 @@ static void random_nameless_chains_are_recovered(void **state)
 static void names_give_ops_and_dummies(void **state)
 {
     (void)state;
-    uf_kernel adds = uf_kernel_describe("multi_add_rms_f32_3");
+    uf_kernel adds = uf_kernel_describe(&uf_vulkan_profile, "multi_add_rms_f32_3");
     assert_int_equal(adds.op_count, 3);
     assert_int_equal(adds.writes, 3 << 4);
-    assert_int_equal(uf_kernel_describe("rms_norm+mul").ops[1], UF_OP_MUL);
-    assert_int_equal(uf_kernel_describe("gelu_quick_f16").ops[0], UF_OP_GELU_QUICK);
-    assert_int_equal(uf_kernel_describe("soft_max_back_f32").ops[0], UF_OP_SOFT_MAX_BACK);
-    assert_false(uf_kernel_describe("soft_max_novel_f32").known);
-    assert_false(uf_kernel_describe("multi_add_f32_99").known);
-    assert_false(uf_kernel_describe("").known);
+    assert_int_equal(uf_kernel_describe(&uf_vulkan_profile, "rms_norm+mul").ops[1], UF_OP_MUL);
+    assert_int_equal(uf_kernel_describe(&uf_vulkan_profile, "gelu_quick_f16").ops[0],
+                     UF_OP_GELU_QUICK);
+    assert_int_equal(uf_kernel_describe(&uf_vulkan_profile, "soft_max_back_f32").ops[0],
+                     UF_OP_SOFT_MAX_BACK);
+    assert_false(uf_kernel_describe(&uf_vulkan_profile, "soft_max_novel_f32").known);
+    assert_false(uf_kernel_describe(&uf_vulkan_profile, "multi_add_f32_99").known);
+    assert_false(uf_kernel_describe(&uf_vulkan_profile, "").known);
 }
 
 #define SCENE(test) cmocka_unit_test_setup_teardown(test, make_scene, free_scene)

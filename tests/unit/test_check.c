@@ -88,17 +88,73 @@ static void a_product_may_overwrite_its_bias_but_not_its_input(void **state)
     }
 }
 
+// Gives one of the mock's backends another registry, and so another profile.
+static void set_registry(mock_run *m, uint32_t backend, const char *registry)
+{
+    uf_backend *backends =
+        uf_arena_copy(&m->arena, m->catalog.backends, m->catalog.backend_count * sizeof *backends);
+    backends[backend - 1].registry = registry;
+    m->catalog.backends = backends;
+}
+
 static void unobserved_fusion_gives_a_note(void **state)
 {
     (void)state;
-    for (int overlap = 0; overlap < 2; overlap++) {
+    for (int i = 0; i < 4; i++) {
+        bool overlap = i & 1, vulkan = i & 2;
         mock_run *m = biased_product(overlap ? ROW : 0, false);
+        set_registry(m, MOCK_UNOBSERVED, vulkan ? "Vulkan" : "CUDA");
         mock_split(m, MOCK_UNOBSERVED);
         mock_end(m);
         expect(m, NOTHING);
-        assert_true(noted("what CUDA0 fuses is not observed"));
-        assert_int_equal(noted("MUL_MAT_ADD would be unsafe"), overlap);
+        assert_true(noted("cannot see which nodes CUDA0 fuses"));
+        assert_int_equal(noted("MUL_MAT+ADD would be unsafe"), overlap && vulkan);
     }
+}
+
+static void an_in_order_queue_needs_no_barrier(void **state)
+{
+    (void)state;
+    for (int i = 0; i < 4; i++) {
+        bool in_order = i & 1, two_queues = i & 2;
+        mock_run *m = mock_start(8);
+        set_registry(m, MOCK_GPU, in_order ? "CUDA" : "Vulkan");
+        int32_t x = input(m, "x", 0, 1);
+        int32_t y = mock_node(m, "y", UF_OP_SQR, ROW, x, NONE);
+        int32_t z = mock_node(m, "z", UF_OP_SIN, 2 * ROW, y, NONE);
+        mock_split(m, MOCK_GPU);
+        RUN("sqr_f32", "rw", x, y);
+        if (two_queues)
+            mock_submit(m, 2);
+        RUN("sin_f32", "rw", y, z);
+        mock_submit(m, 1);
+        mock_end(m);
+        expect(m, in_order && !two_queues ? NOTHING : UF_MISSING_BARRIER);
+    }
+}
+
+// The sizes come from the graph, so an overlap is found far from the start of either tensor.
+static void pointer_arguments_need_no_extent(void **state)
+{
+    (void)state;
+    for (int overlap = 0; overlap < 2; overlap++) {
+        mock_run *m = biased_product(overlap ? 2 * ROW - 16 : 2 * ROW, true);
+        set_registry(m, MOCK_GPU, "CUDA");
+        uf_command *launch = &m->step.commands[0];
+        uf_range *starts = uf_arena_copy(&m->arena, launch->ranges, 4 * sizeof *starts);
+        for (int i = 0; i < 4; i++)
+            starts[i].size = 0;
+        launch->ranges = starts;
+        launch->range_count = 4;
+        mock_finish(m);
+        const uf_attribution *attribution = uf_attribute(&m->arena, &m->catalog, &m->step);
+        assert_int_equal(attribution->group_count, 1);
+        assert_true(attribution->groups[0].fused);
+        assert_int_equal(attribution->unattributed, 0);
+        expect(m, overlap ? UF_FUSION_OVERLAP : NOTHING);
+    }
+    assert_string_equal(report.findings[0].cause,
+                        "its output 'y' overlaps 'x' at bytes 2032 to 2047");
 }
 
 static void an_unknown_fusion_is_judged_by_its_ops(void **state)
@@ -504,7 +560,7 @@ static void a_cancelled_transform_is_named(void **state)
         mock_finish(m);
         expect(m, UF_DOUBLE_RUN);
         assert_contains(report.findings[0].message,
-                        "transform fwht_signed_f32 (command 0) ran where a plain MUL was due");
+                        "transform fwht_signed_f32 (command 0) ran instead of a plain MUL");
     }
 }
 
@@ -586,6 +642,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_product_may_overwrite_its_bias_but_not_its_input),
         cmocka_unit_test(unobserved_fusion_gives_a_note),
+        cmocka_unit_test(an_in_order_queue_needs_no_barrier),
+        cmocka_unit_test(pointer_arguments_need_no_extent),
         cmocka_unit_test(an_unknown_fusion_is_judged_by_its_ops),
         cmocka_unit_test(an_unknown_op_is_neither_blamed_nor_passed),
         cmocka_unit_test(top_k_may_overwrite_its_own_row_only),

@@ -173,7 +173,7 @@ static void an_intricate_layout_is_given_up_with_a_note(void **state)
     mock_end(m);
     uf_report report = {0};
     uf_check_step(&m->catalog, &m->step, &report);
-    assert_contains(arrlast(report.notes), "too intricate to follow to the end");
+    assert_contains(arrlast(report.notes), "too complex to check completely");
     uf_report_free(&report);
     mock_free(m);
 }
@@ -193,7 +193,7 @@ static void work_that_is_never_waited_for_takes_bounded_memory(void **state)
         uf_checker_step(checker, &m->step);
     uf_checker_close(checker, &report);
     assert_int_equal(arrlen(report.findings), 0);
-    assert_contains(arrlast(report.notes), "lowers confidence");
+    assert_contains(arrlast(report.notes), "faults may be missed");
     uf_report_free(&report);
     mock_free(m);
 }

@@ -99,15 +99,15 @@ static void add_cannot_fuse(builder *b, vw_place at, int32_t output, int32_t inp
                 value_name(b, output), size(b, bytes), value_name(b, input));
 }
 
-static void explain_own_input(builder *b, const uf_breach *breach, const uf_access *cause,
+static void explain_own_input(builder *b, const uf_hazard *hazard, const uf_access *cause,
                               const uf_access *victim)
 {
     const vw_shape *input = vw_value_box(b->scene, victim->value);
     double write = vw_node_time(b->scene, cause->node);
-    const char *shared = size(b, breach->bytes.bytes);
+    const char *shared = size(b, hazard->bytes.bytes);
     if (b->highlight->finding->kind == UF_DOUBLE_RUN) {
-        add_cannot_fuse(b, vw_place_in(breach->bytes.span, write), cause->value, victim->value,
-                        breach->bytes.bytes);
+        add_cannot_fuse(b, vw_place_in(hazard->bytes.span, write), cause->value, victim->value,
+                        hazard->bytes.bytes);
         return;
     }
     if (input->time.to < write) {
@@ -120,67 +120,67 @@ static void explain_own_input(builder *b, const uf_breach *breach, const uf_acce
                     "Run on its own, %s would be done with %s here.", op(b, victim->node),
                     value_name(b, victim->value));
         b->explanation->late_read = (vw_flow){
-            .from = vw_place_in(breach->bytes.span, vw_access_time(b->scene, victim)),
-            .to = vw_place_in(breach->bytes.span, vw_value_box(b->scene, cause->value)->time.from)};
+            .from = vw_place_in(hazard->bytes.span, vw_access_time(b->scene, victim)),
+            .to = vw_place_in(hazard->bytes.span, vw_value_box(b->scene, cause->value)->time.from)};
     }
-    add_callout(b, VW_HARM, vw_place_in(breach->bytes.span, write),
+    add_callout(b, VW_HARM, vw_place_in(hazard->bytes.span, write),
                 "%s is still reading %s while it writes %s over %s of it.",
                 victim->node != cause->node ? "But the fused kernel" : "The kernel",
                 value_name(b, victim->value), value_name(b, cause->value), shared);
 }
 
-static void explain_early_write(builder *b, const uf_breach *breach, const uf_access *cause,
+static void explain_early_write(builder *b, const uf_hazard *hazard, const uf_access *cause,
                                 const uf_access *victim)
 {
-    bool inverted = breach->kind == UF_BREACH_INVERTED;
-    vw_place first = vw_place_in(breach->bytes.span, vw_access_time(b->scene, cause));
-    vw_place second = vw_place_in(breach->bytes.span, vw_access_time(b->scene, victim));
+    bool inverted = hazard->kind == UF_HAZARD_INVERTED;
+    vw_place first = vw_place_in(hazard->bytes.span, vw_access_time(b->scene, cause));
+    vw_place second = vw_place_in(hazard->bytes.span, vw_access_time(b->scene, victim));
     if (b->memory->values[cause->value].state != UF_VALUE_ELIDED || !cause->write)
         add_callout(b, VW_PLAIN, first, "%s %s %s of %s here%s.", op(b, cause->node),
-                    cause->write ? "overwrites" : "reads", size(b, breach->bytes.bytes),
+                    cause->write ? "overwrites" : "reads", size(b, hazard->bytes.bytes),
                     value_name(b, victim->value), inverted ? ", too early" : "");
     add_callout(b, VW_HARM, second, "%s %s those bytes only here%s.", op(b, victim->node),
                 victim->write ? "writes" : "reads",
                 inverted ? ". In program order, it comes first"
                          : ", and needs their earlier contents");
-    if (!cause->write && breach->bytes.bytes == breach->bytes.span.size && first.time < second.time)
-        add_hazard(b, (vw_span){first.time, second.time}, breach->bytes.span, victim->node);
+    if (!cause->write && hazard->bytes.bytes == hazard->bytes.span.size && first.time < second.time)
+        add_hazard(b, (vw_span){first.time, second.time}, hazard->bytes.span, victim->node);
 }
 
-static void explain_unwritten(builder *b, const uf_breach *breach, const uf_access *victim)
+static void explain_unwritten(builder *b, const uf_hazard *hazard, const uf_access *victim)
 {
-    add_callout(b, VW_HARM, vw_place_in(breach->bytes.span, vw_access_time(b->scene, victim)),
+    add_callout(b, VW_HARM, vw_place_in(hazard->bytes.span, vw_access_time(b->scene, victim)),
                 "%s reads %s of %s that nothing wrote.", op(b, victim->node),
-                size(b, breach->bytes.bytes), value_name(b, victim->value));
+                size(b, hazard->bytes.bytes), value_name(b, victim->value));
     double time = vw_access_time(b->scene, victim);
-    if (breach->bytes.bytes == breach->bytes.span.size)
-        add_hazard(b, (vw_span){time - 0.4, time + 0.08}, breach->bytes.span, victim->node);
+    if (hazard->bytes.bytes == hazard->bytes.span.size)
+        add_hazard(b, (vw_span){time - 0.4, time + 0.08}, hazard->bytes.span, victim->node);
 }
 
-static bool explain_breach(builder *b)
+static bool explain_hazard(builder *b)
 {
-    for (int32_t i = 0; i < b->memory->breach_count; i++) {
-        const uf_breach *breach = &b->memory->breaches[i];
-        if (breach->kind == UF_BREACH_SCRATCH)
+    for (int32_t i = 0; i < b->memory->hazard_count; i++) {
+        const uf_hazard *hazard = &b->memory->hazards[i];
+        if (hazard->kind == UF_HAZARD_SCRATCH)
             continue;
-        const uf_access *victim = &b->memory->accesses[breach->victim];
+        const uf_access *victim = &b->memory->accesses[hazard->victim];
         const uf_access *cause =
-            breach->kind == UF_BREACH_UNWRITTEN ? NULL : &b->memory->accesses[breach->cause];
+            hazard->kind == UF_HAZARD_UNWRITTEN ? NULL : &b->memory->accesses[hazard->cause];
         if (!(is_named(b, victim->node) || (cause && is_named(b, cause->node))) ||
-            !meets_highlight(b, breach->bytes.span))
+            !meets_highlight(b, hazard->bytes.span))
             continue;
         bool reads_early = cause && !cause->write;
         set_role(b, victim->value, reads_early ? VW_CAUSE : VW_AFFECTED);
-        b->explanation->emphasis.focus = breach->bytes.span;
+        b->explanation->emphasis.focus = hazard->bytes.span;
         if (!cause) {
-            explain_unwritten(b, breach, victim);
+            explain_unwritten(b, hazard, victim);
             return true;
         }
         set_role(b, cause->value, reads_early ? VW_AFFECTED : VW_CAUSE);
-        if (breach->kind == UF_BREACH_SELF && cause->node != UF_NO_TENSOR)
-            explain_own_input(b, breach, cause, victim);
+        if (hazard->kind == UF_HAZARD_SELF && cause->node != UF_NO_TENSOR)
+            explain_own_input(b, hazard, cause, victim);
         else
-            explain_early_write(b, breach, cause, victim);
+            explain_early_write(b, hazard, cause, victim);
         return true;
     }
     return false;
@@ -410,9 +410,9 @@ static void explain_highlight(builder *b)
     else if (finding->kind == UF_MISSING_BARRIER)
         explained = explain_missing_barrier(b);
     else if (finding->kind == UF_DOUBLE_RUN)
-        explained = explain_repeat(b, explain_blocked(b) || explain_breach(b));
+        explained = explain_repeat(b, explain_blocked(b) || explain_hazard(b));
     else
-        explained = explain_breach(b);
+        explained = explain_hazard(b);
     if (!explained)
         explain_location(b, vw_highlight_time(b->scene, b->highlight));
 }

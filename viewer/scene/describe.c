@@ -43,12 +43,13 @@ static const char *place(writer *w, uf_range range)
 static void add_bindings(writer *w, int32_t index)
 {
     const uf_command *command = &w->memory->step->commands[index];
-    const uf_pipeline *pipeline = uf_find_pipeline(w->memory->catalog, command->pipeline);
-    for (uint32_t slot = 0; slot < UF_MIN(command->range_count, UF_MAX_BINDINGS); slot++) {
+    uf_command_accesses accesses;
+    uf_memory_accesses(w->memory, index, &accesses);
+    for (uint32_t slot = 0; slot < accesses.count; slot++) {
         const char *label = slot ? "to" : command->kind == UF_COMMAND_COPY ? "from" : "range";
         if (command->kind == UF_COMMAND_DISPATCH)
             label = uf_arena_printf(w->arena, "bind %u%s", slot,
-                                    pipeline && pipeline->writable >> slot & 1 ? " w" : "");
+                                    accesses.slots[slot].writes ? " w" : "");
         add(w, label, "%s", place(w, command->ranges[slot]));
     }
 }

@@ -1,6 +1,6 @@
 #include "replay/tools/bisect/change.h"
 
-#include "core/backends/kernels.h"
+#include "core/backends/profile.h"
 #include "replay/tools/bisect/candidates.h"
 
 #include <string.h>
@@ -47,7 +47,7 @@ bool uf_explain_fault(uf_search *hunt, uf_trial *before, uf_trial *after, uf_err
 static bool serves_slower_nodes(const uf_measure *kernel, const uf_profile *fast,
                                 const uf_profile *slow)
 {
-    uf_kernel known = uf_kernel_describe(kernel->name);
+    uf_kernel known = uf_kernel_describe(&uf_vulkan_profile, kernel->name);
     for (size_t i = 0; i < slow->groups.count; i++) {
         const uf_measure *group = &slow->groups.items[i];
         if (group->graph == kernel->graph && uf_is_slower(&fast->groups.items[i], group) &&

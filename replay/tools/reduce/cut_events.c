@@ -1,4 +1,3 @@
-#include "core/backends/kernels.h"
 #include "replay/tools/reduce/cutter.h"
 
 #include <string.h>
@@ -30,20 +29,19 @@ static bool is_scratch(const uf_cutter *c, uf_range range)
     return buffer && buffer->scratch;
 }
 
-static uint32_t slots_of(const uf_cutter *c, const uf_command *command, bool written)
+static uf_command_accesses accesses_of(const uf_cutter *c, int32_t command)
 {
-    const uf_pipeline *pipeline = uf_find_pipeline(c->catalog, command->pipeline);
-    if (command->kind != UF_COMMAND_DISPATCH || !pipeline)
-        return written && command->range_count ? 1U << UF_MIN(command->range_count - 1, 1U) : 0;
-    uf_kernel kernel = uf_kernel_describe(pipeline->name);
-    return written ? uf_kernel_writes(&kernel, pipeline, command)
-                   : uf_kernel_reads(&kernel, pipeline, command);
+    uf_command_accesses accesses;
+    uf_accesses_of(c->catalog, &c->whole->commands[command],
+                   c->selection->attribution->kernels[command], &accesses);
+    return accesses;
 }
 
-static bool touches(const uf_command *command, uint32_t slots, uf_range range)
+static bool may_write(const uf_cutter *c, int32_t command, uf_range range)
 {
-    for (uint32_t i = 0; i < command->range_count && i < UF_MAX_BINDINGS; i++)
-        if ((slots >> i & 1) && uf_ranges_meet(command->ranges[i], range))
+    uf_command_accesses accesses = accesses_of(c, command);
+    for (uint32_t i = 0; i < accesses.count; i++)
+        if (accesses.slots[i].writes && uf_may_reach(&accesses.slots[i], range))
             return true;
     return false;
 }
@@ -52,10 +50,8 @@ static bool touches(const uf_command *command, uint32_t slots, uf_range range)
 static void keep_filler(uf_cutter *c, int32_t reader, uf_range scratch)
 {
     for (int32_t i = reader - 1; i >= 0; i--) {
-        const uf_command *command = &c->whole->commands[i];
         uf_role role = c->selection->attribution->served[i].role;
-        if (command->kind == UF_COMMAND_BARRIER || !touches(command, ~0U, scratch) ||
-            !touches(command, slots_of(c, command, true), scratch))
+        if (!may_write(c, i, scratch))
             continue;
         c->has_command[i] |= role == UF_ROLE_PREPARE || role == UF_ROLE_UPKEEP;
         if (role != UF_ROLE_COMPUTE)
@@ -66,15 +62,16 @@ static void keep_filler(uf_cutter *c, int32_t reader, uf_range scratch)
 static void choose_commands(uf_cutter *c)
 {
     for (int32_t i = c->whole->command_count - 1; i >= 0; i--) {
-        const uf_command *command = &c->whole->commands[i];
         const uf_served *served = &c->selection->attribution->served[i];
         c->has_command[i] |=
             c->selection->commands[i] || (served->role == UF_ROLE_TRANSFER && served->event >= 0 &&
                                           c->selection->events[served->event]);
-        uint32_t reads = c->has_command[i] ? slots_of(c, command, false) : 0;
-        for (uint32_t slot = 0; slot < UF_MAX_BINDINGS; slot++)
-            if ((reads >> slot & 1) && is_scratch(c, command->ranges[slot]))
-                keep_filler(c, i, command->ranges[slot]);
+        if (!c->has_command[i] || c->whole->commands[i].kind != UF_COMMAND_DISPATCH)
+            continue;
+        uf_command_accesses accesses = accesses_of(c, i);
+        for (uint32_t slot = 0; slot < accesses.count; slot++)
+            if (accesses.slots[slot].reads && accesses.slots[slot].scratch)
+                keep_filler(c, i, accesses.slots[slot].range);
     }
 }
 
@@ -111,21 +108,17 @@ static uint64_t distance_of_bound(const uf_cutter *c, const uf_group *group, uf_
 static uf_command copy_command(uf_cutter *c, int32_t index)
 {
     uf_command command = c->whole->commands[index];
-    const uf_catalog *catalog = c->catalog;
     const uf_attribution *attribution = c->selection->attribution;
     const uf_served *served = &attribution->served[index];
     uf_range *ranges = UF_NEW(c->arena, uf_range, command.range_count);
-    const uf_pipeline *pipeline = uf_find_pipeline(catalog, command.pipeline);
-    const uf_device *device = pipeline ? uf_find_device(catalog, pipeline->device) : NULL;
-    uint32_t written = slots_of(c, &command, true);
+    uf_command_accesses accesses = accesses_of(c, index);
     for (uint32_t i = 0; i < command.range_count; i++) {
         ranges[i] = command.ranges[i];
         if (served->role == UF_ROLE_TRANSFER && i == 0 && !is_scratch(c, ranges[i]))
             ranges[i].offset += distance_of_copied(c, served->event);
-        if (served->group != UF_NO_GROUP && device && i < UF_MAX_BINDINGS)
-            ranges[i].offset +=
-                distance_of_bound(c, &attribution->groups[served->group], ranges[i],
-                                  written >> i & 1, UF_MAX(device->offset_alignment, 1));
+        if (served->group != UF_NO_GROUP && attribution->kernels[index] && i < accesses.count)
+            ranges[i].offset += distance_of_bound(c, &attribution->groups[served->group], ranges[i],
+                                                  accesses.slots[i].writes, accesses.alignment);
     }
     command.ranges = ranges;
     return command;

@@ -2,7 +2,7 @@
 // pairs form chains whose members follow one another in time. Each chain is then placed as a block.
 #include "replay/tools/shake/layout.h"
 
-#include "core/backends/fusions.h"
+#include "core/backends/profile.h"
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/memory/footprint.h"
@@ -144,7 +144,7 @@ static void pair_outputs(drawing *d)
     }
     for (int32_t i = 0; i < graph->node_count; i++) {
         uf_site site;
-        if (!uf_site_at(graph, i, graph->node_count, NULL, &site))
+        if (!uf_site_at(&uf_vulkan_profile, graph, i, graph->node_count, NULL, &site))
             continue;
         for (int32_t k = 0; k < site.output_count; k++)
             if (below(d, 4))

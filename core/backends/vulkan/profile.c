@@ -1,4 +1,4 @@
-#include "core/backends/profile.h"
+#include "core/backends/vulkan/vulkan.h"
 
 static const uf_switch switches[] = {
     {"GGML_VK_DISABLE_MULTI_ADD", "Vulkan", UF_SWITCH_DISABLES},
@@ -33,4 +33,18 @@ const uf_backend_profile uf_vulkan_profile = {
     .source = "ggml/src/ggml-vulkan",
     .switch_prefix = "GGML_VK_",
     .switches = switches,
+    .read_kernel_name = uf_vulkan_read_kernel_name,
+    .fusions = uf_vulkan_fusions,
+    .strict_guard_since = "0.29.0",
+};
+
+// unfuse's own engine imitates the Vulkan backend, with the fusions that only forks have.
+const uf_backend_profile uf_builtin_profile = {
+    .registry = "Vulkan",
+    .source = "",
+    .switches = switches,
+    .engine = "unfuse builtin",
+    .read_kernel_name = uf_vulkan_read_kernel_name,
+    .fusions = uf_vulkan_fusions,
+    .has_unreleased_fusions = true,
 };
