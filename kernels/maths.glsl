@@ -1,4 +1,4 @@
-// Functions that GLSL lacks, or that Vulkan lets a device compute too coarsely for a yardstick.
+// Functions that GLSL lacks, or that Vulkan lets a device compute too coarsely for checking other kernels.
 
 float expm1(float x)
 {

@@ -160,7 +160,7 @@ uf_difference uf_compare_picks(const uf_tensor *indices, const void *got, const 
     return d;
 }
 
-// Two healthy kernels may round a value to neighbouring steps of the output's type.
+// Two correct kernels may round a value to neighbouring steps of the output's type.
 static uf_tolerance type_tolerance(uf_type type)
 {
     if (type.id == UF_TYPE_F16)

@@ -33,12 +33,12 @@ uf_difference uf_compare_picks(const uf_tensor *indices, const void *got, const 
                                const uf_tensor *source, const void *values, bool ordered,
                                uf_tolerance tolerance);
 
-// What a healthy kernel stays under for this node.
+// What a correct kernel stays under for this node.
 uf_tolerance uf_node_tolerance(const uf_graph *graph, int32_t index);
 uf_tolerance uf_wider(uf_tolerance a, uf_tolerance b);
 
 // Whether a difference is a fault. `noise`, which may be NULL, is the difference that rounding the
-// inputs makes: where the maths magnifies that, a healthy kernel errs more too.
+// inputs makes: where the op amplifies that, a correct kernel has a larger error too.
 bool uf_exceeds(const uf_difference *difference, uf_tolerance tolerance,
                 const uf_difference *noise);
 

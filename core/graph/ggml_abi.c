@@ -54,12 +54,12 @@ gg_context *gg_begin_experiment(const gg_abi *abi)
 
 typedef struct layout_check {
     gg_abi abi;
-    const char *doubt; // what is being checked; NULL when all has been
+    const char *unverified; // what is being checked; NULL when all has been
 } layout_check;
 
-// A wrong layout may also crash the check, so the doubt is noted first.
+// A wrong layout may also crash the check, so its subject is noted first.
 #define EXPECT(what, condition)                                                                    \
-    if (check->doubt = what, !(condition))                                                         \
+    if (check->unverified = what, !(condition))                                                    \
     return
 
 static void check_layouts(void *state)
@@ -100,7 +100,7 @@ static void check_layouts(void *state)
     EXPECT("a graph's use counts",
            gg_graph_uses(graph, view) == 2 && gg_graph_uses(graph, leaf) == 1);
     ggml->has_compute_flag = sum->flags & UF_FLAG_COMPUTE;
-    check->doubt = NULL;
+    check->unverified = NULL;
 }
 
 bool gg_abi_load(gg_abi *abi, gg_finder find, void *context, uf_error *error)
@@ -112,8 +112,9 @@ bool gg_abi_load(gg_abi *abi, gg_finder find, void *context, uf_error *error)
     if (!uf_run_isolated(check_layouts, &check, sizeof check, error))
         return false;
     *abi = check.abi;
-    return !check.doubt || uf_fail(error, UF_CANNOT_RUN,
-                                   "this ggml does not keep %s where unfuse expects", check.doubt);
+    return !check.unverified ||
+           uf_fail(error, UF_CANNOT_RUN, "this ggml does not keep %s where unfuse expects",
+                   check.unverified);
 }
 
 void *gg_tensor_extra(const gg_abi *abi, const gg_tensor *tensor)

@@ -1,5 +1,6 @@
-// The functions of ggml that the shim stands in for. They only lead it to ggml's objects and mark
-// where a scheduled graph begins and ends; the work is seen through the objects' own slots.
+// The functions of ggml that the capture library intercepts. They only lead it to ggml's objects
+// and mark where a scheduled graph begins and ends; it sees the work by patching those objects'
+// function tables.
 #ifndef UF_GGML_HOOKS_H
 #define UF_GGML_HOOKS_H
 

@@ -12,7 +12,7 @@ typedef enum uf_op_class {
     UF_CLASS_GENERAL,
 } uf_op_class;
 
-// X(name, ggml's op that carries it as a kind, class, NMSE that a healthy kernel stays under)
+// X(name, ggml's op that carries it as a kind, class, NMSE that a correct kernel stays under)
 // clang-format off
 #define UF_OPS(X) \
     X(NONE,            "",      EMPTY,       0)    \

@@ -10,29 +10,29 @@
 enum { OFFSET = 35 };
 enum { PRIVATE = 6, FUNCTION = 7, PUSH_CONSTANT = 9, PHYSICAL_STORAGE_BUFFER = 5349 };
 
-typedef struct type_facts {
+typedef struct type_info {
     uint32_t storage, pointee; // of a pointer
     bool known, narrow;        // it is a type at all; an integer of 32 bits
     bool wide;                 // a number of 64 bits, or a variable of one
     bool holds_address;        // a device address, or something with one in it
-} type_facts;
+} type_info;
 
 typedef struct origins {
     uint32_t pushed; // a bit per word
     bool pointer, memory;
 } origins;
 
-typedef struct facts {
-    type_facts as_type;
+typedef struct id_info {
+    type_info as_type;
     uint32_t type, constant; // the type of a value; its low word if it `is_constant`
     uint32_t place;          // of a pointer to one word of push constants: that word's bit
     uint32_t parent;         // in its set, or 0
     origins from;            // at the root of a set, those of all members
     bool is_constant, is_variable, becomes_address;
-} facts;
+} id_info;
 
 typedef struct scan {
-    facts *ids; // ids[0] stands for every id that is out of range
+    id_info *ids; // ids[0] stands for every id that is out of range
     uf_spirv_reader in;
     uint32_t function;
     struct {
@@ -47,25 +47,25 @@ static uint32_t word(const scan *s, size_t index)
     return uf_spirv_word(&s->in, index);
 }
 
-static facts *facts_of(const scan *s, uint32_t id)
+static id_info *info_of(const scan *s, uint32_t id)
 {
     return &s->ids[id < s->in.id_count ? id : 0];
 }
 
-static facts *operand(const scan *s, size_t index)
+static id_info *operand(const scan *s, size_t index)
 {
-    return facts_of(s, word(s, index));
+    return info_of(s, word(s, index));
 }
 
-static const type_facts *type_of(const scan *s, const facts *value)
+static const type_info *type_of(const scan *s, const id_info *value)
 {
-    return &facts_of(s, value->type)->as_type;
+    return &info_of(s, value->type)->as_type;
 }
 
-static facts *set_of(const scan *s, facts *member)
+static id_info *set_of(const scan *s, id_info *member)
 {
     while (member->parent) {
-        facts *parent = &s->ids[member->parent];
+        id_info *parent = &s->ids[member->parent];
         if (parent->parent)
             member->parent = parent->parent;
         member = &s->ids[member->parent];
@@ -74,9 +74,9 @@ static facts *set_of(const scan *s, facts *member)
 }
 
 // One constant may serve many unrelated sums.
-static void join(scan *s, facts *one, facts *other)
+static void join(scan *s, id_info *one, id_info *other)
 {
-    facts *kept = set_of(s, one), *merged = set_of(s, other);
+    id_info *kept = set_of(s, one), *merged = set_of(s, other);
     if (one->is_constant || other->is_constant || kept == merged || kept == s->ids)
         return;
     merged->parent = (uint32_t)(kept - s->ids);
@@ -85,7 +85,7 @@ static void join(scan *s, facts *one, facts *other)
     kept->from.memory |= merged->from.memory;
 }
 
-static void join_if_wide(scan *s, facts *one, facts *value)
+static void join_if_wide(scan *s, id_info *one, id_info *value)
 {
     if (type_of(s, value)->wide)
         join(s, one, value);
@@ -93,7 +93,7 @@ static void join_if_wide(scan *s, facts *one, facts *value)
 
 static void declare_type(scan *s, uint32_t op)
 {
-    type_facts *type = &operand(s, 1)->as_type;
+    type_info *type = &operand(s, 1)->as_type;
     type->known = true;
     if (op == SPV_OP_TYPE_INT) {
         type->narrow = word(s, 2) == 32;
@@ -111,13 +111,13 @@ static void declare_type(scan *s, uint32_t op)
     }
 }
 
-static bool is_local(const scan *s, const facts *pointer)
+static bool is_local(const scan *s, const id_info *pointer)
 {
     return type_of(s, pointer)->storage == FUNCTION || type_of(s, pointer)->storage == PRIVATE;
 }
 
 // Only the block's own members are followed, and none within them.
-static void select_member(scan *s, facts *result, facts *base)
+static void select_member(scan *s, id_info *result, id_info *base)
 {
     if (is_local(s, base))
         join_if_wide(s, base, result);
@@ -129,9 +129,9 @@ static void select_member(scan *s, facts *result, facts *base)
         result->place = 1U << s->offsets[at].value / 8;
 }
 
-static void load(scan *s, facts *target, facts *pointer)
+static void load(scan *s, id_info *target, id_info *pointer)
 {
-    const type_facts *loaded = &facts_of(s, type_of(s, pointer)->pointee)->as_type;
+    const type_info *loaded = &info_of(s, type_of(s, pointer)->pointee)->as_type;
     if (is_local(s, pointer)) {
         join_if_wide(s, target, pointer);
     } else if (loaded->holds_address) {
@@ -143,7 +143,7 @@ static void load(scan *s, facts *target, facts *pointer)
     }
 }
 
-static void convert(scan *s, facts *result, facts *source)
+static void convert(scan *s, id_info *result, id_info *source)
 {
     bool was_address = type_of(s, source)->holds_address;
     if (type_of(s, result)->holds_address)
@@ -155,14 +155,14 @@ static void convert(scan *s, facts *result, facts *source)
 }
 
 // Joins the result with every `stride`th operand from `first` on.
-static void combine(scan *s, facts *result, size_t first, size_t stride)
+static void combine(scan *s, id_info *result, size_t first, size_t stride)
 {
     for (size_t i = first; type_of(s, result)->wide && i < s->in.length; i += stride)
         join(s, result, operand(s, i));
 }
 
 // A function's parameters and its result share one set, with the function itself.
-static void compute(scan *s, uint32_t op, facts *result)
+static void compute(scan *s, uint32_t op, id_info *result)
 {
     result->type = word(s, 1);
     switch (op) {
@@ -177,7 +177,7 @@ static void compute(scan *s, uint32_t op, facts *result)
         s->function = word(s, 2);
         break;
     case SPV_OP_FUNCTION_PARAMETER:
-        join_if_wide(s, facts_of(s, s->function), result);
+        join_if_wide(s, info_of(s, s->function), result);
         break;
     case SPV_OP_FUNCTION_CALL:
         join_if_wide(s, operand(s, 3), result);
@@ -214,7 +214,7 @@ static void compute(scan *s, uint32_t op, facts *result)
     }
 }
 
-static void take(scan *s, uint32_t op)
+static void visit(scan *s, uint32_t op)
 {
     if (op == SPV_OP_MEMBER_DECORATE && word(s, 3) == OFFSET) {
         uint64_t key = (uint64_t)word(s, 1) << 32 | word(s, 2);
@@ -226,7 +226,7 @@ static void take(scan *s, uint32_t op)
     } else if (op == SPV_OP_COPY_MEMORY) {
         load(s, operand(s, 1), operand(s, 2));
     } else if (op == SPV_OP_RETURN_VALUE) {
-        join_if_wide(s, facts_of(s, s->function), operand(s, 1));
+        join_if_wide(s, info_of(s, s->function), operand(s, 1));
     } else if (operand(s, 1)->as_type.known || op == SPV_OP_FUNCTION) {
         compute(s, op, operand(s, 2));
     }
@@ -234,10 +234,10 @@ static void take(scan *s, uint32_t op)
 
 void uf_follow_addresses(uf_spirv_reader module, uf_spirv_access *access)
 {
-    scan s = {.ids = uf_alloc(module.id_count, sizeof(facts)), .in = module, .access = access};
+    scan s = {.ids = uf_alloc(module.id_count, sizeof(id_info)), .in = module, .access = access};
     while (uf_spirv_next(&s.in))
-        take(&s, s.in.op);
-    for (facts *value = s.ids; value < s.ids + module.id_count; value++) {
+        visit(&s, s.in.op);
+    for (id_info *value = s.ids; value < s.ids + module.id_count; value++) {
         if (!value->becomes_address)
             continue;
         origins from = set_of(&s, value)->from;

@@ -20,7 +20,7 @@ struct uf_bytes {
     candidate *opened;      // every file that was tried
     candidate **candidates; // for each model of the catalog, once it is needed
     uint8_t *stored;
-    uf_mapping lent; // the part of a model that the caller has now
+    uf_mapping mapped; // the part of a model that the caller has now
 };
 
 uf_bytes *uf_bytes_open(uf_trace *trace, const char *model)
@@ -116,14 +116,14 @@ static bool find_candidates(uf_bytes *bytes, candidate **list, const uf_model *m
     if (*list && catalog->model_count == 1)
         return true;
     const char *beside = in_folder(bytes, uf_dir_name(&bytes->arena, catalog->path), model);
-    uf_error at_home, ignored;
-    add_candidate(bytes, list, model->path, &at_home);
+    uf_error recorded_path, ignored;
+    add_candidate(bytes, list, model->path, &recorded_path);
     add_candidate(bytes, list, beside, &ignored);
     if (*list)
         return true;
     if (uf_is_file(model->path))
         return uf_fail(error, UF_BAD_INPUT, "%s; name the recorded model with --model",
-                       uf_text_clean(&bytes->arena, at_home.message));
+                       uf_text_clean(&bytes->arena, recorded_path.message));
     return uf_fail(error, UF_BAD_INPUT,
                    "the trace takes its weights from %s (%s), which is missing; say where it is "
                    "with --model",
@@ -131,15 +131,15 @@ static bool find_candidates(uf_bytes *bytes, candidate **list, const uf_model *m
                    uf_text_size(&bytes->arena, model->size));
 }
 
-static void take_back(uf_bytes *bytes)
+static void release_mapped(uf_bytes *bytes)
 {
-    if (bytes->lent.size)
-        uf_release_pages(bytes->lent.data, bytes->lent.size);
-    bytes->lent = (uf_mapping){0};
+    if (bytes->mapped.size)
+        uf_release_pages(bytes->mapped.data, bytes->mapped.size);
+    bytes->mapped = (uf_mapping){0};
 }
 
-// Lends the write's bytes, or says what is wrong with its tensor in this file.
-static const char *lend(uf_bytes *bytes, uf_gguf *gguf, const uf_event *write, bool *present)
+// Points `mapped` at the write's bytes, or says what is wrong with its tensor in this file.
+static const char *map_tensor(uf_bytes *bytes, uf_gguf *gguf, const uf_event *write, bool *present)
 {
     uint64_t start;
     *present = uf_gguf_find(gguf, write->name, &start);
@@ -149,10 +149,10 @@ static const char *lend(uf_bytes *bytes, uf_gguf *gguf, const uf_event *write, b
     start += write->data.model_offset;
     if (start > file.size || write->range.size > file.size - start)
         return "is cut short";
-    bytes->lent = (uf_mapping){file.data + start, write->range.size};
-    if (uf_hash(bytes->lent.data, bytes->lent.size) == write->data.hash)
+    bytes->mapped = (uf_mapping){file.data + start, write->range.size};
+    if (uf_hash(bytes->mapped.data, bytes->mapped.size) == write->data.hash)
         return NULL;
-    take_back(bytes);
+    release_mapped(bytes);
     return "has changed";
 }
 
@@ -168,7 +168,7 @@ static bool get_weights(uf_bytes *bytes, const uf_event *write, uf_error *error)
     bool seen = false;
     for (ptrdiff_t i = 0; i < arrlen(*list); i++) {
         bool present;
-        const char *wrong = lend(bytes, (*list)[i].gguf, write, &present);
+        const char *wrong = map_tensor(bytes, (*list)[i].gguf, write, &present);
         if (!wrong)
             return true;
         if (i == 0 || (present && !seen)) {
@@ -184,10 +184,10 @@ static bool get_weights(uf_bytes *bytes, const uf_event *write, uf_error *error)
 
 const void *uf_bytes_get(uf_bytes *bytes, const uf_event *write, uf_error *error)
 {
-    take_back(bytes);
+    release_mapped(bytes);
     const uf_data *data = &write->data;
     if (data->kind == UF_BYTES_MODEL)
-        return get_weights(bytes, write, error) ? bytes->lent.data : NULL;
+        return get_weights(bytes, write, error) ? bytes->mapped.data : NULL;
     if (data->kind != UF_BYTES_STORED) {
         uf_error_set(error, UF_BAD_INPUT, "the trace does not hold the bytes of %s",
                      write->name && *write->name ? write->name : "a write");

@@ -1,7 +1,8 @@
 // A cursor over records that either writes or reads, so that each record's fields and rules are
 // stated once for both: `x = uf_code_uint(codec, x)` stores x or loads it.
 //
-// The first problem sticks. After it, reading yields zeros and empty text, never stray bytes.
+// Only the first problem is kept. After it, reading yields zeros and empty text, never
+// uninitialised bytes.
 #ifndef UF_TRACE_CODEC_H
 #define UF_TRACE_CODEC_H
 

@@ -1,5 +1,5 @@
 // Frames: a label with its own checksum, then the compressed content that the label describes.
-// Since a label is checked before it is believed, a damaged length never passes for a cut.
+// Since a label is checked before it is used, a damaged length never passes for a cut.
 #ifndef UF_TRACE_FRAME_H
 #define UF_TRACE_FRAME_H
 

@@ -8,15 +8,15 @@
 enum { MAX_TENSORS = 1 << 20, MAX_KEYS = 1 << 20, MAX_DIMS = 4, DEFAULT_ALIGNMENT = 32 };
 enum { TYPE_U32 = 4, TYPE_STRING = 8, TYPE_ARRAY = 9, MAX_TENSOR_NAME = 1024 };
 
-typedef struct place {
+typedef struct tensor_entry {
     const char *name; // in the file, so without a NUL
     size_t name_size;
     uint64_t offset;
-} place;
+} tensor_entry;
 
 struct uf_gguf {
     uf_mapping mapping;
-    place *tensors; // sorted by name
+    tensor_entry *tensors; // sorted by name
     uint64_t alignment, data_start;
 };
 
@@ -35,11 +35,11 @@ static const char *skip(uf_codec *in, uint64_t count, uint64_t size)
     return (const char *)start;
 }
 
-static place read_name(uf_codec *in)
+static tensor_entry read_name(uf_codec *in)
 {
     uint64_t size = read_number(in, 8);
     const char *name = skip(in, size, 1);
-    return (place){name, uf_codec_ok(in) ? size : 0, 0};
+    return (tensor_entry){name, uf_codec_ok(in) ? size : 0, 0};
 }
 
 static void skip_values(uf_codec *in, uint64_t type, uint64_t count)
@@ -57,7 +57,7 @@ static void skip_values(uf_codec *in, uint64_t type, uint64_t count)
 
 static int by_name(const void *a, const void *b)
 {
-    const place *one = a, *other = b;
+    const tensor_entry *one = a, *other = b;
     if (one->name_size != other->name_size)
         return one->name_size < other->name_size ? -1 : 1;
     return memcmp(one->name, other->name, one->name_size);
@@ -65,8 +65,8 @@ static int by_name(const void *a, const void *b)
 
 static void read_key(uf_gguf *gguf, uf_codec *in)
 {
-    static const place alignment = {"general.alignment", sizeof "general.alignment" - 1, 0};
-    place key = read_name(in);
+    static const tensor_entry alignment = {"general.alignment", sizeof "general.alignment" - 1, 0};
+    tensor_entry key = read_name(in);
     uint64_t type = read_number(in, 4), count = 1;
     if (type == TYPE_U32 && by_name(&key, &alignment) == 0) {
         gguf->alignment = read_number(in, 4);
@@ -82,7 +82,7 @@ static void read_key(uf_gguf *gguf, uf_codec *in)
 
 static void read_tensor(uf_gguf *gguf, uf_codec *in)
 {
-    place tensor = read_name(in);
+    tensor_entry tensor = read_name(in);
     uint64_t dimensions = read_number(in, 4);
     uf_codec_require(in, tensor.name_size <= MAX_TENSOR_NAME && dimensions <= MAX_DIMS,
                      "a tensor's name is too long, or it has more than four dimensions");
@@ -117,7 +117,7 @@ static bool read_contents(uf_gguf *gguf, const char *path, uf_error *error)
     uint64_t end = (uint64_t)(in.at - data);
     gguf->data_start = (end + gguf->alignment - 1) / gguf->alignment * gguf->alignment;
     if (gguf->tensors)
-        qsort(gguf->tensors, arrlenu(gguf->tensors), sizeof(place), by_name);
+        qsort(gguf->tensors, arrlenu(gguf->tensors), sizeof(tensor_entry), by_name);
     return true;
 }
 
@@ -146,8 +146,8 @@ uf_mapping uf_gguf_mapping(const uf_gguf *gguf)
 
 bool uf_gguf_find(uf_gguf *gguf, const char *name, uint64_t *offset)
 {
-    place key = {name, strlen(name), 0};
-    const place *found =
+    tensor_entry key = {name, strlen(name), 0};
+    const tensor_entry *found =
         gguf->tensors ? bsearch(&key, gguf->tensors, arrlenu(gguf->tensors), sizeof key, by_name)
                       : NULL;
     if (!found || gguf->data_start + found->offset > gguf->mapping.size)

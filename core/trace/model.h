@@ -232,7 +232,7 @@ typedef struct uf_step {
     int32_t command_count;
     bool finished; // END was recorded; otherwise the program or the trace stopped inside
     uf_arena arena;
-    struct uf_hold *holds; // the reader's: what this step shares with others
+    struct uf_cache_ref *cache_refs; // private to the reader: the cache entries that it uses
 } uf_step;
 
 #endif

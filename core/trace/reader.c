@@ -3,7 +3,7 @@
 
 #include "core/base/containers.h"
 #include "core/base/text.h"
-#include "core/trace/opened.h"
+#include "core/trace/reader_internal.h"
 #include "core/trace/records.h"
 
 #include <inttypes.h>
@@ -61,7 +61,8 @@ static bool read_all(uf_trace *trace, uf_error *error)
                    frames->path, frame.at + UF_LABEL_SIZE);
 }
 
-// The part before a cut or a bad checksum is kept. What is sealed and yet invalid is no accident.
+// The part before a cut or a bad checksum is kept. A frame with a good checksum and invalid content
+// is an error.
 static bool scan(uf_trace *trace, uf_error *error)
 {
     uf_catalog *catalog = &trace->declared.catalog;

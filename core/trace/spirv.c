@@ -10,32 +10,32 @@ enum { NON_WRITABLE = 24, NON_READABLE = 25, BINDING = 33, DESCRIPTOR_SET = 34 }
 enum { PHYSICAL_STORAGE_BUFFER_ADDRESSES = 5347 };
 
 // What is known of one id. Types pass theirs on to the variables that are made of them.
-typedef struct facts {
+typedef struct id_info {
     uint16_t unwritable_members, unreadable_members;
     uint8_t binding;
     bool bound, other_set, array, unwritable, unreadable;
-} facts;
+} id_info;
 
 typedef struct scan {
-    facts *ids; // ids[0] stands for every id that is out of range
+    id_info *ids; // ids[0] stands for every id that is out of range
     uint32_t id_count;
     uf_spirv_access *access;
     bool has_addresses;
 } scan;
 
-static facts *facts_of(const scan *s, uint32_t id)
+static id_info *info_of(const scan *s, uint32_t id)
 {
     return &s->ids[id < s->id_count ? id : 0];
 }
 
-static void inherit(facts *to, const facts *from)
+static void inherit(id_info *to, const id_info *from)
 {
     to->array |= from->array;
     to->unwritable |= from->unwritable;
     to->unreadable |= from->unreadable;
 }
 
-static void decorate(facts *target, uint32_t decoration, uint32_t value)
+static void decorate(id_info *target, uint32_t decoration, uint32_t value)
 {
     target->unwritable |= decoration == NON_WRITABLE;
     target->unreadable |= decoration == NON_READABLE;
@@ -47,7 +47,7 @@ static void decorate(facts *target, uint32_t decoration, uint32_t value)
 }
 
 // Several variables may alias one binding; it allows what any of them does.
-static void declare(uf_spirv_access *access, const facts *variable)
+static void declare(uf_spirv_access *access, const id_info *variable)
 {
     if (variable->other_set || variable->binding == MASK_BITS) {
         access->other_bindings = true;
@@ -60,10 +60,10 @@ static void declare(uf_spirv_access *access, const facts *variable)
 }
 
 // A module lists decorations before types and types before variables, so one pass is enough.
-static void take(scan *s, const uf_spirv_reader *in)
+static void visit(scan *s, const uf_spirv_reader *in)
 {
     uint32_t word[] = {0, uf_spirv_word(in, 1), uf_spirv_word(in, 2), uf_spirv_word(in, 3)};
-    facts *first = facts_of(s, word[1]), *second = facts_of(s, word[2]);
+    id_info *first = info_of(s, word[1]), *second = info_of(s, word[2]);
     switch (in->op) {
     case SPV_OP_CAPABILITY:
         s->has_addresses |= word[1] == PHYSICAL_STORAGE_BUFFER_ADDRESSES;
@@ -85,7 +85,7 @@ static void take(scan *s, const uf_spirv_reader *in)
         first->array = true;
         break;
     case SPV_OP_TYPE_POINTER:
-        inherit(first, facts_of(s, word[3]));
+        inherit(first, info_of(s, word[3]));
         break;
     case SPV_OP_VARIABLE:
         inherit(second, first);
@@ -104,10 +104,10 @@ bool uf_spirv_scan(const void *code, size_t size, uf_spirv_access *access)
     if (!uf_spirv_open(&start, code, size))
         return false;
 
-    scan s = {uf_alloc(start.id_count, sizeof(facts)), start.id_count, .access = access};
+    scan s = {uf_alloc(start.id_count, sizeof(id_info)), start.id_count, .access = access};
     uf_spirv_reader in = start;
     while (uf_spirv_next(&in))
-        take(&s, &in);
+        visit(&s, &in);
     free(s.ids);
     if (!in.malformed && s.has_addresses)
         uf_follow_addresses(start, access);

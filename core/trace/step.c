@@ -1,30 +1,30 @@
 // Gathers the events of one step from the log.
 #include "core/base/containers.h"
-#include "core/trace/opened.h"
+#include "core/trace/reader_internal.h"
 #include "core/trace/records.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-struct uf_hold {
-    struct uf_hold *next;
-    uf_cached *shared;
+struct uf_cache_ref {
+    struct uf_cache_ref *next;
+    uf_cached *cached;
     uf_event *event; // the BEGIN or SUBMIT that refers to it
 };
 
-typedef struct gathering {
+typedef struct step_reader {
     uf_trace *trace;
     uf_step *step;
     uf_extent extent;
     uint32_t inside, outside; // events found so far
     size_t memory;
     uf_error *error;
-} gathering;
+} step_reader;
 
 void uf_step_free(uf_step *step)
 {
-    for (struct uf_hold *hold = step->holds; hold; hold = hold->next)
-        hold->shared->holders--;
+    for (struct uf_cache_ref *ref = step->cache_refs; ref; ref = ref->next)
+        ref->cached->ref_count--;
     uf_arena_free(&step->arena);
     *step = (uf_step){0};
 }
@@ -63,13 +63,13 @@ static bool find_extent(uf_trace *trace, uint64_t index, uf_extent *extent, uf_e
     return true;
 }
 
-static bool wants_more(const gathering *g)
+static bool wants_more(const step_reader *g)
 {
     return g->inside < g->extent.inside || g->outside < g->extent.before + g->extent.after;
 }
 
 // Where an event goes in the step, or NULL if it is another step's.
-static uf_event *slot_for(gathering *g, const uf_event *event)
+static uf_event *slot_for(step_reader *g, const uf_event *event)
 {
     const uf_extent *extent = &g->extent;
     if (event->in_graph)
@@ -94,7 +94,7 @@ static void check_ids(uf_codec *codec, const uf_catalog *catalog, const uf_event
 }
 
 // The scan has enforced most of this, but an index may claim anything.
-static void check_place(gathering *g, uf_codec *codec, const uf_event *event)
+static void check_place(step_reader *g, uf_codec *codec, const uf_event *event)
 {
     uf_step *step = g->step;
     bool structural = event->kind >= UF_EVENT_BEGIN && event->kind <= UF_EVENT_END;
@@ -110,30 +110,30 @@ static void check_place(gathering *g, uf_codec *codec, const uf_event *event)
                          "a split has nodes that its graph lacks");
 }
 
-static bool hold_content(gathering *g, uf_event *event, uf_blob content)
+static bool reference_content(step_reader *g, uf_event *event, uf_blob content)
 {
     uf_trace *trace = g->trace;
     uint32_t kind = event->kind == UF_EVENT_BEGIN ? UF_FRAME_GRAPH : UF_FRAME_COMMANDS;
-    uf_cached *shared = uf_cache_get(&trace->cache, &trace->frames, &trace->declared.catalog,
+    uf_cached *cached = uf_cache_get(&trace->cache, &trace->frames, &trace->declared.catalog,
                                      content.at, kind, g->error);
-    if (!shared)
+    if (!cached)
         return false;
-    struct uf_hold *hold = UF_NEW(&g->step->arena, struct uf_hold, 1);
-    *hold = (struct uf_hold){g->step->holds, shared, event};
-    g->step->holds = hold;
-    shared->holders++;
-    g->memory += shared->memory;
+    struct uf_cache_ref *ref = UF_NEW(&g->step->arena, struct uf_cache_ref, 1);
+    *ref = (struct uf_cache_ref){g->step->cache_refs, cached, event};
+    g->step->cache_refs = ref;
+    cached->ref_count++;
+    g->memory += cached->memory;
     if (kind == UF_FRAME_GRAPH) {
-        g->step->graph = &shared->graph;
+        g->step->graph = &cached->graph;
     } else {
-        event->count = shared->command_count;
-        event->hash = shared->hash;
-        g->step->command_count += shared->command_count;
+        event->count = cached->command_count;
+        event->hash = cached->hash;
+        g->step->command_count += cached->command_count;
     }
     return true;
 }
 
-static bool read_event(gathering *g, uf_codec *codec, uf_event *event)
+static bool read_event(step_reader *g, uf_codec *codec, uf_event *event)
 {
     uf_blob content = {0};
     uf_code_event(codec, event, &content);
@@ -143,7 +143,7 @@ static bool read_event(gathering *g, uf_codec *codec, uf_event *event)
     if (event->kind == UF_EVENT_SUBMIT)
         event->count = 0;
     bool has_content = event->kind == UF_EVENT_BEGIN || event->kind == UF_EVENT_SUBMIT;
-    if (has_content && content.at && uf_codec_ok(codec) && !hold_content(g, event, content))
+    if (has_content && content.at && uf_codec_ok(codec) && !reference_content(g, event, content))
         return false;
     if (g->step->command_count > UF_MAX_STEP_COMMANDS)
         uf_codec_fail(codec, "the limit on commands in a step is %d, and it has more",
@@ -152,7 +152,7 @@ static bool read_event(gathering *g, uf_codec *codec, uf_event *event)
     return true;
 }
 
-static bool read_log(gathering *g, const uf_frame *frame, uint32_t skip)
+static bool read_log(step_reader *g, const uf_frame *frame, uint32_t skip)
 {
     uf_trace *trace = g->trace;
     uf_codec codec;
@@ -185,7 +185,7 @@ static bool read_log(gathering *g, const uf_frame *frame, uint32_t skip)
            uf_frames_refuse(&trace->frames, frame->at, codec.problem, g->error);
 }
 
-static bool gather(gathering *g)
+static bool gather(step_reader *g)
 {
     uf_frames *frames = &g->trace->frames;
     uint32_t skip = g->extent.skip;
@@ -215,16 +215,16 @@ static void lay_out_commands(uf_step *step)
         }
     }
     step->commands = UF_NEW(&step->arena, uf_command, step->command_count);
-    for (const struct uf_hold *hold = step->holds; hold; hold = hold->next)
-        if (hold->shared->command_count)
-            memcpy(step->commands + hold->event->first, hold->shared->commands,
-                   hold->shared->command_count * sizeof(uf_command));
+    for (const struct uf_cache_ref *ref = step->cache_refs; ref; ref = ref->next)
+        if (ref->cached->command_count)
+            memcpy(step->commands + ref->event->first, ref->cached->commands,
+                   ref->cached->command_count * sizeof(uf_command));
 }
 
 bool uf_trace_step(uf_trace *trace, uint64_t index, uf_step *step, uf_error *error)
 {
     uf_step_free(step);
-    gathering g = {.trace = trace, .step = step, .error = error};
+    step_reader g = {.trace = trace, .step = step, .error = error};
     if (!find_extent(trace, index, &g.extent, error))
         return false;
     step->number = uf_trace_number(trace, index);

@@ -45,7 +45,7 @@ static bool usable(const uf_writer *writer)
 }
 
 // Makes a codec's problem the writer's failure. Whether the writer is still usable.
-static bool adopt_problem(uf_writer *writer, const uf_codec *codec)
+static bool check_codec(uf_writer *writer, const uf_codec *codec)
 {
     if (usable(writer) && !uf_codec_ok(codec))
         uf_error_set(&writer->failure, UF_BAD_INPUT, "cannot write the trace: %s", codec->problem);
@@ -77,7 +77,7 @@ static uint64_t add_frame(uf_writer *writer, uf_frame_kind kind, const void *con
 {
     uint64_t at = position(writer);
     uf_frame_pack(&writer->pending, writer->packer, at, kind, content, size);
-    if (adopt_problem(writer, &writer->pending) && writer->pending.size >= PENDING_BYTES)
+    if (check_codec(writer, &writer->pending) && writer->pending.size >= PENDING_BYTES)
         drain(writer);
     return at;
 }
@@ -97,7 +97,7 @@ static void close_log(uf_writer *writer)
 static void end_record(uf_writer *writer, size_t mark)
 {
     uf_record_end(&writer->log, mark);
-    if (adopt_problem(writer, &writer->log) && writer->log.size >= LOG_BYTES)
+    if (check_codec(writer, &writer->log) && writer->log.size >= LOG_BYTES)
         close_log(writer);
 }
 
@@ -172,7 +172,7 @@ static void save_index(uf_writer *writer)
     size_t mark = uf_record_begin(codec, UF_RECORD_INDEX);
     uf_code_index(codec, &writer->index);
     uf_record_end(codec, mark);
-    if (!adopt_problem(writer, codec))
+    if (!check_codec(writer, codec))
         return;
     uf_frame end = {.kind = UF_FRAME_END};
     end.hash = add_frame(writer, UF_FRAME_INDEX, codec->out, codec->size);
@@ -266,14 +266,14 @@ uf_blob uf_write_blob(uf_writer *writer, const void *bytes, size_t size)
 uf_blob uf_write_graph(uf_writer *writer, const uf_graph *graph)
 {
     uf_encode_graph(begin_content(writer), graph);
-    adopt_problem(writer, &writer->content);
+    check_codec(writer, &writer->content);
     return add_once(writer, UF_FRAME_GRAPH, writer->content.out, writer->content.size);
 }
 
 uf_blob uf_write_commands(uf_writer *writer, const uf_command *commands, size_t count)
 {
     uf_encode_commands(begin_content(writer), commands, count);
-    adopt_problem(writer, &writer->content);
+    check_codec(writer, &writer->content);
     return add_once(writer, UF_FRAME_COMMANDS, writer->content.out, writer->content.size);
 }
 
@@ -321,6 +321,6 @@ void uf_write_event(uf_writer *writer, const uf_event *event, uf_blob content)
     }
     uf_codec_require(&writer->log, !stored || event->data.blob.at || !event->range.size,
                      "a stored write has no bytes");
-    if (adopt_problem(writer, &writer->log))
+    if (check_codec(writer, &writer->log))
         add_event(writer, *event, content);
 }

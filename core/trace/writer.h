@@ -1,4 +1,4 @@
-// Appends to a trace. Not thread safe. The first failure sticks: later calls do nothing, and
+// Appends to a trace. Not thread safe. The first failure is kept: later calls do nothing, and
 // uf_writer_flush and uf_writer_finish report it.
 #ifndef UF_TRACE_WRITER_H
 #define UF_TRACE_WRITER_H

@@ -18,7 +18,7 @@ static void require(bool ok)
 }
 
 // Gives the slice with the fusion's own nodes.
-static uf_slice build(small_graph *g, uf_fusion fusion, int64_t tokens)
+static uf_slice build(small_graph *g, uf_builtin_fusion fusion, int64_t tokens)
 {
     net_shape net = {128, tokens, .sequences = 1, .repeat = 1, .key_heads = CHANNELS / 128};
     if (fusion == UF_FUSE_SIGNED_HADAMARD)
@@ -43,18 +43,18 @@ static uf_slice build(small_graph *g, uf_fusion fusion, int64_t tokens)
 // Each repeat conflicts with the one before, so a barrier stands between them, as in a model.
 static uf_plan *repeated(uf_planner *planner, const uf_slice *slice, uint32_t disabled)
 {
-    uf_script script = {0};
-    planner->fusing.disabled = disabled;
+    uf_command_list command_list = {0};
+    planner->fusion_options.disabled = disabled;
     for (int i = 0; i < REPEATS; i++)
-        require(uf_planner_plan(planner, slice, &script, &error));
-    uf_plan *plan = uf_plan_prepare(planner->gpu, script.commands, arrlenu(script.commands),
-                                    UF_CLOCK_WHOLE, &error);
+        require(uf_planner_plan(planner, slice, &command_list, &error));
+    uf_plan *plan = uf_plan_prepare(planner->gpu, command_list.commands,
+                                    arrlenu(command_list.commands), UF_TIMESTAMPS_WHOLE, &error);
     require(plan);
-    uf_script_free(&script);
+    uf_command_list_free(&command_list);
     return plan;
 }
 
-static bool compare(uf_engine *engine, uf_fusion fusion, int64_t tokens)
+static bool compare(uf_engine *engine, uf_builtin_fusion fusion, int64_t tokens)
 {
     static small_graph g;
     uf_slice slice = build(&g, fusion, tokens);
@@ -67,7 +67,7 @@ static bool compare(uf_engine *engine, uf_fusion fusion, int64_t tokens)
             require(uf_plan_submit(plans[side], &error) &&
                     uf_plan_times(plans[side], &seconds[side][round], NULL, &error));
     double fused = median(seconds[0], ROUNDS), unfused = median(seconds[1], ROUNDS);
-    printf("%-17s %6d %9.2f %10.2f %8.2fx\n", uf_fusion_name(fusion), (int)tokens,
+    printf("%-17s %6d %9.2f %10.2f %8.2fx\n", uf_builtin_fusion_name(fusion), (int)tokens,
            fused / REPEATS * 1e6, unfused / REPEATS * 1e6, unfused / fused);
     uf_plan_free(plans[0]);
     uf_plan_free(plans[1]);
@@ -82,9 +82,9 @@ int main(void)
     printf("%s\n%-17s tokens  fused us unfused us  speed-up\n", engine->device, "fusion");
     bool faster = true;
     for (int fusion = 0; fusion < UF_FUSION_COUNT; fusion++) {
-        faster &= compare(engine, (uf_fusion)fusion, 1);
+        faster &= compare(engine, (uf_builtin_fusion)fusion, 1);
         if (!uf_builtin_planner(engine)->device.software)
-            faster &= compare(engine, (uf_fusion)fusion,
+            faster &= compare(engine, (uf_builtin_fusion)fusion,
                               fusion == UF_FUSE_MUL_MAT_ADD ? UF_MOST_SINGLE_COLUMNS : 64);
     }
     engine->calls->close(engine);

@@ -61,7 +61,7 @@ typedef struct mishap {
     uf_engine *engine;
     uf_planner *planner;
     const uf_slice *slice;
-    uf_script script;
+    uf_command_list command_list;
     bool ok;
     uf_error *error;
 } mishap;
@@ -74,21 +74,22 @@ static mishap start(uf_engine *engine, const uf_slice *slice, uf_error *error)
 static void plan_rightly(mishap *m, int32_t first, int32_t end)
 {
     uf_slice part = {m->slice->graph, first, end - first, 0, 0, NULL};
-    m->ok = m->ok && uf_planner_plan(m->planner, &part, &m->script, m->error);
+    m->ok = m->ok && uf_planner_plan(m->planner, &part, &m->command_list, m->error);
 }
 
-static void force(mishap *m, const uf_work *work, uf_lowering *lower, const char *name,
+static void force(mishap *m, const uf_operation *operation, uf_lowering *lower, const char *name,
                   int32_t node)
 {
-    uf_launch launch = uf_lower_whole(&m->planner->device, work, lower, name);
-    m->ok = m->ok && uf_script_add(m->planner, &m->script, &launch, node, node, m->error);
+    uf_launch launch = uf_lower_whole(&m->planner->device, operation, lower, name);
+    m->ok =
+        m->ok && uf_command_list_add(m->planner, &m->command_list, &launch, node, node, m->error);
 }
 
 static bool finish(mishap *m, int32_t first)
 {
     plan_rightly(m, first, m->slice->count);
-    bool ok = m->ok && uf_builtin_run_script(m->engine, m->slice, &m->script, m->error);
-    uf_script_free(&m->script);
+    bool ok = m->ok && uf_builtin_run_commands(m->engine, m->slice, &m->command_list, m->error);
+    uf_command_list_free(&m->command_list);
     return ok;
 }
 
@@ -96,17 +97,17 @@ static bool stray_transform(mishap m, uf_op target)
 {
     const uf_graph *graph = m.slice->graph;
     int32_t mul = first_with(graph, UF_OP_MUL, 0);
-    uf_veto veto;
-    uf_decide(&m.planner->fusing, m.slice, mul, &veto);
-    if (!veto.fusions)
+    uf_rejection rejection;
+    uf_decide(&m.planner->fusion_options, m.slice, mul, &rejection);
+    if (!rejection.fusions)
         return finish(&m, 0);
-    uf_work flip = uf_work_of(graph, mul);
-    uf_work work = {.node = &graph->tensors[veto.last],
-                    .in = {NULL, flip.in[0], flip.in[1]},
-                    .out = &graph->tensors[first_with(graph, target, mul)],
-                    .flags = WITH_FACTOR};
+    uf_operation flip = uf_operation_of(graph, mul);
+    uf_operation operation = {.node = &graph->tensors[rejection.last],
+                              .in = {NULL, flip.in[0], flip.in[1]},
+                              .out = &graph->tensors[first_with(graph, target, mul)],
+                              .flags = WITH_FACTOR};
     plan_rightly(&m, 0, mul);
-    force(&m, &work, uf_lower_fwht, "fwht_signed_f32", mul);
+    force(&m, &operation, uf_lower_fwht, "fwht_signed_f32", mul);
     return finish(&m, mul + 1);
 }
 
@@ -218,13 +219,13 @@ static bool elide(mishap m, bool forget_write)
     const uf_graph *graph = m.slice->graph;
     int32_t net = first_with(graph, UF_OP_GATED_DELTA_NET, 0);
     int32_t copy = first_with(graph, UF_OP_CPY, net);
-    uf_work work = uf_work_of(graph, net);
-    work.cache = &graph->tensors[copy];
-    work.cache_stride = work.cache->nb[1];
+    uf_operation operation = uf_operation_of(graph, net);
+    operation.cache = &graph->tensors[copy];
+    operation.cache_stride = operation.cache->nb[1];
     plan_rightly(&m, 0, net);
-    force(&m, &work, uf_lower_delta_net, "gated_delta_net+cpy", net);
+    force(&m, &operation, uf_lower_delta_net, "gated_delta_net+cpy", net);
     if (m.ok && forget_write)
-        (void)arrpop(m.script.writes);
+        (void)arrpop(m.command_list.writes);
     plan_rightly(&m, net + 1, copy);
     return finish(&m, copy + 1);
 }

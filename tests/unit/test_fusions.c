@@ -66,13 +66,13 @@ static double deviation(small_runner *run)
 static const char *plan(void)
 {
     uf_slice slice = small_finish(G);
-    uf_script script = {0};
-    OK(uf_planner_plan(test.planner, &slice, &script, &test.error));
+    uf_command_list command_list = {0};
+    OK(uf_planner_plan(test.planner, &slice, &command_list, &test.error));
     const char *text = "";
-    for (size_t i = 0; i < arrlenu(script.served); i++)
+    for (size_t i = 0; i < arrlenu(command_list.served); i++)
         text = uf_arena_printf(&test.g.arena, "%s%s%s", text, i ? " " : "",
-                               script.served[i].kernel ? script.served[i].kernel : "|");
-    uf_script_free(&script);
+                               command_list.served[i].kernel ? command_list.served[i].kernel : "|");
+    uf_command_list_free(&command_list);
     return text;
 }
 
@@ -241,8 +241,9 @@ static void one_guard_serves_every_fusion(void **state)
 
 static void without(const char *name)
 {
-    test.planner->fusing.disabled = 0;
-    OK(uf_fusions_parse((const char *[]){name, NULL}, &test.planner->fusing.disabled, &test.error));
+    test.planner->fusion_options.disabled = 0;
+    OK(uf_builtin_fusions_parse((const char *[]){name, NULL},
+                                &test.planner->fusion_options.disabled, &test.error));
 }
 
 static void each_fusion_has_its_switch(void **state)
@@ -263,9 +264,10 @@ static void each_fusion_has_its_switch(void **state)
     assert_runs_as("neg | mul | fwht_f32 add | add");
     without(NULL);
 
-    assert_false(uf_fusions_parse((const char *[]){"rms_norm", NULL}, &(uint32_t){0}, &test.error));
+    assert_false(
+        uf_builtin_fusions_parse((const char *[]){"rms_norm", NULL}, &(uint32_t){0}, &test.error));
     assert_int_equal(test.error.status, UF_BAD_INPUT);
-    assert_non_null(strstr(test.error.message, "RMS_NORM_MUL, MUL_MAT_ADD"));
+    assert_non_null(strstr(test.error.message, "RMS_NORM+MUL, MUL_MAT+ADD"));
 }
 
 static void an_engine_reports_counts_and_times(void **state)
@@ -289,9 +291,8 @@ static void an_engine_reports_counts_and_times(void **state)
     assert_true(times[8].first == 4 && times[8].count == 2 && times[8].seconds > 0);
     arrfree(times);
     engine->calls->close(engine);
-    assert_string_equal(
-        report.notes[0],
-        "fusions of the builtin engine: SIGNED_HADAMARD 0 (2 blocked), RMS_NORM_MUL 2");
+    assert_string_equal(report.notes[0],
+                        "fusions of the builtin engine: MUL+MUL_MAT 0 (2 blocked), RMS_NORM+MUL 2");
     uf_report_free(&report);
     small_free(G);
 }

@@ -126,7 +126,7 @@ static void a_plan_runs_again_and_is_timed(void **state)
     assert_filled(gpu, parts[1], 17);
     assert_filled(gpu, parts[2], 0);
 
-    uf_plan *plan = uf_plan_prepare(gpu, commands, 5, UF_CLOCK_EACH, &test.error);
+    uf_plan *plan = uf_plan_prepare(gpu, commands, 5, UF_TIMESTAMPS_EACH, &test.error);
     OK(plan && uf_plan_submit(plan, &test.error) && uf_plan_submit(plan, &test.error));
     OK(uf_gpu_alloc(gpu, 1, 3 * BYTES, &test.error) && uf_plan_submit(plan, &test.error));
     assert_filled(gpu, parts[2], 17);

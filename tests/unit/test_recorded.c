@@ -333,7 +333,7 @@ static void a_feature_that_no_kernel_can_use_may_be_missing(void **state)
     r.device.features = blocks;
     r.device.feature_count = 2;
     OK(open_engine(r) && run(0, X));
-    assert_contains(test.report.notes[0], "structure 1999999000");
+    assert_contains(test.report.notes[0], "VkStructureType 1999999000");
 }
 
 int main(void)

@@ -3,11 +3,11 @@
 
 #include "core/base/containers.h"
 #include "kernels/variants.h"
-#include "replay/engines/builtin/announcer.h"
+#include "replay/engines/builtin/tracer.h"
 
 #include <inttypes.h>
 
-// Attention's graphs change as the context grows, so a long run has no end of them.
+// Attention's graphs change as the context grows, so their number is unbounded.
 enum { MOST_CACHED = 256 };
 
 typedef struct plan_key {
@@ -16,7 +16,7 @@ typedef struct plan_key {
 } plan_key;
 
 typedef struct prepared {
-    uf_script script;
+    uf_command_list command_list;
     uf_plan *plan; // NULL if there is nothing to do
 } prepared;
 
@@ -28,7 +28,7 @@ typedef struct builtin {
     bool timestamps;
     uf_swap *swaps;
     uf_planner planner;
-    uf_announcer *announcer;
+    uf_tracer *tracer;
     struct {
         plan_key key;
         prepared value;
@@ -52,17 +52,17 @@ uf_planner *uf_builtin_planner(uf_engine *engine)
     return &self(engine)->planner;
 }
 
-static void discard(prepared *work)
+static void free_prepared(prepared *entry)
 {
-    uf_plan_free(work->plan);
-    uf_script_free(&work->script);
-    *work = (prepared){0};
+    uf_plan_free(entry->plan);
+    uf_command_list_free(&entry->command_list);
+    *entry = (prepared){0};
 }
 
 static void empty_cache(builtin *b)
 {
     for (size_t i = 0; i < hmlenu(b->cache); i++)
-        discard(&b->cache[i].value);
+        free_prepared(&b->cache[i].value);
     hmfree(b->cache);
 }
 
@@ -73,17 +73,19 @@ static void note_counts(builtin *b)
         uint64_t fired = b->counts.fired[i], blocked = b->counts.blocked[i];
         if (fired || blocked)
             list = uf_arena_printf(&b->arena, "%s%s%s %" PRIu64, list, *list ? ", " : "",
-                                   uf_fusion_name((uf_fusion)i), fired);
+                                   uf_builtin_fusion_name((uf_builtin_fusion)i), fired);
         if (blocked)
             list = uf_arena_printf(&b->arena, "%s (%" PRIu64 " blocked)", list, blocked);
     }
     if (*list && b->report)
         uf_report_note(b->report, "fusions of the builtin engine: %s", list);
     // Unfused, it may be running beside recorded commands that the swap was meant for.
-    const char *idle = b->planner.gpu && !b->unfused ? uf_gpu_unused_swap(b->planner.gpu) : NULL;
-    if (idle && b->report)
-        uf_report_note(b->report,
-                       "the fused run of builtin never dispatched %s, which --kernel names", idle);
+    const char *unused = b->planner.gpu && !b->unfused ? uf_gpu_unused_swap(b->planner.gpu) : NULL;
+    if (unused && b->report)
+        uf_report_note(
+            b->report,
+            "with fusion on, the builtin engine never dispatched %s, which --kernel replaces",
+            unused);
 }
 
 static void close_engine(uf_engine *engine)
@@ -91,9 +93,9 @@ static void close_engine(uf_engine *engine)
     builtin *b = self(engine);
     note_counts(b);
     empty_cache(b);
-    discard(&b->transient);
+    free_prepared(&b->transient);
     uf_gpu_close(b->planner.gpu);
-    uf_announcer_close(b->announcer);
+    uf_tracer_close(b->tracer);
     hmfree(b->planner.pipelines);
     arrfree(b->times);
     shfree(b->kernel_names);
@@ -105,7 +107,7 @@ static bool wait_for_device(uf_engine *engine, uf_error *error)
 {
     if (!uf_gpu_wait(self(engine)->planner.gpu, error))
         return false;
-    uf_announce_idle(self(engine)->announcer);
+    uf_tracer_idle(self(engine)->tracer);
     return true;
 }
 
@@ -113,7 +115,7 @@ static void release_buffer(uf_engine *engine, uint32_t buffer)
 {
     // A lost device shows again in the next call that can fail.
     wait_for_device(engine, &(uf_error){0});
-    uf_announce_release(self(engine)->announcer, buffer);
+    uf_tracer_release(self(engine)->tracer, buffer);
     uf_gpu_release(self(engine)->planner.gpu, buffer);
 }
 
@@ -129,7 +131,7 @@ static bool alloc_buffer(uf_engine *engine, const uf_buffer *buffer, uf_error *e
     if (!uf_gpu_reserve(gpu, buffer->id, buffer->size, &mapped, error))
         return false;
     padded.size = uf_gpu_buffer_size(gpu, buffer->id);
-    uf_announce_alloc(b->announcer, &padded, uf_gpu_buffer_handle(gpu, buffer->id), !mapped);
+    uf_tracer_alloc(b->tracer, &padded, uf_gpu_buffer_handle(gpu, buffer->id), !mapped);
     return uf_gpu_clear(gpu, buffer->id, error);
 }
 
@@ -137,7 +139,7 @@ static bool write_bytes(uf_engine *engine, uf_range range, const void *bytes, uf
 {
     if (!wait_for_device(engine, error))
         return false;
-    uf_announce_write(self(engine)->announcer, range, bytes);
+    uf_tracer_write(self(engine)->tracer, range, bytes);
     return uf_gpu_write(self(engine)->planner.gpu, range, bytes, error);
 }
 
@@ -145,9 +147,9 @@ static bool read_bytes(uf_engine *engine, uf_range range, void *bytes, uf_error 
 {
     if (!wait_for_device(engine, error))
         return false;
-    uf_announce_read(self(engine)->announcer, range, bytes);
+    uf_tracer_read(self(engine)->tracer, range, bytes);
     bool ok = uf_gpu_read(self(engine)->planner.gpu, range, bytes, error);
-    uf_announce_idle(self(engine)->announcer);
+    uf_tracer_idle(self(engine)->tracer);
     return ok;
 }
 
@@ -156,17 +158,17 @@ static bool copy_bytes(uf_engine *engine, uf_range from, uf_range to, uf_error *
     uf_command copy = {.kind = UF_COMMAND_COPY, .ranges = (uf_range[]){from, to}, .range_count = 2};
     if (!wait_for_device(engine, error))
         return false;
-    uf_announce_copy(self(engine)->announcer, from, to);
+    uf_tracer_copy(self(engine)->tracer, from, to);
     return uf_gpu_run(self(engine)->planner.gpu, &copy, 1, error) && wait_for_device(engine, error);
 }
 
 // What the scheduler moves between backends stays on the device, and a recording shows it as a
 // copy.
-static bool see_event(uf_engine *engine, const uf_step *step, const uf_event *event, void *bytes,
-                      bool *done, uf_error *error)
+static bool handle_event(uf_engine *engine, const uf_step *step, const uf_event *event, void *bytes,
+                         bool *done, uf_error *error)
 {
     uf_range other = {event->other.buffer, event->other.offset, event->range.size};
-    uf_announce_event(self(engine)->announcer, step, event);
+    uf_tracer_event(self(engine)->tracer, step, event);
     *done = (event->kind == UF_EVENT_COPY || event->kind == UF_EVENT_READ) && other.buffer &&
             !uf_ranges_meet(event->range, other);
     if (!*done)
@@ -182,20 +184,22 @@ static bool supports(uf_engine *engine, const uf_slice *slice, uf_error *error)
     return uf_planner_supports(&self(engine)->planner, slice, error);
 }
 
-static bool make_plan(builtin *b, prepared *work, uf_error *error)
+static bool make_plan(builtin *b, prepared *entry, uf_error *error)
 {
-    size_t count = arrlenu(work->script.commands);
+    size_t count = arrlenu(entry->command_list.commands);
     if (count)
-        work->plan = uf_plan_prepare(b->planner.gpu, work->script.commands, count,
-                                     b->timestamps ? UF_CLOCK_EACH : UF_CLOCK_NONE, error);
-    return !count || work->plan;
+        entry->plan =
+            uf_plan_prepare(b->planner.gpu, entry->command_list.commands, count,
+                            b->timestamps ? UF_TIMESTAMPS_EACH : UF_TIMESTAMPS_NONE, error);
+    return !count || entry->plan;
 }
 
-static bool prepare(builtin *b, const uf_slice *slice, prepared *work, uf_error *error)
+static bool prepare(builtin *b, const uf_slice *slice, prepared *entry, uf_error *error)
 {
-    if (uf_planner_plan(&b->planner, slice, &work->script, error) && make_plan(b, work, error))
+    if (uf_planner_plan(&b->planner, slice, &entry->command_list, error) &&
+        make_plan(b, entry, error))
         return true;
-    discard(work);
+    free_prepared(entry);
     return false;
 }
 
@@ -203,27 +207,27 @@ static const prepared *plan_for(builtin *b, const uf_slice *slice, uf_error *err
 {
     plan_key key = {slice->graph->hash, slice->first, slice->count};
     if (!key.graph) {
-        discard(&b->transient);
+        free_prepared(&b->transient);
         return prepare(b, slice, &b->transient, error) ? &b->transient : NULL;
     }
     if (hmgeti(b->cache, key) < 0) {
-        prepared work = {0};
-        if (!prepare(b, slice, &work, error))
+        prepared entry = {0};
+        if (!prepare(b, slice, &entry, error))
             return NULL;
         if (hmlenu(b->cache) >= MOST_CACHED)
             empty_cache(b);
-        hmput(b->cache, key, work);
+        hmput(b->cache, key, entry);
     }
     return &hmgetp(b->cache, key)->value;
 }
 
-static bool collect_times(builtin *b, const prepared *work, uf_error *error)
+static bool collect_times(builtin *b, const prepared *entry, uf_error *error)
 {
-    size_t count = arrlenu(work->script.commands);
+    size_t count = arrlenu(entry->command_list.commands);
     double whole, *each = uf_alloc(count, sizeof *each);
-    bool ok = uf_plan_times(work->plan, &whole, each, error);
+    bool ok = uf_plan_times(entry->plan, &whole, each, error);
     for (size_t i = 0; ok && i < count; i++) {
-        uf_timing timing = work->script.served[i];
+        uf_timing timing = entry->command_list.served[i];
         if (!timing.kernel)
             continue;
         shput(b->kernel_names, timing.kernel, true);
@@ -235,32 +239,32 @@ static bool collect_times(builtin *b, const prepared *work, uf_error *error)
     return ok;
 }
 
-static bool submit(builtin *b, const uf_slice *slice, const prepared *work, uf_error *error)
+static bool submit(builtin *b, const uf_slice *slice, const prepared *entry, uf_error *error)
 {
     for (int i = 0; i < UF_FUSION_COUNT; i++) {
-        b->counts.fired[i] += work->script.counts.fired[i];
-        b->counts.blocked[i] += work->script.counts.blocked[i];
+        b->counts.fired[i] += entry->command_list.counts.fired[i];
+        b->counts.blocked[i] += entry->command_list.counts.blocked[i];
     }
-    uf_announce_split(b->announcer, slice);
-    bool ok = !work->plan || (uf_plan_submit(work->plan, error) &&
-                              (!b->timestamps || collect_times(b, work, error)));
-    uf_announce_split_end(b->announcer, ok);
+    uf_tracer_split(b->tracer, slice);
+    bool ok = !entry->plan || (uf_plan_submit(entry->plan, error) &&
+                               (!b->timestamps || collect_times(b, entry, error)));
+    uf_tracer_split_end(b->tracer, ok);
     return ok;
 }
 
 static bool run_slice(uf_engine *engine, const uf_slice *slice, uf_error *error)
 {
-    const prepared *work = plan_for(self(engine), slice, error);
-    return work && submit(self(engine), slice, work, error);
+    const prepared *entry = plan_for(self(engine), slice, error);
+    return entry && submit(self(engine), slice, entry, error);
 }
 
-bool uf_builtin_run_script(uf_engine *engine, const uf_slice *slice, uf_script *script,
-                           uf_error *error)
+bool uf_builtin_run_commands(uf_engine *engine, const uf_slice *slice,
+                             uf_command_list *command_list, uf_error *error)
 {
     builtin *b = self(engine);
-    discard(&b->transient);
-    b->transient.script = *script;
-    *script = (uf_script){0};
+    free_prepared(&b->transient);
+    b->transient.command_list = *command_list;
+    *command_list = (uf_command_list){0};
     return make_plan(b, &b->transient, error) && submit(b, slice, &b->transient, error);
 }
 
@@ -282,7 +286,7 @@ static const uf_engine_calls calls = {
     .supports = supports,
     .run = run_slice,
     .wait = wait_for_device,
-    .event = see_event,
+    .event = handle_event,
     .take_times = take_times,
 };
 
@@ -302,16 +306,16 @@ static bool open_device(builtin *b, const uf_engine_setup *setup, bool staged, u
     if (~planner->device.subgroup_operations & SUBGROUP_OPERATIONS)
         return uf_fail(error, UF_CANNOT_RUN, "%s lacks subgroup arithmetic or shuffles",
                        b->base.device);
-    b->announcer = uf_announcer_open(b->base.device, planner->device.offset_alignment);
+    b->tracer = uf_tracer_open(b->base.device, planner->device.offset_alignment);
     return true;
 }
 
 static bool read_options(builtin *b, const uf_replay_options *options, uf_error *error)
 {
     uf_planner *planner = &b->planner;
-    planner->fusing.spare = options->unfused_nodes;
-    planner->fusing.spare_count = options->unfused_node_count;
-    return uf_fusions_parse(options->no_fuse, &planner->fusing.disabled, error) &&
+    planner->fusion_options.extra_uses = options->unfused_nodes;
+    planner->fusion_options.extra_use_count = options->unfused_node_count;
+    return uf_builtin_fusions_parse(options->no_fuse, &planner->fusion_options.disabled, error) &&
            (!options->variant ||
             uf_variant_parse(&b->arena, options->variant, b->swaps, &planner->variant_kernel,
                              &planner->variant_mask, error));
@@ -324,7 +328,8 @@ uf_engine *uf_builtin_open(const uf_engine_setup *setup, bool staged, uf_error *
     b->unfused = setup->unfused;
     b->report = setup->repeating ? NULL : setup->report;
     b->timestamps = setup->timestamps;
-    b->planner.fusing = (uf_fusing){&b->planner.device, setup->unfused ? UINT32_MAX : 0, NULL, 0};
+    b->planner.fusion_options =
+        (uf_fusion_options){&b->planner.device, setup->unfused ? UINT32_MAX : 0, NULL, 0};
     b->planner.log = setup->options && setup->options->verbose && !setup->repeating ? stderr : NULL;
     sh_new_arena(b->kernel_names);
     b->swaps = uf_setup_swaps(&b->arena, setup, error);

@@ -17,8 +17,8 @@ typedef struct rule {
     uf_pattern *match;
     uf_lowering *lower;
     const char *kernel; // NULL for "add+add", and so on by the number of nodes
-    // A bit per input of the work: the thread that writes an element is the last to read the same
-    // element of this input, so the two may lie exactly on each other. Others may not touch.
+    // A bit per input of the operation: the thread that writes an element is the last to read the
+    // same element of this input, so the two may lie exactly on each other. Others may not touch.
     uint32_t in_place;
 } rule;
 
@@ -46,9 +46,9 @@ static const struct {
 #undef X
 };
 
-const char *uf_fusion_name(uf_fusion fusion)
+const char *uf_builtin_fusion_name(uf_builtin_fusion fusion)
 {
-    return switches[fusion].name;
+    return switches[fusion].ops;
 }
 
 static int folded(char c)
@@ -74,7 +74,7 @@ static bool parse_list(const char *list, uint32_t *mask, uf_error *error)
             if (same_name(list, length, switches[i].name) ||
                 same_name(list, length, switches[i].ops) || same_name(list, length, "all"))
                 found |= 1U << i;
-#define X(name, ops) #name ", "
+#define X(name, ops) ops ", "
         if (!found)
             return uf_fail(error, UF_BAD_INPUT,
                            "no fusion is named '%.*s'; the names are %sand all", (int)length, list,
@@ -86,7 +86,7 @@ static bool parse_list(const char *list, uint32_t *mask, uf_error *error)
     return true;
 }
 
-bool uf_fusions_parse(const char *const *lists, uint32_t *mask, uf_error *error)
+bool uf_builtin_fusions_parse(const char *const *lists, uint32_t *mask, uf_error *error)
 {
     for (; lists && *lists; lists++)
         if (!parse_list(*lists, mask, error))
@@ -108,65 +108,69 @@ void uf_fused_kernel_names(const char ***names)
             arrput(*names, kernel_of(own, count));
 }
 
-static bool meet(const uf_tensor *a, const uf_tensor *b)
+static bool overlap(const uf_tensor *a, const uf_tensor *b)
 {
     return a && b && uf_ranges_meet(uf_tensor_range(a), uf_tensor_range(b));
 }
 
 // The allocator may put a group's result on an input that only the group's first nodes need, be it
 // a leaf or not. Gives the tensor that the kernel would overwrite too early, or NULL.
-static const uf_tensor *overlap_guard(const uf_work *work, uint32_t in_place)
+static const uf_tensor *overlap_guard(const uf_operation *operation, uint32_t in_place)
 {
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
-        const uf_tensor *in = work->in[slot];
-        if (meet(in, work->cache) ||
-            (meet(in, work->out) && !(in_place >> slot & 1 && uf_tensors_coincide(in, work->out))))
+        const uf_tensor *in = operation->in[slot];
+        if (overlap(in, operation->cache) ||
+            (overlap(in, operation->out) &&
+             !(in_place >> slot & 1 && uf_tensors_coincide(in, operation->out))))
             return in;
     }
-    return meet(work->out, work->cache) ? work->cache : NULL;
+    return overlap(operation->out, operation->cache) ? operation->cache : NULL;
 }
 
-static uf_decision decision_for(const rule *own, const uf_candidate *candidate)
+static uf_decision decision_for(const rule *own, const uf_fusion_match *candidate)
 {
     uf_decision decision = {.fusions = own->fusions, .node_count = candidate->node_count};
     memcpy(decision.nodes, candidate->nodes, sizeof decision.nodes);
-    decision.launch = uf_lower_whole(candidate->fusing->device, &candidate->work, own->lower,
-                                     kernel_of(own, candidate->node_count));
+    decision.launch = uf_lower_whole(candidate->fusion_options->device, &candidate->operation,
+                                     own->lower, kernel_of(own, candidate->node_count));
     return decision;
 }
 
-static uf_veto veto_for(const rule *own, const uf_candidate *candidate, const uf_launch *launch)
+static uf_rejection rejection_for(const rule *own, const uf_fusion_match *candidate,
+                                  const uf_launch *launch)
 {
-    uf_veto veto = {own->fusions, candidate->nodes[0], candidate->nodes[candidate->node_count - 1],
-                    candidate->objection, candidate->culprit};
-    if (veto.reason)
-        return veto;
-    veto.culprit = overlap_guard(&candidate->work, own->in_place);
-    veto.reason = veto.culprit ? "the result overlaps" : launch->refusal;
-    return veto;
+    uf_rejection rejection = {own->fusions, candidate->nodes[0],
+                              candidate->nodes[candidate->node_count - 1], candidate->hazard,
+                              candidate->blocker};
+    if (rejection.reason)
+        return rejection;
+    rejection.blocker = overlap_guard(&candidate->operation, own->in_place);
+    rejection.reason = rejection.blocker ? "the result overlaps" : launch->unsupported;
+    return rejection;
 }
 
-uf_decision uf_decide(const uf_fusing *fusing, const uf_slice *slice, int32_t node, uf_veto *veto)
+uf_decision uf_decide(const uf_fusion_options *fusion_options, const uf_slice *slice, int32_t node,
+                      uf_rejection *rejection)
 {
-    *veto = (uf_veto){0};
+    *rejection = (uf_rejection){0};
     for (const rule *own = rules; own < rules + UF_COUNT(rules); own++) {
-        if (own->first != slice->graph->tensors[node].op || own->fusions & fusing->disabled)
+        if (own->first != slice->graph->tensors[node].op || own->fusions & fusion_options->disabled)
             continue;
-        uf_candidate candidate = {.fusing = fusing,
-                                  .graph = slice->graph,
-                                  .end = slice->first + slice->count,
-                                  .nodes = {node},
-                                  .node_count = 1,
-                                  .work = uf_work_of(slice->graph, node)};
+        uf_fusion_match candidate = {.fusion_options = fusion_options,
+                                     .graph = slice->graph,
+                                     .end = slice->first + slice->count,
+                                     .nodes = {node},
+                                     .node_count = 1,
+                                     .operation = uf_operation_of(slice->graph, node)};
         if (!own->match(&candidate))
             continue;
         uf_decision decision = decision_for(own, &candidate);
-        uf_veto against = veto_for(own, &candidate, &decision.launch);
+        uf_rejection against = rejection_for(own, &candidate, &decision.launch);
         if (!against.reason) {
-            veto->fusions &= ~own->fusions;
+            rejection->fusions &= ~own->fusions;
             return decision;
         }
-        *veto = against;
+        *rejection = against;
     }
     return (uf_decision){.nodes = {node}, .node_count = 1};
 }

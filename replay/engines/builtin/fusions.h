@@ -16,46 +16,48 @@
     X(RMS_NORM_MUL,     "RMS_NORM+MUL")            \
     X(MUL_MAT_ADD,      "MUL_MAT+ADD")
 
-typedef enum uf_fusion {
+typedef enum uf_builtin_fusion {
 #define X(name, ops) UF_FUSE_##name,
     UF_FUSION_SWITCHES(X)
 #undef X
     UF_FUSION_COUNT,
-} uf_fusion;
+} uf_builtin_fusion;
 // clang-format on
 
-const char *uf_fusion_name(uf_fusion fusion);
+// Its ops joined by "+".
+const char *uf_builtin_fusion_name(uf_builtin_fusion fusion);
 // Sets a bit of `mask` for each name in the comma-separated lists. A name may have either case, and
 // '+' or '-' for '_'. "all" stands for every one. Fails with UF_BAD_INPUT.
-bool uf_fusions_parse(const char *const *lists, uint32_t *mask, uf_error *error);
+bool uf_builtin_fusions_parse(const char *const *lists, uint32_t *mask, uf_error *error);
 // Appends the names of the fused kernels to an stb_ds array.
 void uf_fused_kernel_names(const char ***names);
 
-// Which nodes one launch does. A decision is only ever replaced whole, so a fusion that is turned
-// down leaves nothing behind.
+// Which nodes one launch does. A decision is only ever replaced whole, so a rejected fusion leaves
+// no state behind.
 typedef struct uf_decision {
-    uint32_t fusions;          // a bit per uf_fusion; 0 for a node by itself
+    uint32_t fusions;          // a bit per uf_builtin_fusion; 0 for a node by itself
     int32_t nodes[CHAIN_ADDS]; // ascending, without views
     int32_t node_count;
     uf_launch launch; // of a fusion
 } uf_decision;
 
-// Why a fusion whose pattern is there was turned down.
-typedef struct uf_veto {
+// Why a fusion whose pattern matched was rejected.
+typedef struct uf_rejection {
     uint32_t fusions; // 0 if none was
     int32_t first, last;
     const char *reason;
-    const uf_tensor *culprit; // what `reason` speaks of, or NULL
-} uf_veto;
+    const uf_tensor *blocker; // the tensor that `reason` is about, or NULL
+} uf_rejection;
 
-typedef struct uf_fusing {
+typedef struct uf_fusion_options {
     const uf_gpu_info *device;
-    uint32_t disabled;    // a bit per uf_fusion
-    const int32_t *spare; // nodes that count as having one more use
-    uint32_t spare_count;
-} uf_fusing;
+    uint32_t disabled;         // a bit per uf_builtin_fusion
+    const int32_t *extra_uses; // nodes that count as having one more use
+    uint32_t extra_use_count;
+} uf_fusion_options;
 
 // Decides on a node that does work. Every node of the slice must have passed uf_lower_node.
-uf_decision uf_decide(const uf_fusing *fusing, const uf_slice *slice, int32_t node, uf_veto *veto);
+uf_decision uf_decide(const uf_fusion_options *fusion_options, const uf_slice *slice, int32_t node,
+                      uf_rejection *rejection);
 
 #endif

@@ -36,10 +36,10 @@ uf_range uf_binding_of(const uf_gpu_info *device, const uf_tensor *tensor)
     return (uf_range){tensor->buffer, tensor->offset - start, size + size % 2};
 }
 
-void uf_launch_require(uf_launch *launch, bool condition, const char *refusal)
+void uf_launch_require(uf_launch *launch, bool condition, const char *unsupported)
 {
-    if (!condition && !launch->refusal)
-        launch->refusal = refusal;
+    if (!condition && !launch->unsupported)
+        launch->unsupported = unsupported;
 }
 
 void uf_launch_require_types(uf_launch *launch, bool condition)
@@ -77,13 +77,14 @@ void uf_launch_bind(uf_launch *launch, const uf_tensor *tensor, uf_access_patter
         launch->bindings[slot] = launch->bindings[0];
         return;
     }
-    uint32_t size = tensor->type.size, unit = size % 4 == 0 ? 4 : size % 2 == 0 ? 2 : 1;
+    uint32_t size = tensor->type.size, alignment = size % 4 == 0 ? 4 : size % 2 == 0 ? 2 : 1;
     uf_launch_require_types(launch, types_for[access] >> tensor->type.id & 1);
-    uf_launch_require(launch, is_aligned(tensor, 0, unit), "a tensor is not aligned for its type");
+    uf_launch_require(launch, is_aligned(tensor, 0, alignment),
+                      "a tensor is not aligned for its type");
     uf_launch_require(launch, uf_elements(tensor) <= INT32_MAX || tensor->type.block > 1,
                       "a tensor has more than 2^31 elements");
     launch->bindings[slot] = uf_binding_of(launch->device, tensor);
-    launch->recipe.formats[slot] = format_of(tensor, access);
+    launch->pipeline_key.formats[slot] = format_of(tensor, access);
     launch->written |= (uint32_t)(access >= UF_WRITE_PLAIN) << slot;
     // Vulkan allows no alignment above 256.
     launch->push[slot / 4] |= (uint32_t)(tensor->offset - launch->bindings[slot].offset)
@@ -93,7 +94,7 @@ void uf_launch_bind(uf_launch *launch, const uf_tensor *tensor, uf_access_patter
 void uf_launch_bind_optional(uf_launch *launch, const uf_tensor *tensor, uint32_t flag)
 {
     uf_launch_bind(launch, tensor, UF_READ_PLAIN);
-    launch->recipe.flags |= tensor ? flag : 0;
+    launch->pipeline_key.flags |= tensor ? flag : 0;
 }
 
 void uf_launch_word(uf_launch *launch, uint64_t word)
@@ -148,8 +149,8 @@ bool uf_broadcasts_by_stride(const uf_tensor *part, const uf_tensor *whole)
 void uf_launch_groups(uf_launch *launch, uf_comp comp, uint64_t items, uint32_t threads)
 {
     uf_launch_require(launch, items <= INT32_MAX, "it has more than 2^31 work items");
-    launch->recipe.comp = comp;
-    launch->recipe.threads = UF_MIN(threads, launch->device->max_invocations);
+    launch->pipeline_key.comp = comp;
+    launch->pipeline_key.threads = UF_MIN(threads, launch->device->max_invocations);
     launch->groups = items;
     launch->push[COUNT_WORD] = (uint32_t)items;
 }

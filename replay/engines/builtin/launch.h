@@ -1,4 +1,4 @@
-// One dispatch of one of our kernels, before it has a pipeline, and the work that it stands for.
+// One dispatch of one of our kernels, before it has a pipeline, and the operation that it computes.
 #ifndef UF_LAUNCH_H
 #define UF_LAUNCH_H
 
@@ -7,7 +7,7 @@
 #include "replay/engines/gpu/gpu.h"
 
 // What a kernel is asked to compute: a node, or a fused group, with the tensors to use.
-typedef struct uf_work {
+typedef struct uf_operation {
     const uf_tensor *node;               // gives the op and its parameters
     const uf_tensor *in[UF_MAX_SOURCES]; // NULL where there is none
     const uf_tensor *out;
@@ -19,36 +19,36 @@ typedef struct uf_work {
     // For a part of an op that is too large for one binding: where `out` starts in the whole, and
     // the first index that the bound part of in[0] holds.
     int64_t origin[UF_MAX_DIMS], first_index;
-} uf_work;
+} uf_operation;
 
 enum { UF_LAUNCH_BINDINGS = 10, UF_LAUNCH_WORDS = 32 };
 
-// All that tells one pipeline from another. It is hashed, so it has no padding.
-typedef struct uf_recipe {
+// Everything that distinguishes one pipeline from another. It is hashed, so it has no padding.
+typedef struct uf_pipeline_key {
     char name[64];
     uint32_t comp; // a uf_comp
     uint32_t threads, op, flags, size, lanes;
     uint32_t formats[UF_LAUNCH_BINDINGS];
-} uf_recipe;
+} uf_pipeline_key;
 
 typedef struct uf_launch {
     const uf_gpu_info *device;
-    uf_recipe recipe;
+    uf_pipeline_key pipeline_key;
     uf_range bindings[UF_LAUNCH_BINDINGS];
     uint32_t binding_count, written; // a bit per binding
     uint32_t push[UF_LAUNCH_WORDS], push_count;
     uint64_t groups;
-    uint64_t loops;      // at most so many loop iterations in one thread
-    const char *refusal; // why the kernel cannot do this work, or NULL
+    uint64_t loops;          // at most so many loop iterations in one thread
+    const char *unsupported; // why the kernel cannot do this operation, or NULL
 } uf_launch;
 
 // What to bind for a tensor: from the aligned offset at or before it, to its end.
 uf_range uf_binding_of(const uf_gpu_info *device, const uf_tensor *tensor);
 
 // The calls below fill a launch in the order of the shader's declarations. None fails at once: the
-// first problem is kept in `refusal`.
+// first problem is kept in `unsupported`.
 
-void uf_launch_require(uf_launch *launch, bool condition, const char *refusal);
+void uf_launch_require(uf_launch *launch, bool condition, const char *unsupported);
 void uf_launch_require_types(uf_launch *launch, bool condition);
 // Accepts NULL.
 void uf_launch_require_contiguous(uf_launch *launch, const uf_tensor *tensor);

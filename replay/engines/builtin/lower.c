@@ -1,4 +1,4 @@
-// The table of ops, and the cutting of ops whose tensors are larger than a binding.
+// The table of ops, and the partitioning of ops whose tensors are larger than a binding.
 #include "replay/engines/builtin/lower.h"
 
 #include "core/base/containers.h"
@@ -13,24 +13,24 @@
 // can be cut. For each dimension of a source, `follows` has the dimension of the result that it
 // goes with, or '-'. An 'i' marks the dimension that indices pick from: the op then runs once for
 // each part of that, and skips the indices of other parts.
-typedef struct cutting {
+typedef struct partition_rule {
     const char *result, *follows[5];
     uint32_t shared; // a bit per source: if it is shorter, neighbours share it; else it repeats
-} cutting;
+} partition_rule;
 
-static const cutting elements = {"0123", {"0123", "0123"}, 0};
-static const cutting rows = {"123", {"-123", "-123", "2---"}, 0};
-static const cutting product = {"0123", {"-023", "-123"}, 1};
-static const cutting experts = {"2", {"--i-", "--2-", "-2--"}, 0};
-static const cutting gather = {"123", {"-i23", "123-"}, 0};
-static const cutting scatter = {"123", {"--23", "-23-"}, 0};
-static const cutting attention = {"3", {"---3", "---3", "---3", "---3", "----"}, 6};
-static const cutting whole = {"", {0}, 0};
+static const partition_rule elements = {"0123", {"0123", "0123"}, 0};
+static const partition_rule rows = {"123", {"-123", "-123", "2---"}, 0};
+static const partition_rule product = {"0123", {"-023", "-123"}, 1};
+static const partition_rule experts = {"2", {"--i-", "--2-", "-2--"}, 0};
+static const partition_rule gather = {"123", {"-i23", "123-"}, 0};
+static const partition_rule scatter = {"123", {"--23", "-23-"}, 0};
+static const partition_rule attention = {"3", {"---3", "---3", "---3", "---3", "----"}, 6};
+static const partition_rule whole = {"", {0}, 0};
 
 typedef struct rule {
     uf_lowering *lower;
     uint32_t op; // the kernel's OP
-    const cutting *cut;
+    const partition_rule *cut;
 } rule;
 
 #define OWN(name, lower, cut) [UF_OP_##name] = {uf_lower_##lower, OP_##name, &cut}
@@ -91,17 +91,17 @@ bool uf_op_kernel_name(uf_op op, char name[32])
     return rules[op].lower != NULL;
 }
 
-uf_work uf_work_of(const uf_graph *graph, int32_t node)
+uf_operation uf_operation_of(const uf_graph *graph, int32_t node)
 {
-    uf_work work = {.node = &graph->tensors[node], .out = &graph->tensors[node]};
+    uf_operation operation = {.node = &graph->tensors[node], .out = &graph->tensors[node]};
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
-        work.in[slot] = uf_source(graph, work.node, slot);
+        operation.in[slot] = uf_source(graph, operation.node, slot);
     // These only name the memory that the node itself views.
-    if (work.node->op == UF_OP_CPY)
-        work.in[1] = NULL;
-    if (work.node->op == UF_OP_SET_ROWS)
-        work.in[2] = NULL;
-    return work;
+    if (operation.node->op == UF_OP_CPY)
+        operation.in[1] = NULL;
+    if (operation.node->op == UF_OP_SET_ROWS)
+        operation.in[2] = NULL;
+    return operation;
 }
 
 static bool fits(const uf_gpu_info *device, const uf_tensor *tensor)
@@ -112,42 +112,46 @@ static bool fits(const uf_gpu_info *device, const uf_tensor *tensor)
 }
 
 // A tensor that does not fit a binding, or NULL; `slot` is that of a source, or else -1.
-static const uf_tensor *too_large(const uf_gpu_info *device, const uf_work *work, int *slot)
+static const uf_tensor *too_large(const uf_gpu_info *device, const uf_operation *operation,
+                                  int *slot)
 {
     for (*slot = UF_MAX_SOURCES - 1; *slot >= 0; --*slot)
-        if (!fits(device, work->in[*slot]))
-            return work->in[*slot];
-    return !fits(device, work->out) ? work->out : !fits(device, work->cache) ? work->cache : NULL;
+        if (!fits(device, operation->in[*slot]))
+            return operation->in[*slot];
+    return !fits(device, operation->out)     ? operation->out
+           : !fits(device, operation->cache) ? operation->cache
+                                             : NULL;
 }
 
-uf_launch uf_lower_whole(const uf_gpu_info *device, const uf_work *work, uf_lowering *lower,
-                         const char *name)
+uf_launch uf_lower_whole(const uf_gpu_info *device, const uf_operation *operation,
+                         uf_lowering *lower, const char *name)
 {
     // Mesa's software device ends every loop of a thread after this many iterations in all.
     enum { SOFTWARE_LOOPS = 65535 };
-    uf_launch launch = {.device = device,
-                        .recipe = {.op = rules[work->node->op].op, .flags = work->flags}};
+    uf_launch launch = {
+        .device = device,
+        .pipeline_key = {.op = rules[operation->node->op].op, .flags = operation->flags}};
     int slot;
-    strncpy(launch.recipe.name, name, sizeof launch.recipe.name - 1);
-    uf_launch_require(&launch, !too_large(device, work, &slot),
+    strncpy(launch.pipeline_key.name, name, sizeof launch.pipeline_key.name - 1);
+    uf_launch_require(&launch, !too_large(device, operation, &slot),
                       "a tensor is larger than the device's maxStorageBufferRange");
-    if (!launch.refusal)
-        lower(work, &launch);
+    if (!launch.unsupported)
+        lower(operation, &launch);
     uf_launch_require(&launch, !device->software || launch.loops < SOFTWARE_LOOPS,
                       "its loops are longer than a software device allows");
     return launch;
 }
 
-typedef struct cutter {
+typedef struct partitioner {
     const uf_gpu_info *device;
     uf_lowering *lower;
-    const cutting *cut;
+    const partition_rule *cut;
     const char *name;
     uf_launch **launches;
     size_t parts_left;
-} cutter;
+} partitioner;
 
-static const char *follows(const cutting *cut, int slot)
+static const char *follows(const partition_rule *cut, int slot)
 {
     return slot < (int)UF_COUNT(cut->follows) && cut->follows[slot] ? cut->follows[slot] : "----";
 }
@@ -160,8 +164,8 @@ static uf_tensor narrowed(const uf_tensor *tensor, int dimension, int64_t first,
     return part;
 }
 
-// The dimension of a tensor whose cutting shortens it most, or -1.
-static int longest_cut(const cutting *cut, const uf_tensor *tensor, const char *map)
+// The dimension along which a cut shortens the tensor most, or -1.
+static int longest_cut(const partition_rule *cut, const uf_tensor *tensor, const char *map)
 {
     int best = -1;
     uint64_t longest = 0;
@@ -175,91 +179,95 @@ static int longest_cut(const cutting *cut, const uf_tensor *tensor, const char *
     return best;
 }
 
-static const char *lower_in_parts(cutter *c, const uf_work *work);
+static const char *lower_in_parts(partitioner *c, const uf_operation *operation);
 
-static const char *cut_table(cutter *c, const uf_work *work, int dimension)
+static const char *cut_table(partitioner *c, const uf_operation *operation, int dimension)
 {
-    int64_t length = work->in[0]->ne[dimension], step = (length + 1) / 2;
-    const char *refusal = NULL;
-    for (int64_t first = 0; first < length && !refusal; first += step) {
-        uf_tensor table = narrowed(work->in[0], dimension, first, UF_MIN(step, length - first));
-        uf_work part = *work;
+    int64_t length = operation->in[0]->ne[dimension], step = (length + 1) / 2;
+    const char *unsupported = NULL;
+    for (int64_t first = 0; first < length && !unsupported; first += step) {
+        uf_tensor table =
+            narrowed(operation->in[0], dimension, first, UF_MIN(step, length - first));
+        uf_operation part = *operation;
         part.in[0] = &table;
         part.first_index += first;
-        refusal = lower_in_parts(c, &part);
+        unsupported = lower_in_parts(c, &part);
     }
-    return refusal;
+    return unsupported;
 }
 
 // The dimension of a source that goes with one of the result and is not broadcast, or -1.
-static int partner(const cutting *cut, const uf_work *work, int slot, int dimension)
+static int matching_dimension(const partition_rule *cut, const uf_operation *operation, int slot,
+                              int dimension)
 {
     const char *map = follows(cut, slot), *found = strchr(map, '0' + dimension);
-    return work->in[slot] && found && work->in[slot]->ne[found - map] > 1 ? (int)(found - map) : -1;
+    return operation->in[slot] && found && operation->in[slot]->ne[found - map] > 1
+               ? (int)(found - map)
+               : -1;
 }
 
-static const char *lower_slab(cutter *c, const uf_work *work, int dimension, int64_t first,
-                              int64_t count)
+static const char *lower_part(partitioner *c, const uf_operation *operation, int dimension,
+                              int64_t first, int64_t count)
 {
-    int64_t length = work->out->ne[dimension];
-    uf_tensor in[UF_MAX_SOURCES], out = narrowed(work->out, dimension, first, count);
-    uf_work part = *work;
+    int64_t length = operation->out->ne[dimension];
+    uf_tensor in[UF_MAX_SOURCES], out = narrowed(operation->out, dimension, first, count);
+    uf_operation part = *operation;
     part.out = &out;
     part.origin[dimension] += first;
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
-        int own = partner(c->cut, work, slot, dimension);
+        int own = matching_dimension(c->cut, operation, slot, dimension);
         if (own < 0)
             continue;
-        int64_t has = work->in[slot]->ne[own];
+        int64_t has = operation->in[slot]->ne[own];
         int64_t start = has < length && c->cut->shared >> slot & 1 ? first / (length / has) : first;
-        in[slot] = narrowed(work->in[slot], own, start % has, count);
+        in[slot] = narrowed(operation->in[slot], own, start % has, count);
         part.in[slot] = &in[slot];
     }
     return lower_in_parts(c, &part);
 }
 
 // In halves; but index by index if a source is shared or repeated along that dimension.
-static const char *cut_result(cutter *c, const uf_work *work, int dimension)
+static const char *cut_result(partitioner *c, const uf_operation *operation, int dimension)
 {
-    int64_t length = work->out->ne[dimension], step = (length + 1) / 2;
+    int64_t length = operation->out->ne[dimension], step = (length + 1) / 2;
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
-        int own = partner(c->cut, work, slot, dimension);
-        step = own >= 0 && work->in[slot]->ne[own] < length ? 1 : step;
+        int own = matching_dimension(c->cut, operation, slot, dimension);
+        step = own >= 0 && operation->in[slot]->ne[own] < length ? 1 : step;
     }
-    const char *refusal = NULL;
-    for (int64_t first = 0; first < length && !refusal; first += step)
-        refusal = lower_slab(c, work, dimension, first, UF_MIN(step, length - first));
-    return refusal;
+    const char *unsupported = NULL;
+    for (int64_t first = 0; first < length && !unsupported; first += step)
+        unsupported = lower_part(c, operation, dimension, first, UF_MIN(step, length - first));
+    return unsupported;
 }
 
 // Gives the reason if that cannot be done.
-static const char *lower_in_parts(cutter *c, const uf_work *work)
+static const char *lower_in_parts(partitioner *c, const uf_operation *operation)
 {
     int slot;
-    const uf_tensor *large = too_large(c->device, work, &slot);
+    const uf_tensor *large = too_large(c->device, operation, &slot);
     const char *map = slot < 0 ? "0123" : follows(c->cut, slot);
     int dimension = large ? longest_cut(c->cut, large, map) : -1;
     if (dimension >= 0 && map[dimension] == 'i')
-        return cut_table(c, work, dimension);
+        return cut_table(c, operation, dimension);
     if (dimension >= 0)
-        return cut_result(c, work, map[dimension] - '0');
-    uf_launch launch = uf_lower_whole(c->device, work, c->lower, c->name);
+        return cut_result(c, operation, map[dimension] - '0');
+    uf_launch launch = uf_lower_whole(c->device, operation, c->lower, c->name);
     uf_launch_require(&launch, c->parts_left-- > 0, "it would take too many dispatches");
-    if (!launch.refusal)
+    if (!launch.unsupported)
         arrput(*c->launches, launch);
-    return launch.refusal;
+    return launch.unsupported;
 }
 
 static bool refuse(const uf_graph *graph, int32_t node, const char *reason, uf_error *error)
 {
     uf_arena arena = {0};
-    uf_work work = uf_work_of(graph, node);
+    uf_operation operation = uf_operation_of(graph, node);
     const char *types = "";
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
-        if (work.in[slot])
-            types = uf_arena_printf(&arena, "%s%s ", types, work.in[slot]->type.name);
+        if (operation.in[slot])
+            types = uf_arena_printf(&arena, "%s%s ", types, operation.in[slot]->type.name);
     uf_error_set(error, UF_CANNOT_RUN, "the builtin engine cannot run %s, %sto %s: %s",
-                 uf_tensor_label(&arena, graph, node), types, work.out->type.name, reason);
+                 uf_tensor_label(&arena, graph, node), types, operation.out->type.name, reason);
     uf_arena_free(&arena);
     return false;
 }
@@ -268,21 +276,22 @@ bool uf_lower_node(const uf_gpu_info *device, const uf_graph *graph, int32_t nod
                    uf_launch **launches, uf_error *error)
 {
     enum { MOST_PARTS = 4096 };
-    uf_work work = uf_work_of(graph, node);
+    uf_operation operation = uf_operation_of(graph, node);
     char name[32];
-    if (!uf_op_kernel_name(work.node->op, name))
+    if (!uf_op_kernel_name(operation.node->op, name))
         return refuse(graph, node, "it has no kernel for this op", error);
     if (!uf_reference_supports(graph, node, error))
         return false;
 
-    const rule *own = &rules[work.node->op];
-    cutter c = {device, own->lower, own->cut, name, launches, MOST_PARTS};
-    if (own->lower == uf_lower_copy && !uf_same_shape(work.in[0], work.out))
+    const rule *own = &rules[operation.node->op];
+    partitioner c = {device, own->lower, own->cut, name, launches, MOST_PARTS};
+    if (own->lower == uf_lower_copy && !uf_same_shape(operation.in[0], operation.out))
         c.cut = &whole;
-    if (work.node->op == UF_OP_MUL_MAT && uf_is_fast_hadamard(work.node, work.in[1])) {
-        c = (cutter){device, uf_lower_fwht, &rows, "fwht_f32", launches, MOST_PARTS};
-        work.in[0] = NULL;
+    if (operation.node->op == UF_OP_MUL_MAT &&
+        uf_is_fast_hadamard(operation.node, operation.in[1])) {
+        c = (partitioner){device, uf_lower_fwht, &rows, "fwht_f32", launches, MOST_PARTS};
+        operation.in[0] = NULL;
     }
-    const char *refusal = lower_in_parts(&c, &work);
-    return !refusal || refuse(graph, node, refusal, error);
+    const char *unsupported = lower_in_parts(&c, &operation);
+    return !unsupported || refuse(graph, node, unsupported, error);
 }

@@ -3,20 +3,20 @@
 
 #include <string.h>
 
-static void lower_elementwise(const uf_work *work, uf_launch *launch, const uf_tensor *b,
+static void lower_elementwise(const uf_operation *operation, uf_launch *launch, const uf_tensor *b,
                               uint64_t a_skip, uint64_t b_skip)
 {
-    const uf_tensor *a = work->in[0];
+    const uf_tensor *a = operation->in[0];
     // Kinds of an op keep their parameters behind the number of their kind.
-    const int32_t *params = work->node->params + (*work->node->family ? 1 : 0);
-    bool has_params =
-        !*work->node->family || work->node->op == UF_OP_XIELU || launch->recipe.op >= OP_ADD;
-    uf_launch_threads(launch, UF_COMP_ELEMENTWISE, uf_elements(work->out));
-    uf_launch_bind(launch, a ? a : work->out, UF_READ_PLAIN);
+    const int32_t *params = operation->node->params + (*operation->node->family ? 1 : 0);
+    bool has_params = !*operation->node->family || operation->node->op == UF_OP_XIELU ||
+                      launch->pipeline_key.op >= OP_ADD;
+    uf_launch_threads(launch, UF_COMP_ELEMENTWISE, uf_elements(operation->out));
+    uf_launch_bind(launch, a ? a : operation->out, UF_READ_PLAIN);
     uf_launch_bind(launch, b, UF_READ_PLAIN);
-    uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
-    uf_launch_shape(launch, work->out);
-    uf_launch_strides(launch, work->out);
+    uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
+    uf_launch_shape(launch, operation->out);
+    uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, a);
     uf_launch_shape(launch, b);
     uf_launch_strides(launch, b);
@@ -26,28 +26,29 @@ static void lower_elementwise(const uf_work *work, uf_launch *launch, const uf_t
     uf_launch_word(launch, b_skip);
 }
 
-void uf_lower_map(const uf_work *work, uf_launch *launch)
+void uf_lower_map(const uf_operation *operation, uf_launch *launch)
 {
-    lower_elementwise(work, launch, launch->recipe.op >= OP_ADD ? work->in[1] : NULL, 0, 0);
+    lower_elementwise(operation, launch,
+                      launch->pipeline_key.op >= OP_ADD ? operation->in[1] : NULL, 0, 0);
 }
 
-void uf_lower_gated(const uf_work *work, uf_launch *launch)
+void uf_lower_gated(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0], *b = work->in[1];
-    uint64_t half = b ? 0 : (uint64_t)work->out->ne[0] * a->nb[0];
-    bool swapped = work->node->params[1];
-    launch->recipe.flags |= launch->recipe.op >= OP_ADD ? 0 : WITH_FACTOR;
-    lower_elementwise(work, launch, b ? b : a, swapped ? half : 0, swapped ? 0 : half);
+    const uf_tensor *a = operation->in[0], *b = operation->in[1];
+    uint64_t half = b ? 0 : (uint64_t)operation->out->ne[0] * a->nb[0];
+    bool swapped = operation->node->params[1];
+    launch->pipeline_key.flags |= launch->pipeline_key.op >= OP_ADD ? 0 : WITH_FACTOR;
+    lower_elementwise(operation, launch, b ? b : a, swapped ? half : 0, swapped ? 0 : half);
 }
 
-void uf_lower_add_chain(const uf_work *work, uf_launch *launch)
+void uf_lower_add_chain(const uf_operation *operation, uf_launch *launch)
 {
     uint32_t layouts[CHAIN_LAYOUTS + 1][UF_MAX_DIMS] = {0}, count = 0, choice = 0;
-    uf_launch_threads(launch, UF_COMP_ADD_CHAIN, uf_elements(work->out));
+    uf_launch_threads(launch, UF_COMP_ADD_CHAIN, uf_elements(operation->out));
     for (uint32_t slot = 0; slot <= CHAIN_ADDS + 1; slot++) {
-        const uf_tensor *tensor = slot <= CHAIN_ADDS ? work->in[slot] : work->out;
+        const uf_tensor *tensor = slot <= CHAIN_ADDS ? operation->in[slot] : operation->out;
         uf_launch_bind(launch, tensor, slot <= CHAIN_ADDS ? UF_READ_PLAIN : UF_WRITE_PLAIN);
-        if (!tensor || launch->refusal)
+        if (!tensor || launch->unsupported)
             continue;
         for (int d = 0; d < UF_MAX_DIMS; d++)
             layouts[count][d] = uf_broadcast_stride(tensor, d);
@@ -57,30 +58,30 @@ void uf_lower_add_chain(const uf_work *work, uf_launch *launch)
         count += same == count;
         uf_launch_require(launch, count <= CHAIN_LAYOUTS, "its terms have too many layouts");
         choice |= same << 3 * slot;
-        launch->recipe.size = slot <= CHAIN_ADDS ? slot : launch->recipe.size;
+        launch->pipeline_key.size = slot <= CHAIN_ADDS ? slot : launch->pipeline_key.size;
     }
-    uf_launch_shape(launch, work->out);
+    uf_launch_shape(launch, operation->out);
     for (int i = 0; i < CHAIN_LAYOUTS; i++)
         uf_launch_four(launch, layouts[i][0], layouts[i][1], layouts[i][2], layouts[i][3]);
     uf_launch_word(launch, choice);
 }
 
-void uf_lower_add_id(const uf_work *work, uf_launch *launch)
+void uf_lower_add_id(const uf_operation *operation, uf_launch *launch)
 {
-    uf_launch_threads(launch, UF_COMP_ADD_ID, uf_elements(work->out));
-    uf_launch_shape(launch, work->out);
-    uf_launch_strides(launch, work->out);
+    uf_launch_threads(launch, UF_COMP_ADD_ID, uf_elements(operation->out));
+    uf_launch_shape(launch, operation->out);
+    uf_launch_strides(launch, operation->out);
     for (int slot = 0; slot < 3; slot++) {
-        uf_launch_bind(launch, work->in[slot], slot < 2 ? UF_READ_PLAIN : UF_READ_INDEX);
-        uf_launch_strides(launch, work->in[slot]);
+        uf_launch_bind(launch, operation->in[slot], slot < 2 ? UF_READ_PLAIN : UF_READ_INDEX);
+        uf_launch_strides(launch, operation->in[slot]);
     }
-    uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
-    uf_launch_word(launch, (uint64_t)work->in[1]->ne[1]);
+    uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
+    uf_launch_word(launch, (uint64_t)operation->in[1]->ne[1]);
 }
 
-void uf_lower_copy(const uf_work *work, uf_launch *launch)
+void uf_lower_copy(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0], *out = work->out;
+    const uf_tensor *a = operation->in[0], *out = operation->out;
     bool same = a->type.id == out->type.id;
     uf_launch_threads(launch, UF_COMP_COPY, uf_elements(out) / out->type.block);
     uf_launch_require(launch, uf_elements(out) <= INT32_MAX, "it has more than 2^31 elements");
@@ -93,24 +94,24 @@ void uf_lower_copy(const uf_work *work, uf_launch *launch)
     uf_launch_strides(launch, a);
 }
 
-void uf_lower_get_rows(const uf_work *work, uf_launch *launch)
+void uf_lower_get_rows(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *table = work->in[0], *ids = work->in[1];
-    uf_launch_threads(launch, UF_COMP_GET_ROWS, uf_elements(work->out));
+    const uf_tensor *table = operation->in[0], *ids = operation->in[1];
+    uf_launch_threads(launch, UF_COMP_GET_ROWS, uf_elements(operation->out));
     uf_launch_bind(launch, table, UF_READ_BLOCKS);
     uf_launch_bind(launch, ids, UF_READ_INDEX);
-    uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
-    uf_launch_shape(launch, work->out);
-    uf_launch_strides(launch, work->out);
+    uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
+    uf_launch_shape(launch, operation->out);
+    uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, table);
     uf_launch_strides(launch, ids);
-    uf_launch_word(launch, (uint64_t)work->first_index);
+    uf_launch_word(launch, (uint64_t)operation->first_index);
     uf_launch_word(launch, (uint64_t)table->ne[1]);
 }
 
-void uf_lower_set_rows(const uf_work *work, uf_launch *launch)
+void uf_lower_set_rows(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0], *ids = work->in[1], *out = work->out;
+    const uf_tensor *a = operation->in[0], *ids = operation->in[1], *out = operation->out;
     uf_launch_threads(launch, UF_COMP_SET_ROWS, uf_elements(a) / out->type.block);
     uf_launch_bind(launch, a, UF_READ_PLAIN);
     uf_launch_bind(launch, ids, UF_READ_INDEX);
@@ -120,7 +121,7 @@ void uf_lower_set_rows(const uf_work *work, uf_launch *launch)
     uf_launch_shape(launch, ids);
     uf_launch_strides(launch, ids);
     uf_launch_strides(launch, out);
-    uf_launch_word(launch, (uint64_t)work->origin[1]);
+    uf_launch_word(launch, (uint64_t)operation->origin[1]);
     uf_launch_word(launch, (uint64_t)out->ne[1]);
 }
 
@@ -149,11 +150,11 @@ static void place_window(const uf_tensor *node, uf_tensor *b, uint64_t place[UF_
     }
 }
 
-void uf_lower_rearrange(const uf_work *work, uf_launch *launch)
+void uf_lower_rearrange(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *node = work->node, *a = work->in[0], *out = work->out;
+    const uf_tensor *node = operation->node, *a = operation->in[0], *out = operation->out;
     bool has_b = node->op == UF_OP_CONCAT || node->op == UF_OP_SET || node->op == UF_OP_ACC;
-    uf_tensor b = has_b ? *work->in[1] : *a;
+    uf_tensor b = has_b ? *operation->in[1] : *a;
     uf_launch_threads(launch, UF_COMP_REARRANGE, uf_elements(out));
     uf_launch_bind(launch, a, UF_READ_PLAIN);
     uf_launch_bind(launch, has_b ? &b : NULL, UF_READ_PLAIN);
@@ -167,7 +168,7 @@ void uf_lower_rearrange(const uf_work *work, uf_launch *launch)
     } else if (node->op == UF_OP_PAD) {
         for (size_t d = 0; d < UF_MAX_DIMS; d++)
             place[d] = (uint64_t)node->params[2 * d];
-        launch->recipe.flags |= node->params[8] ? CIRCULAR : 0;
+        launch->pipeline_key.flags |= node->params[8] ? CIRCULAR : 0;
     } else if (has_b) {
         uf_launch_require(launch, uf_is_contiguous(out), "its result is not contiguous");
         place_window(node, &b, place, launch);

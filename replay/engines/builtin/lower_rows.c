@@ -8,15 +8,15 @@ static void group_per_row(uf_launch *launch, uf_comp comp, uint64_t rows, uint64
 {
     enum { PASSES = 3, FOR_REDUCTIONS = 1024 };
     uf_launch_groups(launch, comp, rows, width <= 512 ? 64 : 512);
-    launch->loops = PASSES * (width / launch->recipe.threads) + FOR_REDUCTIONS;
+    launch->loops = PASSES * (width / launch->pipeline_key.threads) + FOR_REDUCTIONS;
 }
 
-static void bind_norm(const uf_work *work, uf_launch *launch)
+static void bind_norm(const uf_operation *operation, uf_launch *launch)
 {
-    uf_launch_bind(launch, work->in[0], UF_READ_PLAIN);
-    uf_launch_bind_optional(launch, work->in[1], WITH_FACTOR);
-    uf_launch_bind_optional(launch, work->in[2], WITH_ADDEND);
-    uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
+    uf_launch_bind(launch, operation->in[0], UF_READ_PLAIN);
+    uf_launch_bind_optional(launch, operation->in[1], WITH_FACTOR);
+    uf_launch_bind_optional(launch, operation->in[2], WITH_ADDEND);
+    uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
 }
 
 static void push_operands(uf_launch *launch, const uf_tensor *factor, const uf_tensor *addend,
@@ -32,70 +32,70 @@ static void push_operands(uf_launch *launch, const uf_tensor *factor, const uf_t
     uf_launch_float(launch, epsilon);
 }
 
-void uf_lower_norm(const uf_work *work, uf_launch *launch)
+void uf_lower_norm(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0];
+    const uf_tensor *a = operation->in[0];
     group_per_row(launch, UF_COMP_NORM, uf_rows(a), (uint64_t)a->ne[0]);
-    bind_norm(work, launch);
+    bind_norm(operation, launch);
     uf_launch_shape(launch, a);
-    uf_launch_strides(launch, work->out);
+    uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, a);
-    push_operands(launch, work->in[1], work->in[2], uf_param_float(work->node, 0));
+    push_operands(launch, operation->in[1], operation->in[2], uf_param_float(operation->node, 0));
 }
 
 // A NORM whose rows are the groups.
-void uf_lower_group_norm(const uf_work *work, uf_launch *launch)
+void uf_lower_group_norm(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0];
+    const uf_tensor *a = operation->in[0];
     uint64_t channels = (uint64_t)a->ne[2], batches = (uint64_t)a->ne[3];
-    uint64_t per_group = (channels - 1) / (uint64_t)work->node->params[0] + 1;
+    uint64_t per_group = (channels - 1) / (uint64_t)operation->node->params[0] + 1;
     uint64_t groups = (channels - 1) / per_group + 1, batch = uf_elements(a) / batches;
     uint64_t width = batch / channels * per_group;
     group_per_row(launch, UF_COMP_NORM, groups * batches, width);
-    bind_norm(work, launch);
+    bind_norm(operation, launch);
     uf_launch_four(launch, width, groups, batches, 1);
-    const uf_tensor *both[] = {work->out, a};
+    const uf_tensor *both[] = {operation->out, a};
     for (size_t i = 0; i < UF_COUNT(both); i++) {
         uint64_t size = both[i]->type.size;
         uf_launch_require_contiguous(launch, both[i]);
         uf_launch_four(launch, size, width * size, batch * size, 0);
     }
-    push_operands(launch, NULL, NULL, uf_param_float(work->node, 1));
+    push_operands(launch, NULL, NULL, uf_param_float(operation->node, 1));
 }
 
-void uf_lower_reduce(const uf_work *work, uf_launch *launch)
+void uf_lower_reduce(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0];
-    bool all = work->node->op == UF_OP_SUM;
+    const uf_tensor *a = operation->in[0];
+    bool all = operation->node->op == UF_OP_SUM;
     group_per_row(launch, UF_COMP_REDUCE, all ? 1 : uf_rows(a),
                   all ? uf_elements(a) : (uint64_t)a->ne[0]);
     uf_launch_bind(launch, a, UF_READ_PLAIN);
-    uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
-    uf_launch_require(launch, work->node->op != UF_OP_ARGMAX || a->ne[0] <= 1 << 24,
+    uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
+    uf_launch_require(launch, operation->node->op != UF_OP_ARGMAX || a->ne[0] <= 1 << 24,
                       "its rows are longer than 2^24");
     uf_launch_shape(launch, a);
     uf_launch_strides(launch, a);
-    uf_launch_strides(launch, work->out);
+    uf_launch_strides(launch, operation->out);
 }
 
-void uf_lower_soft_max(const uf_work *work, uf_launch *launch)
+void uf_lower_soft_max(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0], *mask = work->in[1], *sinks = work->in[2];
+    const uf_tensor *a = operation->in[0], *mask = operation->in[1], *sinks = operation->in[2];
     group_per_row(launch, UF_COMP_SOFT_MAX, uf_rows(a), (uint64_t)a->ne[0]);
     uf_launch_bind(launch, a, UF_READ_PLAIN);
     uf_launch_bind_optional(launch, mask, WITH_MASK);
     uf_launch_bind_optional(launch, sinks, WITH_SINKS);
-    uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
+    uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
     uf_launch_require_contiguous(launch, sinks);
     uf_launch_shape(launch, a);
-    uf_launch_strides(launch, work->out);
+    uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, a);
     uf_launch_shape(launch, mask);
     uf_launch_strides(launch, mask);
-    uf_launch_float(launch, uf_param_float(work->node, 0));
-    uf_launch_float(launch, uf_param_float(work->node, 1));
-    uf_launch_word(launch, (uint64_t)work->origin[2]);
-    uf_launch_word(launch, (uint64_t)work->node->ne[2]);
+    uf_launch_float(launch, uf_param_float(operation->node, 0));
+    uf_launch_float(launch, uf_param_float(operation->node, 1));
+    uf_launch_word(launch, (uint64_t)operation->origin[2]);
+    uf_launch_word(launch, (uint64_t)operation->node->ne[2]);
 }
 
 // ROPE's parameters.
@@ -138,23 +138,23 @@ static void push_yarn(const uf_tensor *node, uf_launch *launch)
     uf_launch_float(launch, fmax(0.001, end - start));
 }
 
-void uf_lower_rope(const uf_work *work, uf_launch *launch)
+void uf_lower_rope(const uf_operation *operation, uf_launch *launch)
 {
     enum { VISION = 24 };
-    const uf_tensor *node = work->node, *a = work->in[0];
+    const uf_tensor *node = operation->node, *a = operation->in[0];
     const int32_t *params = node->params;
-    launch->recipe.op = (uint32_t)params[MODE];
+    launch->pipeline_key.op = (uint32_t)params[MODE];
     uf_launch_threads(launch, UF_COMP_ROPE, uf_elements(a) / 2);
     uf_launch_bind(launch, a, UF_READ_PLAIN);
-    uf_launch_bind(launch, work->in[1], UF_READ_PLAIN);
-    uf_launch_bind_optional(launch, work->in[2], WITH_FACTOR);
-    uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
+    uf_launch_bind(launch, operation->in[1], UF_READ_PLAIN);
+    uf_launch_bind_optional(launch, operation->in[2], WITH_FACTOR);
+    uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
     uf_launch_require(launch, a->ne[0] % 2 == 0, "its rows have an odd length");
-    uf_launch_require_types(launch, work->in[1]->type.size == 4);
-    uf_launch_require_contiguous(launch, work->in[1]);
-    uf_launch_require_contiguous(launch, work->in[2]);
+    uf_launch_require_types(launch, operation->in[1]->type.size == 4);
+    uf_launch_require_contiguous(launch, operation->in[1]);
+    uf_launch_require_contiguous(launch, operation->in[2]);
     uf_launch_shape(launch, a);
-    uf_launch_strides(launch, work->out);
+    uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, a);
     for (int i = 0; i < 4; i++)
         uf_launch_word(launch, (uint32_t)params[SECTIONS + i]);
@@ -166,22 +166,23 @@ void uf_lower_rope(const uf_work *work, uf_launch *launch)
     push_yarn(node, launch);
 }
 
-void uf_lower_sort(const uf_work *work, uf_launch *launch)
+void uf_lower_sort(const uf_operation *operation, uf_launch *launch)
 {
-    const uf_tensor *a = work->in[0];
-    launch->recipe.flags |= work->node->op == UF_OP_TOP_K || work->node->params[0] ? DESCENDING : 0;
+    const uf_tensor *a = operation->in[0];
+    launch->pipeline_key.flags |=
+        operation->node->op == UF_OP_TOP_K || operation->node->params[0] ? DESCENDING : 0;
     launch->loops = (uint64_t)a->ne[0] / 8 + 1;
     // That would take so long as to look like a hang. TOP_K stops counting early.
     uf_launch_require(launch,
-                      !launch->device->software || work->node->op == UF_OP_TOP_K ||
+                      !launch->device->software || operation->node->op == UF_OP_TOP_K ||
                           (double)uf_elements(a) * (double)a->ne[0] < 2e9,
                       "its rows are too long to sort on a software device");
     uf_launch_threads(launch, UF_COMP_SORT, uf_elements(a));
     uf_launch_bind(launch, a, UF_READ_PLAIN);
-    uf_launch_bind(launch, work->out, UF_WRITE_PLAIN);
-    uf_launch_require_types(launch, work->out->type.id == UF_TYPE_I32);
+    uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
+    uf_launch_require_types(launch, operation->out->type.id == UF_TYPE_I32);
     uf_launch_shape(launch, a);
     uf_launch_strides(launch, a);
-    uf_launch_strides(launch, work->out);
-    uf_launch_word(launch, (uint64_t)work->out->ne[0]);
+    uf_launch_strides(launch, operation->out);
+    uf_launch_word(launch, (uint64_t)operation->out->ne[0]);
 }

@@ -1,28 +1,28 @@
 #include "replay/engines/builtin/patterns.h"
 
-static const uf_tensor *at(const uf_candidate *c, int32_t index)
+static const uf_tensor *at(const uf_fusion_match *c, int32_t index)
 {
     return &c->graph->tensors[index];
 }
 
-static int32_t last_node(const uf_candidate *c)
+static int32_t last_node(const uf_fusion_match *c)
 {
     return c->nodes[c->node_count - 1];
 }
 
-static int64_t uses_of(const uf_candidate *c, int32_t index)
+static int64_t uses_of(const uf_fusion_match *c, int32_t index)
 {
     int64_t uses = at(c, index)->uses;
-    for (uint32_t i = 0; i < c->fusing->spare_count; i++)
-        uses += c->fusing->spare[i] == index;
+    for (uint32_t i = 0; i < c->fusion_options->extra_use_count; i++)
+        uses += c->fusion_options->extra_uses[i] == index;
     return uses;
 }
 
-static void object(uf_candidate *c, bool condition, const char *objection, int32_t culprit)
+static void reject_if(uf_fusion_match *c, bool condition, const char *hazard, int32_t blocker)
 {
-    if (condition && !c->objection) {
-        c->objection = objection;
-        c->culprit = at(c, culprit);
+    if (condition && !c->hazard) {
+        c->hazard = hazard;
+        c->blocker = at(c, blocker);
     }
 }
 
@@ -33,7 +33,7 @@ static bool is_f32(const uf_tensor *tensor)
 
 // Whether source `slot` of a node is the result of the last node, or reshaped from it, and no one
 // else needs that result: then it does not have to be written.
-static bool takes_last(const uf_candidate *c, const uf_tensor *node, int slot)
+static bool takes_last(const uf_fusion_match *c, const uf_tensor *node, int slot)
 {
     int32_t last = last_node(c), index = node->src[slot];
     if (at(c, last)->root != UF_NO_TENSOR || !is_f32(at(c, last)))
@@ -51,7 +51,7 @@ static bool takes_last(const uf_candidate *c, const uf_tensor *node, int slot)
 }
 
 // The next node that does work, if it has this op.
-static const uf_tensor *next_is(const uf_candidate *c, uf_op op)
+static const uf_tensor *next_is(const uf_fusion_match *c, uf_op op)
 {
     for (int32_t i = last_node(c) + 1; i < c->end; i++)
         if (uf_does_work(at(c, i)))
@@ -59,57 +59,58 @@ static const uf_tensor *next_is(const uf_candidate *c, uf_op op)
     return NULL;
 }
 
-static void join(uf_candidate *c, const uf_tensor *node)
+static void join(uf_fusion_match *c, const uf_tensor *node)
 {
     c->nodes[c->node_count++] = (int32_t)(node - c->graph->tensors);
-    c->work.out = node;
+    c->operation.out = node;
 }
 
 // The other operand of the next node, if that is an ADD or MUL of the last node's whole result.
-static const uf_tensor *operand_of(const uf_candidate *c, const uf_tensor *next)
+static const uf_tensor *operand_of(const uf_fusion_match *c, const uf_tensor *next)
 {
     for (int slot = 0; next && slot < 2; slot++) {
         const uf_tensor *own = uf_source(c->graph, next, slot);
         const uf_tensor *other = uf_source(c->graph, next, 1 - slot);
-        if (takes_last(c, next, slot) && uf_same_shape(own, c->work.out) &&
+        if (takes_last(c, next, slot) && uf_same_shape(own, c->operation.out) &&
             uf_same_shape(next, own) && is_f32(next) && is_f32(other))
             return other;
     }
     return NULL;
 }
 
-// Joins such a node, and makes its other operand input `slot` of the work.
-static bool join_operand(uf_candidate *c, uf_op op, int slot, bool by_stride)
+// Joins such a node, and makes its other operand input `slot` of the operation.
+static bool join_operand(uf_fusion_match *c, uf_op op, int slot, bool by_stride)
 {
     const uf_tensor *next = next_is(c, op), *operand = operand_of(c, next);
     if (!operand || (by_stride && !uf_broadcasts_by_stride(operand, next)))
         return false;
     join(c, next);
-    c->work.in[slot] = operand;
+    c->operation.in[slot] = operand;
     return true;
 }
 
-bool uf_match_norm_mul(uf_candidate *c)
+bool uf_match_norm_mul(uf_fusion_match *c)
 {
     return join_operand(c, UF_OP_MUL, 1, false);
 }
 
-bool uf_match_norm_mul_add(uf_candidate *c)
+bool uf_match_norm_mul_add(uf_fusion_match *c)
 {
     return uf_match_norm_mul(c) && join_operand(c, UF_OP_ADD, 2, false);
 }
 
 // Beside a product in tiles an ADD costs so little that fusing it gains nothing.
-bool uf_match_mul_mat_add(uf_candidate *c)
+bool uf_match_mul_mat_add(uf_fusion_match *c)
 {
-    c->work.flags |= WITH_ADDEND;
-    return c->work.out->ne[1] <= UF_MOST_SINGLE_COLUMNS &&
-           !uf_is_fast_hadamard(c->work.node, c->work.in[1]) && join_operand(c, UF_OP_ADD, 2, true);
+    c->operation.flags |= WITH_ADDEND;
+    return c->operation.out->ne[1] <= UF_MOST_SINGLE_COLUMNS &&
+           !uf_is_fast_hadamard(c->operation.node, c->operation.in[1]) &&
+           join_operand(c, UF_OP_ADD, 2, true);
 }
 
-bool uf_match_add_chain(uf_candidate *c)
+bool uf_match_add_chain(uf_fusion_match *c)
 {
-    if (!uf_broadcasts_by_stride(c->work.in[1], c->work.out))
+    if (!uf_broadcasts_by_stride(c->operation.in[1], c->operation.out))
         return false;
     while (c->node_count < CHAIN_ADDS && join_operand(c, UF_OP_ADD, c->node_count + 1, true))
         continue;
@@ -128,29 +129,30 @@ static bool repeats_flat(const uf_tensor *part, const uf_tensor *whole)
     return uf_is_contiguous(part);
 }
 
-bool uf_match_signed_hadamard(uf_candidate *c)
+bool uf_match_signed_hadamard(uf_fusion_match *c)
 {
-    const uf_tensor *x = c->work.in[0], *signs = c->work.in[1], *next = next_is(c, UF_OP_MUL_MAT);
+    const uf_tensor *x = c->operation.in[0], *signs = c->operation.in[1],
+                    *next = next_is(c, UF_OP_MUL_MAT);
     if (!next || !takes_last(c, next, 1) ||
         !uf_is_fast_hadamard(next, uf_source(c->graph, next, 1)) || !is_f32(x) || !is_f32(signs) ||
-        !uf_is_contiguous(x) || !uf_is_contiguous(c->work.out) || !repeats_flat(signs, x))
+        !uf_is_contiguous(x) || !uf_is_contiguous(c->operation.out) || !repeats_flat(signs, x))
         return false;
-    c->work = (uf_work){.node = next, .in = {NULL, x, signs}, .flags = WITH_FACTOR};
+    c->operation = (uf_operation){.node = next, .in = {NULL, x, signs}, .flags = WITH_FACTOR};
     join(c, next);
     return true;
 }
 
-bool uf_match_sigmoid_net(uf_candidate *c)
+bool uf_match_sigmoid_net(uf_fusion_match *c)
 {
     enum { BETA = 4 };
-    const uf_tensor *raw = c->work.in[0], *next = next_is(c, UF_OP_GATED_DELTA_NET);
+    const uf_tensor *raw = c->operation.in[0], *next = next_is(c, UF_OP_GATED_DELTA_NET);
     if (!next || !takes_last(c, next, BETA) || !is_f32(raw) || !uf_is_contiguous(raw) ||
-        !uf_is_contiguous(c->work.out))
+        !uf_is_contiguous(c->operation.out))
         return false;
     join(c, next);
-    c->work = uf_work_of(c->graph, last_node(c));
-    c->work.in[BETA] = raw;
-    c->work.flags = WITH_SIGMOID;
+    c->operation = uf_operation_of(c->graph, last_node(c));
+    c->operation.in[BETA] = raw;
+    c->operation.flags = WITH_SIGMOID;
     return true;
 }
 
@@ -165,7 +167,7 @@ static uint64_t element_offset(const uf_tensor *tensor, uint64_t element)
 }
 
 // Whether each state lies in one piece in the cache, at even distances and apart from the others.
-static bool find_stride(const uf_tensor *cache, uf_tail tail, uint64_t *stride)
+static bool find_stride(const uf_tensor *cache, uf_state_tail tail, uint64_t *stride)
 {
     uint64_t run = sizeof(float), elements = tail.slot_size / sizeof(float);
     for (int d = 0; d < UF_MAX_DIMS && (cache->ne[d] == 1 || cache->nb[d] == run); d++)
@@ -177,7 +179,7 @@ static bool find_stride(const uf_tensor *cache, uf_tail tail, uint64_t *stride)
     return is_f32(cache) && run % tail.slot_size == 0 && *stride >= tail.slot_size;
 }
 
-static bool touches(const uf_candidate *c, const uf_tensor *node, uf_range range)
+static bool touches(const uf_fusion_match *c, const uf_tensor *node, uf_range range)
 {
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
         if (node->src[slot] != UF_NO_TENSOR &&
@@ -188,7 +190,7 @@ static bool touches(const uf_candidate *c, const uf_tensor *node, uf_range range
 
 // The tail is never written, so the copy must be its only reader, in any split. A use that no node
 // accounts for is a reader that cannot be seen.
-static void object_to_readers(uf_candidate *c, int32_t net, int32_t copy, uf_range tail)
+static void reject_other_readers(uf_fusion_match *c, int32_t net, int32_t copy, uf_range tail)
 {
     const uf_graph *graph = c->graph;
     for (int32_t holder = net; holder < graph->tensor_count; holder++) {
@@ -199,20 +201,21 @@ static void object_to_readers(uf_candidate *c, int32_t net, int32_t copy, uf_ran
             for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
                 if (at(c, node)->src[slot] == holder) {
                     seen++;
-                    object(c, node != copy && uf_does_work(at(c, node)),
-                           "the state is also read by", node);
+                    reject_if(c, node != copy && uf_does_work(at(c, node)),
+                              "the state is also read by", node);
                 }
-        object(c, at(c, holder)->flags & UF_FLAG_OUTPUT, "the state is part of the output", holder);
-        object(c, uses_of(c, holder) > seen, "there is a further use of", holder);
+        reject_if(c, at(c, holder)->flags & UF_FLAG_OUTPUT, "the state is part of the output",
+                  holder);
+        reject_if(c, uses_of(c, holder) > seen, "the use count shows another reader of", holder);
     }
 }
 
-bool uf_match_net_copy(uf_candidate *c)
+bool uf_match_net_copy(uf_fusion_match *c)
 {
     enum { REACH = 8 };
     int32_t net = last_node(c);
-    const uf_tensor *values = c->work.in[2], *result = at(c, net);
-    uf_tail tail = uf_delta_net_tail(result, values);
+    const uf_tensor *values = c->operation.in[2], *result = at(c, net);
+    uf_state_tail tail = uf_delta_net_tail(result, values);
     uf_range bytes = {result->buffer, result->offset + tail.offset, tail.slots * tail.slot_size};
     // With fewer tokens than slots, the copy also takes slots that the net leaves as they are.
     if (result->root != UF_NO_TENSOR || (uint64_t)values->ne[2] < tail.slots)
@@ -222,23 +225,23 @@ bool uf_match_net_copy(uf_candidate *c)
         const uf_tensor *cache = at(c, copy), *source = uf_source(c->graph, cache, 0);
         if (cache->op != UF_OP_CPY || !uf_does_work(cache) || source->root != net ||
             source->offset != bytes.offset || uf_span(source) != bytes.size || !is_f32(source) ||
-            !uf_is_contiguous(source) || !find_stride(cache, tail, &c->work.cache_stride))
+            !uf_is_contiguous(source) || !find_stride(cache, tail, &c->operation.cache_stride))
             continue;
-        object(c, cache->flags & UF_FLAG_OUTPUT, "the copy is the output", copy);
-        object_to_readers(c, net, copy, bytes);
+        reject_if(c, cache->flags & UF_FLAG_OUTPUT, "the copy is the output", copy);
+        reject_other_readers(c, net, copy, bytes);
         for (int32_t between = net + 1; between < copy; between++)
-            object(c,
-                   uf_does_work(at(c, between)) &&
-                       touches(c, at(c, between), uf_tensor_range(cache)),
-                   "before the copy, the cache is touched by", between);
+            reject_if(c,
+                      uf_does_work(at(c, between)) &&
+                          touches(c, at(c, between), uf_tensor_range(cache)),
+                      "before the copy, the cache is touched by", between);
         c->nodes[c->node_count++] = copy;
-        c->work.cache = cache;
+        c->operation.cache = cache;
         return true;
     }
     return false;
 }
 
-bool uf_match_sigmoid_net_copy(uf_candidate *c)
+bool uf_match_sigmoid_net_copy(uf_fusion_match *c)
 {
     return uf_match_sigmoid_net(c) && uf_match_net_copy(c);
 }

@@ -1,4 +1,4 @@
-// What can run a trace's graphs. Engines exist only in worker processes and in tests.
+// An engine runs a trace's graphs. Engines exist only in worker processes and in tests.
 //
 // Buffers have the ids and sizes of the trace's, and start as zeros. Callers have checked that
 // every range and tensor lies inside a live buffer; nothing else about a graph can be trusted.
@@ -26,7 +26,7 @@ typedef struct uf_slice {
     int32_t first, count;
     uint32_t backend;    // the recorded one; 0 for the engine's main device
     int32_t threads;     // for a host backend; 0 for all
-    const uf_step *step; // where the graph comes from; NULL for one made on the spot
+    const uf_step *step; // where the graph comes from; NULL for one that is not from the trace
 } uf_slice;
 
 // As a slice's backend, for the ggml engine: its CPU backend in reference mode.
@@ -35,7 +35,7 @@ typedef struct uf_slice {
 // GPU time of one dispatch.
 typedef struct uf_timing {
     const char *kernel;
-    int32_t first, count; // the nodes that it served
+    int32_t first, count; // the nodes that it computed
     double seconds;
 } uf_timing;
 
@@ -81,7 +81,7 @@ uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error
 uf_engine *uf_builtin_engine_open(const uf_engine_setup *setup, uf_error *error);
 uf_engine *uf_reference_engine_open(const uf_engine_setup *setup, uf_error *error);
 
-// Whether one of its nodes is due to write a part of the range.
+// Whether one of its nodes writes a part of the range.
 bool uf_slice_writes(const uf_slice *slice, uf_range range);
 // Runs a slice to its end.
 bool uf_engine_run(uf_engine *engine, const uf_slice *slice, uf_error *error);

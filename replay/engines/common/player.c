@@ -8,13 +8,13 @@
 
 // Fills and copies pass through host memory in pieces of this size.
 enum { PIECE = 16 << 20 };
-// A program that never waits for its reads must not make us hoard them.
-enum { MAX_OPEN_READS = 4096 };
+// A program that never waits for its reads must not make them pile up.
+enum { MAX_PENDING_READS = 4096 };
 
-typedef struct open_read {
+typedef struct pending_read {
     uf_event event;
     void *bytes;
-} open_read;
+} pending_read;
 
 struct uf_player {
     uf_player_setup setup;
@@ -28,7 +28,7 @@ struct uf_player {
         uint32_t key;
         uint64_t value; // size
     } * live;
-    open_read *reads;
+    pending_read *reads;
 };
 
 uf_player *uf_player_open(const uf_player_setup *setup)
@@ -46,7 +46,7 @@ static void report_progress(const uf_player *player, int32_t first, int32_t coun
         player->setup.progress(player->setup.progress_context, player->index, first, count);
 }
 
-static void forget_reads(uf_player *player)
+static void drop_reads(uf_player *player)
 {
     uf_error ignored;
     if (arrlenu(player->reads))
@@ -60,7 +60,7 @@ void uf_player_close(uf_player *player)
 {
     if (!player)
         return;
-    forget_reads(player);
+    drop_reads(player);
     uf_step_free(&player->step);
     uf_bytes_close(player->bytes);
     hmfree(player->live);
@@ -92,8 +92,8 @@ static bool check_slice(uf_player *player, const uf_slice *slice, uf_error *erro
 }
 
 // Lets the engine perform the event its own way.
-static bool offer(uf_player *player, const uf_event *event, const void *bytes, bool *done,
-                  uf_error *error)
+static bool try_engine(uf_player *player, const uf_event *event, const void *bytes, bool *done,
+                       uf_error *error)
 {
     uf_engine *engine = player->setup.engine;
     *done = false;
@@ -105,7 +105,7 @@ static bool write_bytes(uf_player *player, const uf_event *event, const void *by
                         uf_error *error)
 {
     bool done;
-    return offer(player, event, bytes, &done, error) &&
+    return try_engine(player, event, bytes, &done, error) &&
            (done ||
             player->setup.engine->calls->write(player->setup.engine, event->range, bytes, error));
 }
@@ -142,17 +142,17 @@ static bool play_read(uf_player *player, const uf_event *event, uf_error *error)
         return false;
     if (event->range.size == 0)
         return true;
-    if (arrlenu(player->reads) == MAX_OPEN_READS)
-        forget_reads(player);
+    if (arrlenu(player->reads) == MAX_PENDING_READS)
+        drop_reads(player);
 
     // The event's strings end with its step, and the result may come in a later one.
-    open_read read = {*event, uf_alloc(1, event->range.size)};
+    pending_read read = {*event, uf_alloc(1, event->range.size)};
     read.event.name = "";
     read.event.type = uf_type_of(event->type.id);
     read.event.graph = player->step.number;
     arrput(player->reads, read);
     bool done;
-    return offer(player, event, read.bytes, &done, error) &&
+    return try_engine(player, event, read.bytes, &done, error) &&
            (done || (engine->calls->read(engine, event->range, read.bytes, error) &&
                      (!target.buffer || engine->calls->write(engine, target, read.bytes, error))));
 }
@@ -160,10 +160,10 @@ static bool play_read(uf_player *player, const uf_event *event, uf_error *error)
 static bool play_result(uf_player *player, const uf_event *event, uf_error *error)
 {
     bool done;
-    if (!offer(player, event, NULL, &done, error))
+    if (!try_engine(player, event, NULL, &done, error))
         return false;
     for (size_t i = 0; i < arrlenu(player->reads); i++) {
-        open_read *read = &player->reads[i];
+        pending_read *read = &player->reads[i];
         if (read->event.serial == event->serial) {
             if (player->setup.hooks.result)
                 player->setup.hooks.result(player->setup.hooks.context, &read->event, read->bytes,
@@ -176,8 +176,8 @@ static bool play_result(uf_player *player, const uf_event *event, uf_error *erro
     return true;
 }
 
-// The scheduler uploads only the experts that the recorded run picked. This run may round its way
-// to others, so it gets the whole tensor.
+// The scheduler uploads only the experts that the recorded run picked. Rounding may make this run
+// pick others, so it gets the whole tensor.
 static bool widen_expert_copy(const uf_player *player, uf_event *copy)
 {
     const uf_graph *graph = player->step.graph;
@@ -213,7 +213,7 @@ static bool play_copy(uf_player *player, const uf_event *event, uf_error *error)
     bool done;
     if (!check_range(player, copy.other, copy.name, error) ||
         !check_range(player, copy.range, copy.name, error) ||
-        !offer(player, &copy, NULL, &done, error))
+        !try_engine(player, &copy, NULL, &done, error))
         return false;
     if (done)
         return true;
@@ -249,7 +249,7 @@ static bool play_split(uf_player *player, const uf_event *event, uf_error *error
     player->last_widened = (uf_range){0};
     report_progress(player, slice.first, slice.count);
     bool done;
-    return offer(player, event, NULL, &done, error) &&
+    return try_engine(player, event, NULL, &done, error) &&
            (done ||
             (hooks->split ? hooks->split(hooks->context, &slice, error)
                           : player->setup.engine->calls->run(player->setup.engine, &slice, error)));
@@ -260,7 +260,7 @@ static bool play_lifetime(uf_player *player, const uf_event *event, uf_error *er
     uf_engine *engine = player->setup.engine;
     const uf_buffer *buffer = uf_find_buffer(player->catalog, event->range.buffer);
     bool done;
-    if (!offer(player, event, NULL, &done, error))
+    if (!try_engine(player, event, NULL, &done, error))
         return false;
     if (done || !buffer)
         return true;
@@ -295,10 +295,10 @@ static bool play_event(uf_player *player, const uf_event *event, uf_error *error
     case UF_EVENT_SPLIT:
         return play_split(player, event, error);
     case UF_EVENT_SYNC:
-        return offer(player, event, NULL, &done, error) &&
+        return try_engine(player, event, NULL, &done, error) &&
                (done || player->setup.engine->calls->wait(player->setup.engine, error));
     default:
-        return offer(player, event, NULL, &done, error);
+        return try_engine(player, event, NULL, &done, error);
     }
 }
 

@@ -55,7 +55,7 @@ static bool ask_registry(uf_ggml_build *build, uf_arena *arena, const char *fold
     return true;
 }
 
-// "libggml-cpu-haswell.so" and "libggml-cpu-x64.so" are two makes of the backend "cpu".
+// "libggml-cpu-haswell.so" and "libggml-cpu-x64.so" are two variants of the backend "cpu".
 static const char *backend_of(uf_arena *arena, const char *path)
 {
     const char *name = uf_base_name(path) + strlen("libggml-");
@@ -81,7 +81,7 @@ static module open_module(uf_arena *arena, const char *path)
     return (module){backend_of(arena, path), start, !start ? 0 : score ? score() : 1};
 }
 
-// Does libggml's work: for each backend, starts the best make that finds a device.
+// Does libggml's work: for each backend, starts the best variant that finds a device.
 static void load_modules(uf_ggml_build *build, uf_arena *arena, const char **files)
 {
     module *modules = UF_NEW(arena, module, arrlenu(files) + 1);
@@ -144,7 +144,7 @@ bool uf_ggml_load(uf_ggml_build *build, const char *library, uf_error *error)
     return ok;
 }
 
-void uf_ggml_forget(uf_ggml_build *build)
+void uf_ggml_build_free(uf_ggml_build *build)
 {
     arrfree(build->devices);
     uf_unmap_file(&build->base_file);
@@ -152,7 +152,8 @@ void uf_ggml_forget(uf_ggml_build *build)
 
 // ggml exports no counts, and a number past the end of a table aborts a Debug build. So a search
 // goes beyond the entries that every release has only for a name that the library's file holds.
-static bool mentions(const uf_ggml_build *build, const char *before, size_t size, const char *name)
+static bool library_contains(const uf_ggml_build *build, const char *before, size_t size,
+                             const char *name)
 {
     char text[128];
     memcpy(text, before, size);
@@ -184,7 +185,7 @@ int uf_ggml_op_number(const uf_ggml_build *build, const char *family, const char
         ended = strcmp(candidate, last) == 0;
     }
     // A linker may keep a name as the tail of another.
-    if (!mentions(build, "", 0, name))
+    if (!library_contains(build, "", 0, name))
         return -1;
     for (int end = number + MOST_APPENDED; number < end && is_in_library(name_of(number)); number++)
         if (strcmp(name_of(number), name) == 0)
@@ -198,8 +199,8 @@ int uf_ggml_type_number(const uf_ggml_build *build, uf_type type)
     static const char converter[] = "quantize_row_";
     for (int number = 0; number < MOST_TYPES; number++) {
         // "q2_0" is the tail of "tq2_0", in builds that have it and in those that do not.
-        if (number == IN_EVERY_RELEASE && !mentions(build, "", 1, type.name) &&
-            !mentions(build, converter, strlen(converter), type.name))
+        if (number == IN_EVERY_RELEASE && !library_contains(build, "", 1, type.name) &&
+            !library_contains(build, converter, strlen(converter), type.name))
             break;
         const char *name = build->abi.type_name(number);
         if (!name || (number >= IN_EVERY_RELEASE && !is_in_library(name)) ||

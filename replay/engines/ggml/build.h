@@ -64,7 +64,7 @@ typedef struct uf_ggml_build {
 // Loads the library and its backends. Switches in the environment are read now.
 bool uf_ggml_load(uf_ggml_build *build, const char *library, uf_error *error);
 // Frees what we hold, also after a failure. The libraries stay loaded.
-void uf_ggml_forget(uf_ggml_build *build);
+void uf_ggml_build_free(uf_ggml_build *build);
 
 // This build's numbers for names, or -1. `family` is "" for an op, else "UNARY" or "GLU".
 int uf_ggml_op_number(const uf_ggml_build *build, const char *family, const char *name);

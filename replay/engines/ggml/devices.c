@@ -6,7 +6,7 @@
 
 enum { MOST_DEVICES = 64 };
 
-bool uf_ggml_survey(uf_ggml_engine *engine, uf_error *error)
+bool uf_ggml_find_recorded_gpu(uf_ggml_engine *engine, uf_error *error)
 {
     const uf_catalog *catalog = engine->catalog;
     for (uint32_t i = 0; catalog && i < catalog->backend_count && !engine->recorded_gpu; i++)
@@ -38,7 +38,7 @@ bool uf_ggml_survey(uf_ggml_engine *engine, uf_error *error)
                    options->backend);
 }
 
-bool uf_ggml_take_index(const char *text, uint32_t count, uint32_t *index, uf_error *error)
+bool uf_ggml_parse_device(const char *text, uint32_t count, uint32_t *index, uf_error *error)
 {
     char *end;
     unsigned long value = strtoul(text, &end, 10);
@@ -95,8 +95,8 @@ static const char *list_devices(uf_ggml_engine *engine)
 }
 
 // Names such as Vulkan0 only count what a process sees; the description tells which device it is.
-static gg_device *likest(const uf_ggml_engine *engine, const uf_backend *recorded,
-                         gg_device *const *devices, uint32_t count)
+static gg_device *best_match(const uf_ggml_engine *engine, const uf_backend *recorded,
+                             gg_device *const *devices, uint32_t count)
 {
     const gg_abi *abi = &engine->build.abi;
     gg_device *best = NULL;
@@ -124,7 +124,7 @@ static gg_device *device_for_name(uf_ggml_engine *engine, const char *name)
         uint32_t count =
             strcmp(recorded->name, name) == 0 ? find_devices(engine, recorded->registry, found) : 0;
         if (count)
-            return likest(engine, recorded, found, count);
+            return best_match(engine, recorded, found, count);
     }
     return engine->main;
 }
@@ -160,17 +160,17 @@ bool uf_ggml_choose_devices(uf_ggml_engine *engine, uf_error *error)
     gg_device *found[MOST_DEVICES];
     uint32_t count = find_devices(engine, wanted, found), index = 0;
     if (count == 0 && !options->backend && recorded && (count = find_devices(engine, NULL, found)))
-        uf_report_note(engine->setup.report, "this ggml has no %s device; %s stands in for it",
+        uf_report_note(engine->setup.report, "this ggml has no %s device; %s is used instead",
                        wanted, engine->build.abi.backend_dev_name(found[0]));
     if (count == 0)
         return uf_fail(error, UF_CANNOT_RUN,
                        "this ggml has no %s device here (it has: %s); --backend picks another",
                        wanted ? wanted : "GPU", list_devices(engine));
     if (options->device && !uf_ggml_is_vulkan(registry_of(engine, found[0])) &&
-        !uf_ggml_take_index(options->device, count, &index, error))
+        !uf_ggml_parse_device(options->device, count, &index, error))
         return false;
     engine->main =
-        recorded && !options->device ? likest(engine, recorded, found, count) : found[index];
+        recorded && !options->device ? best_match(engine, recorded, found, count) : found[index];
     engine->base.device =
         engine->build.abi.backend_dev_description(engine->uses_main ? engine->main : engine->cpu);
     if (engine->uses_main)

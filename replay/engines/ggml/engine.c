@@ -26,8 +26,8 @@ void uf_ggml_sync(uf_ggml_engine *engine, uint32_t backend)
         const uf_ggml_pending_read *read = &engine->reads[i];
         if (read->backend != backend)
             continue;
-        if (read->landing)
-            memcpy(read->bytes, read->landing, read->size);
+        if (read->target)
+            memcpy(read->bytes, read->target, read->size);
         arrdel(engine->reads, i);
     }
 }
@@ -91,7 +91,7 @@ static bool write_range(uf_engine *base, uf_range range, const void *bytes, uf_e
     uf_ggml_engine *engine = (uf_ggml_engine *)base;
     (void)error;
     uf_ggml_sync_all(engine);
-    uf_ggml_forget_repacked(engine, range.buffer);
+    uf_ggml_invalidate_repacked(engine, range.buffer);
     engine->build.backend_tensor_set(
         uf_ggml_raw_tensor(engine, 0, range, "", uf_type_of(UF_TYPE_I8)), bytes, 0, range.size);
     return true;
@@ -192,7 +192,7 @@ static void close_engine(uf_engine *base)
     hmfree(engine->memory);
     arrfree(engine->retired);
     arrfree(engine->reads);
-    uf_ggml_forget(&engine->build);
+    uf_ggml_build_free(&engine->build);
     uf_arena_free(&engine->arena);
     free(engine);
 }
@@ -221,7 +221,7 @@ uf_engine *uf_ggml_engine_open(const uf_engine_setup *setup, uf_error *error)
         goto error;
     }
     const char *library = uf_ggml_find(&engine->arena, setup->options->ggml, error);
-    if (!library || !uf_ggml_survey(engine, error) ||
+    if (!library || !uf_ggml_find_recorded_gpu(engine, error) ||
         !uf_ggml_expose_vulkan_device(engine, library, error) ||
         !uf_ggml_load(&engine->build, library, error) || !uf_ggml_choose_devices(engine, error))
         goto error;

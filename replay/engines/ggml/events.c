@@ -11,7 +11,7 @@ static bool can_fill(const uf_ggml_engine *engine, gg_buffer *buffer)
            uf_starts_with(type, "CUDA") || uf_starts_with(type, "ROCm");
 }
 
-// An observer that keeps no data must still learn that a state was cleared.
+// A recording that keeps no data must still learn that a state was cleared.
 static bool fill_event(uf_ggml_engine *engine, const uf_event *event)
 {
     gg_tensor *tensor = uf_ggml_raw_tensor(engine, 0, event->range, event->name, event->type);
@@ -27,10 +27,11 @@ static void write_event(uf_ggml_engine *engine, const uf_event *event, const voi
 {
     if (event->async)
         uf_ggml_sync(engine, event->backend);
-    uf_ggml_forget_repacked(engine, event->range.buffer);
+    uf_ggml_invalidate_repacked(engine, event->range.buffer);
     if (fill_event(engine, event))
         return;
-    // The tensor starts where the recorded one did, so that an observer can find it in the model.
+    // The tensor starts where the recorded one did, so that a recording of this run can find it in
+    // the model.
     uint64_t skipped = event->data.kind == UF_BYTES_MODEL
                            ? UF_MIN(event->data.model_offset, event->range.offset)
                            : 0;
@@ -60,10 +61,10 @@ static bool read_event(uf_ggml_engine *engine, const uf_event *event, void *byte
     uf_ggml_instance *instance = uf_ggml_instance_for(engine, event->backend, error);
     if (!instance)
         return false;
-    bool lands = target && target->buffer && build->abi.backend_buffer_is_host(target->buffer);
-    uf_ggml_pending_read read = {event->backend, event->serial, lands ? target->data : NULL, bytes,
-                                 size};
-    build->backend_tensor_get_async(instance->backend, source, lands ? target->data : bytes, 0,
+    bool into_host = target && target->buffer && build->abi.backend_buffer_is_host(target->buffer);
+    uf_ggml_pending_read read = {event->backend, event->serial, into_host ? target->data : NULL,
+                                 bytes, size};
+    build->backend_tensor_get_async(instance->backend, source, into_host ? target->data : bytes, 0,
                                     size);
     instance->busy = true;
     arrput(engine->reads, read);
@@ -131,10 +132,10 @@ bool uf_ggml_event(uf_engine *base, const uf_step *step, const uf_event *event, 
 {
     uf_ggml_engine *engine = (uf_ggml_engine *)base;
     bool bounds = event->kind == UF_EVENT_BEGIN || event->kind == UF_EVENT_END;
-    bool schedulers = event->kind == UF_EVENT_SPLIT || event->kind == UF_EVENT_COPY ||
-                      event->kind == UF_EVENT_SYNC;
+    bool by_scheduler = event->kind == UF_EVENT_SPLIT || event->kind == UF_EVENT_COPY ||
+                        event->kind == UF_EVENT_SYNC;
     const uf_event *last_split =
-        bounds || (schedulers && event->in_graph) ? rescheduled_at(engine, step) : NULL;
+        bounds || (by_scheduler && event->in_graph) ? rescheduled_at(engine, step) : NULL;
     *done = true;
     if (last_split)
         return event != last_split || uf_ggml_reschedule(engine, step, error);

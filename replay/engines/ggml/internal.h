@@ -28,7 +28,7 @@ typedef struct uf_ggml_memory {
 typedef struct uf_ggml_pending_read {
     uint32_t backend;
     uint64_t serial;
-    const void *landing; // or NULL if it goes straight to `bytes`
+    const void *target; // or NULL if it goes straight to `bytes`
     void *bytes;
     size_t size;
 } uf_ggml_pending_read;
@@ -61,9 +61,9 @@ bool uf_ggml_is_vulkan(const char *backend);
 // devices.c
 
 // Finds what the trace ran on, and refuses a choice of device that would run none of it.
-bool uf_ggml_survey(uf_ggml_engine *engine, uf_error *error);
+bool uf_ggml_find_recorded_gpu(uf_ggml_engine *engine, uf_error *error);
 // The value of --device.
-bool uf_ggml_take_index(const char *text, uint32_t count, uint32_t *index, uf_error *error);
+bool uf_ggml_parse_device(const char *text, uint32_t count, uint32_t *index, uf_error *error);
 bool uf_ggml_choose_devices(uf_ggml_engine *engine, uf_error *error);
 gg_device *uf_ggml_device_for_backend(uf_ggml_engine *engine, uint32_t backend);
 gg_device *uf_ggml_device_for_buffer(uf_ggml_engine *engine, const uf_buffer *buffer);
@@ -85,14 +85,14 @@ gg_tensor *uf_ggml_raw_tensor(uf_ggml_engine *engine, int slot, uf_range range, 
 // backend may look.
 void uf_ggml_place(uf_ggml_engine *engine, const uf_graph *graph, gg_tensor **tensors,
                    int32_t index);
-void uf_ggml_forget_repacked(uf_ggml_engine *engine, uint32_t buffer);
+void uf_ggml_invalidate_repacked(uf_ggml_engine *engine, uint32_t buffer);
 
 // engine.c
 
 void uf_ggml_sync(uf_ggml_engine *engine, uint32_t backend);
 void uf_ggml_sync_all(uf_ggml_engine *engine);
 void uf_ggml_drop_graphs(uf_ggml_engine *engine);
-// Ends all instances; they start again when needed. Due whenever a device buffer goes, because
+// Ends all instances; they start again when needed. Needed whenever a device buffer goes, because
 // Vulkan's recycled descriptor sets still name it, and lavapipe touches even unused bindings.
 void uf_ggml_drop_backends(uf_ggml_engine *engine);
 // The graph at its recorded offsets. NULL on failure.

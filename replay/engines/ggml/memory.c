@@ -84,7 +84,7 @@ static void repack(uf_ggml_engine *engine, uf_ggml_memory *memory, const uf_tens
     engine->build.backend_tensor_set(tensor, plain + recorded->offset, 0, uf_span(recorded));
 }
 
-static void settle(uf_ggml_engine *engine, gg_tensor *tensor, gg_buffer *buffer, uint64_t offset)
+static void init_at(uf_ggml_engine *engine, gg_tensor *tensor, gg_buffer *buffer, uint64_t offset)
 {
     put_at(engine, tensor, buffer, offset);
     if (!tensor->root || tensor->root->buffer)
@@ -100,7 +100,7 @@ static void place(uf_ggml_engine *engine, const uf_tensor *recorded, gg_tensor *
     if (!uf_range_holds(all, uf_tensor_range(recorded)))
         return;
     if (memory->repacked && !tensor->root) {
-        settle(engine, tensor, memory->repacked, recorded->offset);
+        init_at(engine, tensor, memory->repacked, recorded->offset);
         // Which types have a repacked form depends on the build and on the processor.
         if (gg_tensor_extra(&engine->build.abi, tensor)) {
             repack(engine, memory, recorded, tensor);
@@ -109,7 +109,7 @@ static void place(uf_ggml_engine *engine, const uf_tensor *recorded, gg_tensor *
     }
     bool views_repacked =
         memory->repacked && tensor->root && tensor->root->buffer == memory->repacked;
-    settle(engine, tensor, views_repacked ? memory->repacked : memory->buffer, recorded->offset);
+    init_at(engine, tensor, views_repacked ? memory->repacked : memory->buffer, recorded->offset);
 }
 
 void uf_ggml_place(uf_ggml_engine *engine, const uf_graph *graph, gg_tensor **tensors,
@@ -120,7 +120,7 @@ void uf_ggml_place(uf_ggml_engine *engine, const uf_graph *graph, gg_tensor **te
     place(engine, &graph->tensors[index], tensors[index]);
 }
 
-void uf_ggml_forget_repacked(uf_ggml_engine *engine, uint32_t buffer)
+void uf_ggml_invalidate_repacked(uf_ggml_engine *engine, uint32_t buffer)
 {
     uf_ggml_memory *memory = hmgetp_null(engine->memory, buffer);
     if (memory && memory->repacked_offsets) {

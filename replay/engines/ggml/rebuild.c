@@ -1,6 +1,6 @@
 #include "replay/engines/ggml/rebuild.h"
 
-#include "replay/engines/ggml/meanings.h"
+#include "replay/engines/ggml/op_versions.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -65,7 +65,7 @@ static void link_graph(uf_rebuilt *rebuilt, const uf_graph *graph, const uf_repl
     };
     for (int32_t i = 0; i < graph->tensor_count; i++)
         gg_graph_set_uses(&rebuilt->graph, list[i], graph->tensors[i].uses);
-    // A graph without a hash was made on the spot, and has other indices.
+    // A graph without a hash is not from the trace, and has other indices.
     for (uint32_t i = 0; graph->hash && i < options->unfused_node_count; i++) {
         int32_t node = options->unfused_nodes[i];
         if (node >= 0 && node < graph->node_count)

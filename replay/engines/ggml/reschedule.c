@@ -17,7 +17,7 @@ typedef struct uf_ggml_rescheduler {
     uint64_t graph;
 } uf_ggml_rescheduler;
 
-static bool is_allocators(const uf_ggml_engine *engine, const uf_tensor *tensor)
+static bool is_in_compute_buffer(const uf_ggml_engine *engine, const uf_tensor *tensor)
 {
     const uf_buffer *buffer = uf_find_buffer(engine->catalog, tensor->buffer);
     return !buffer || buffer->usage == UF_USAGE_COMPUTE;
@@ -134,7 +134,7 @@ static void assign_backends(uf_ggml_engine *engine, const uf_ggml_rescheduler *r
     }
     for (int32_t i = graph->node_count; i < graph->tensor_count; i++) {
         const uf_buffer *buffer = uf_find_buffer(engine->catalog, graph->tensors[i].buffer);
-        if (buffer && !is_copy[i] && is_allocators(engine, &graph->tensors[i]))
+        if (buffer && !is_copy[i] && is_in_compute_buffer(engine, &graph->tensors[i]))
             assign(engine, r, rebuilt->tensors[i], uf_ggml_device_for_buffer(engine, buffer), 0);
     }
 }
@@ -160,7 +160,7 @@ static bool compute(uf_ggml_engine *engine, uf_ggml_rescheduler *r, const uf_ste
     const bool *is_copy = undo_copies(rebuilt, step);
     rebuilt->graph.leaf_count = 0;
     for (int32_t i = 0; i < graph->tensor_count; i++)
-        if (!is_allocators(engine, &graph->tensors[i]))
+        if (!is_in_compute_buffer(engine, &graph->tensors[i]))
             uf_ggml_place(engine, graph, rebuilt->tensors, i);
     for (int32_t i = 0; i < graph->tensor_count; i++) {
         if (i < graph->node_count)
@@ -175,7 +175,7 @@ static bool compute(uf_ggml_engine *engine, uf_ggml_rescheduler *r, const uf_ste
         return uf_fail(error, UF_CANNOT_RUN, "ggml's scheduler cannot allocate the graph");
     for (int32_t i = graph->node_count; i < graph->tensor_count; i++)
         if (!is_copy[i] && graph->tensors[i].root == UF_NO_TENSOR &&
-            is_allocators(engine, &graph->tensors[i]))
+            is_in_compute_buffer(engine, &graph->tensors[i]))
             move_bytes(engine, &graph->tensors[i], rebuilt->tensors[i], true);
 
     if (build->observe_number)
@@ -187,7 +187,8 @@ static bool compute(uf_ggml_engine *engine, uf_ggml_rescheduler *r, const uf_ste
 
     for (int32_t i = 0; i < graph->node_count; i++) {
         const uf_tensor *node = &graph->tensors[i];
-        if (is_allocators(engine, node) && (node->uses == 0 || (node->flags & UF_FLAG_OUTPUT)))
+        if (is_in_compute_buffer(engine, node) &&
+            (node->uses == 0 || (node->flags & UF_FLAG_OUTPUT)))
             move_bytes(engine, node, rebuilt->tensors[i], false);
     }
     return true;

@@ -10,14 +10,14 @@
 
 enum { MOST_DEVICES = 64, MOST_IN_GGML = 16, NO_DEVICE = -1 };
 
-typedef struct machine {
+typedef struct device_list {
     uint32_t count;
     const char *names[MOST_DEVICES];
     bool is_gpu[MOST_DEVICES], taken[MOST_DEVICES];
-} machine;
+} device_list;
 
 // Asks the loader that the build will use. There are none if Vulkan does not start.
-static void list_devices(uf_arena *arena, const char *loader, machine *m)
+static void list_devices(uf_arena *arena, const char *loader, device_list *m)
 {
     uf_error ignored;
     void *library = uf_library_open(loader, &ignored);
@@ -50,7 +50,7 @@ bool uf_ggml_is_vulkan(const char *backend)
 }
 
 // The first free device of that name; for NULL, the first free GPU.
-static int take(machine *m, const char *name)
+static int take(device_list *m, const char *name)
 {
     for (uint32_t i = 0; i < m->count; i++) {
         if (!m->taken[i] && (name ? strcmp(m->names[i], name) == 0 : m->is_gpu[i])) {
@@ -64,7 +64,7 @@ static int take(machine *m, const char *name)
 // A list of devices in which each recorded one has its recorded number, as far as there are GPUs
 // to fill the gaps: pinned memory belongs to Vulkan0, so the number decides what is asynchronous.
 // NULL unless this machine has them all.
-static const char *recorded_order(uf_ggml_engine *engine, machine *m)
+static const char *recorded_order(uf_ggml_engine *engine, device_list *m)
 {
     const char *names[MOST_IN_GGML] = {0}, *list = "";
     int chosen[MOST_IN_GGML] = {0}, end = 0;
@@ -101,12 +101,12 @@ bool uf_ggml_expose_vulkan_device(uf_ggml_engine *engine, const char *library, u
 
     const char *own =
         uf_arena_printf(&engine->arena, "%s/libvulkan.so.1", uf_dir_name(&engine->arena, library));
-    machine m = {0};
+    device_list m = {0};
     list_devices(&engine->arena, uf_is_file(own) ? own : "libvulkan.so.1", &m);
     if (m.count == 0)
         return true;
     uint32_t index = 0;
-    if (options->device && !uf_ggml_take_index(options->device, m.count, &index, error))
+    if (options->device && !uf_ggml_parse_device(options->device, m.count, &index, error))
         return false;
     bool has_gpu = memchr(m.is_gpu, true, m.count);
     // A device that the user names by its number has the number that ggml gives it unasked.

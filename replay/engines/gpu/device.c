@@ -61,7 +61,7 @@ static bool create_instance(uf_gpu *gpu, uf_error *error)
 }
 
 // The recorded device comes first, then the kinds in order of their speed.
-static int merit(const VkPhysicalDeviceProperties *device, const uf_device *recorded)
+static int rank_device(const VkPhysicalDeviceProperties *device, const uf_device *recorded)
 {
     if (device->apiVersion < VK_API_VERSION_1_2)
         return 0;
@@ -97,8 +97,8 @@ static bool choose_device(uf_gpu *gpu, const uf_gpu_setup *setup, uf_error *erro
         gpu->vk.GetPhysicalDeviceProperties(devices[i], &device);
         list =
             uf_arena_printf(&gpu->arena, "%s%s %u: %s", list, i ? "," : "", i, device.deviceName);
-        if ((!wanted || i == index) && merit(&device, setup->recorded) > best) {
-            best = merit(&device, setup->recorded);
+        if ((!wanted || i == index) && rank_device(&device, setup->recorded) > best) {
+            best = rank_device(&device, setup->recorded);
             gpu->physical = devices[i];
         }
     }
@@ -131,7 +131,6 @@ static void describe(uf_gpu *gpu)
         .max_subgroup_size = sized ? sizes.maxSubgroupSize : 0,
         .subgroup_operations = subgroup.supportedOperations,
         .max_invocations = limits->maxComputeWorkGroupInvocations,
-        .max_shared_size = limits->maxComputeSharedMemorySize,
         .max_push_size = UF_MIN(limits->maxPushConstantsSize, UF_MAX_PUSH),
         .max_bindings = UF_MIN(limits->maxPerStageDescriptorStorageBuffers, UF_MAX_BINDINGS),
         .offset_alignment = limits->minStorageBufferOffsetAlignment,

@@ -53,7 +53,7 @@ static const feature features[] = {
 };
 
 // Extensions that change no result.
-static const char *const dispensable[] = {
+static const char *const optional_extensions[] = {
     "VK_AMD_shader_core_properties2",
     "VK_EXT_device_fault",
     "VK_EXT_external_memory_host",
@@ -94,10 +94,10 @@ static bool is_core(VkStructureType type)
     return core;
 }
 
-static bool is_dispensable(const char *extension)
+static bool is_optional_extension(const char *extension)
 {
-    for (size_t i = 0; i < UF_COUNT(dispensable); i++)
-        if (strcmp(dispensable[i], extension) == 0)
+    for (size_t i = 0; i < UF_COUNT(optional_extensions); i++)
+        if (strcmp(optional_extensions[i], extension) == 0)
             return true;
     return false;
 }
@@ -124,7 +124,7 @@ static void chain(VkDeviceCreateInfo *create, block *enabled)
     }
 }
 
-static void choose_ours(uf_gpu *gpu, VkDeviceCreateInfo *create)
+static void enable_builtin_features(uf_gpu *gpu, VkDeviceCreateInfo *create)
 {
     for (size_t i = 0; i < UF_COUNT(features); i++) {
         if (i > 0 && features[i].type == features[i - 1].type)
@@ -157,7 +157,7 @@ static bool choose_extensions(uf_gpu *gpu, const uf_device *recorded, VkDeviceCr
             at++;
         if (at < count)
             names[create->enabledExtensionCount++] = name;
-        else if (!is_dispensable(name))
+        else if (!is_optional_extension(name))
             return uf_fail(error, UF_CANNOT_RUN, "%s lacks the extension %s", gpu->info.name, name);
     }
     return true;
@@ -233,17 +233,10 @@ bool uf_gpu_choose_features(uf_gpu *gpu, const uf_device *recorded, VkDeviceCrea
                 return false;
         describe_recorded(info, create);
     } else {
-        choose_ours(gpu, create);
+        enable_builtin_features(gpu, create);
         if (!is_enabled(create, "subgroupSizeControl"))
             info->min_subgroup_size = info->max_subgroup_size = 0;
     }
-    info->float16 = is_enabled(create, "shaderFloat16");
-    info->int8 = is_enabled(create, "shaderInt8");
-    info->int16 = is_enabled(create, "shaderInt16");
-    info->int64 = is_enabled(create, "shaderInt64");
-    info->storage8 = is_enabled(create, "storageBuffer8BitAccess");
     info->storage16 = is_enabled(create, "storageBuffer16BitAccess");
-    info->scalar_layout = is_enabled(create, "scalarBlockLayout");
-    info->integer_dot = is_enabled(create, "shaderIntegerDotProduct");
     return true;
 }

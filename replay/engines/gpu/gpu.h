@@ -1,4 +1,4 @@
-// The plan executor: buffers, pipelines and lists of commands on one Vulkan device.
+// The GPU executor: buffers, pipelines and lists of commands on one Vulkan device.
 //
 // Not thread safe. A call that fails has filled `error`: with UF_FOUND if the device was lost, with
 // UF_BAD_INPUT for a wrong option, and otherwise with UF_CANNOT_RUN.
@@ -15,8 +15,8 @@ typedef struct uf_plan uf_plan;
 // The zero value opens the best device: a real GPU, or else a software one.
 typedef struct uf_gpu_setup {
     const uf_replay_options *options; // for `device`
-    // The device to recreate, with its features and extensions. Without one, those of uf_gpu_info
-    // are enabled where the device has them.
+    // The device to recreate, with its features and extensions. Without one, those that the builtin
+    // kernels or their replacements may use are enabled where the device has them.
     const uf_device *recorded;
     uf_swap *swaps; // shaders to use in place of those named; borrowed, and may be NULL
     bool staged;    // use the staging buffer even if the host can map the device's memory
@@ -28,9 +28,9 @@ typedef struct uf_gpu_info {
     uint32_t subgroup_size;
     uint32_t min_subgroup_size, max_subgroup_size; // what a kernel may require; 0 if it may not
     uint32_t subgroup_operations;                  // VkSubgroupFeatureFlags
-    uint32_t max_groups[3], max_invocations, max_shared_size, max_push_size, max_bindings;
+    uint32_t max_groups[3], max_invocations, max_push_size, max_bindings;
     uint64_t offset_alignment, max_binding_size;
-    bool float16, int8, int16, int64, storage8, storage16, scalar_layout, integer_dot;
+    bool storage16;
     bool addresses, pipeline_robustness, indexing64; // only ever for a recorded device
 } uf_gpu_info;
 
@@ -76,30 +76,30 @@ uint32_t uf_gpu_pipeline(uf_gpu *gpu, const uf_shader *shader, uf_error *error);
 // The NAME of a --kernel that no pipeline has had so far, or NULL.
 const char *uf_gpu_unused_swap(const uf_gpu *gpu);
 
-typedef enum uf_clocking {
-    UF_CLOCK_NONE,
-    UF_CLOCK_WHOLE, // the plan as it stands, from start to end
-    UF_CLOCK_EACH,  // also every command, which then runs alone
-} uf_clocking;
+typedef enum uf_timestamps {
+    UF_TIMESTAMPS_NONE,
+    UF_TIMESTAMPS_WHOLE, // the plan as it stands, from start to end
+    UF_TIMESTAMPS_EACH,  // also every command, which then runs alone
+} uf_timestamps;
 
 // A barrier that orders all earlier commands before all later ones.
 uf_command uf_full_barrier(void);
 
 // Whether a dispatch keeps to the device's limits; the error names the one that it breaks.
-bool uf_gpu_admits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *error);
+bool uf_gpu_check_limits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *error);
 
 // Checks every range against its buffer and the device's limits, and keeps a copy of the commands.
 // Plans run one after another; within one, only its own barriers give order. A binding with buffer
 // 0 or size 0 gets a small dummy, and addresses are those of our buffers. A plan outlives the
 // replacement of its buffers.
 uf_plan *uf_plan_prepare(uf_gpu *gpu, const uf_command *commands, size_t count,
-                         uf_clocking clocking, uf_error *error);
+                         uf_timestamps timestamp_mode, uf_error *error);
 // Waits for the plan if it is running. Accepts NULL.
 void uf_plan_free(uf_plan *plan);
 // One vkQueueSubmit, as often as wanted. Returns before the work is done.
 bool uf_plan_submit(uf_plan *plan, uf_error *error);
 // Waits, then gives the GPU seconds of the plan's last run. `each` has a place per command, and is
-// NULL unless the plan has UF_CLOCK_EACH.
+// NULL unless the plan has UF_TIMESTAMPS_EACH.
 bool uf_plan_times(uf_plan *plan, double *whole, double *each, uf_error *error);
 
 bool uf_gpu_wait(uf_gpu *gpu, uf_error *error);

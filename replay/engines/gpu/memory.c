@@ -23,14 +23,14 @@ static void destroy(uf_gpu *gpu, uf_gpu_buffer *buffer)
 
 // Returns the properties of the memory that it found, or 0.
 static VkMemoryPropertyFlags allocate(uf_gpu *gpu, uf_gpu_buffer *buffer,
-                                      const VkMemoryPropertyFlags wishes[2], uf_error *error)
+                                      const VkMemoryPropertyFlags preferences[2], uf_error *error)
 {
     VkMemoryRequirements needs;
     gpu->vk.GetBufferMemoryRequirements(gpu->device, buffer->handle, &needs);
     VkMemoryAllocateFlagsInfo addressed = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                            .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
     uf_error why = {UF_CANNOT_RUN, "no heap is that large"};
-    for (int wish = 0; wish < 2; wish++)
+    for (int choice = 0; choice < 2; choice++)
         for (uint32_t i = 0; i < gpu->memory.memoryTypeCount; i++) {
             VkMemoryType type = gpu->memory.memoryTypes[i];
             VkMemoryAllocateInfo request = {.sType = VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
@@ -38,7 +38,7 @@ static VkMemoryPropertyFlags allocate(uf_gpu *gpu, uf_gpu_buffer *buffer,
                                             .allocationSize = needs.size,
                                             .memoryTypeIndex = i};
             if (needs.memoryTypeBits >> i & 1 &&
-                (type.propertyFlags & wishes[wish]) == wishes[wish] &&
+                (type.propertyFlags & preferences[choice]) == preferences[choice] &&
                 needs.size <= gpu->memory.memoryHeaps[type.heapIndex].size &&
                 UF_VK(gpu, &why, AllocateMemory, gpu->device, &request, NULL, &buffer->memory))
                 return type.propertyFlags;

@@ -125,7 +125,7 @@ static bool compile(uf_gpu *gpu, const uf_shader *shader, uf_gpu_kernel *kernel,
     return ok;
 }
 
-static bool announce_name(uf_gpu *gpu, const uf_gpu_kernel *kernel, uf_error *error)
+static bool set_debug_name(uf_gpu *gpu, const uf_gpu_kernel *kernel, uf_error *error)
 {
     VkDebugUtilsObjectNameInfoEXT name = {.sType =
                                               VK_STRUCTURE_TYPE_DEBUG_UTILS_OBJECT_NAME_INFO_EXT,
@@ -148,7 +148,7 @@ uint32_t uf_gpu_pipeline(uf_gpu *gpu, const uf_shader *shader, uf_error *error)
         }
     uf_gpu_kernel kernel = {.name = uf_arena_text(&gpu->arena, shader->name)};
     if (fits(gpu, &used, &kernel, error) && create_layout(gpu, &kernel, error) &&
-        compile(gpu, &used, &kernel, error) && announce_name(gpu, &kernel, error)) {
+        compile(gpu, &used, &kernel, error) && set_debug_name(gpu, &kernel, error)) {
         arrput(gpu->kernels, kernel);
         return (uint32_t)arrlenu(gpu->kernels);
     }

@@ -13,7 +13,7 @@ struct uf_plan {
     uf_arena arena;
     uf_command *commands;
     size_t count;
-    uf_clocking clocking;
+    uf_timestamps timestamp_mode;
     uint64_t releases; // the gpu's, when the command buffer was recorded
     bool submitted;
     VkCommandBuffer recorded;
@@ -73,7 +73,7 @@ bool uf_gpu_wait(uf_gpu *gpu, uf_error *error)
     return true;
 }
 
-bool uf_gpu_admits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *error)
+bool uf_gpu_check_limits(const uf_gpu *gpu, const uf_command *dispatch, uf_error *error)
 {
     const uf_gpu_info *info = &gpu->info;
     if (dispatch->push_size > info->max_push_size || dispatch->push_size % 4)
@@ -174,7 +174,7 @@ static bool record_dispatch(uf_plan *plan, const uf_command *command, uf_error *
     if (!kernel)
         return uf_fail(error, UF_CANNOT_RUN, "there is no pipeline %u", command->pipeline);
     uint64_t push[UF_MAX_ADDRESSES];
-    if (!uf_gpu_admits(gpu, command, error) || !relocate(gpu, command, push, error) ||
+    if (!uf_gpu_check_limits(gpu, command, error) || !relocate(gpu, command, push, error) ||
         !bind(plan, command, kernel, error))
         return false;
     if (command->push_size)
@@ -250,16 +250,19 @@ static bool record_command(uf_plan *plan, const uf_command *command, uf_error *e
 }
 
 // Also false for a barrier in a plan that gives every command one of its own anyway.
-static bool is_stamped(const uf_plan *plan, size_t command)
+static bool has_timestamp(const uf_plan *plan, size_t command)
 {
-    return plan->clocking == UF_CLOCK_EACH && plan->commands[command].kind != UF_COMMAND_BARRIER;
+    return plan->timestamp_mode == UF_TIMESTAMPS_EACH &&
+           plan->commands[command].kind != UF_COMMAND_BARRIER;
 }
 
-static uint32_t stamp_count(const uf_plan *plan)
+static uint32_t timestamp_count(const uf_plan *plan)
 {
-    uint32_t count = plan->clocking == UF_CLOCK_NONE ? 0 : plan->clocking == UF_CLOCK_WHOLE ? 2 : 1;
+    uint32_t count = plan->timestamp_mode == UF_TIMESTAMPS_NONE    ? 0
+                     : plan->timestamp_mode == UF_TIMESTAMPS_WHOLE ? 2
+                                                                   : 1;
     for (size_t i = 0; i < plan->count; i++)
-        count += is_stamped(plan, i);
+        count += has_timestamp(plan, i);
     return count;
 }
 
@@ -277,7 +280,7 @@ static bool create_pools(uf_plan *plan, uf_error *error)
     }
     VkQueryPoolCreateInfo stamps = {.sType = VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                     .queryType = VK_QUERY_TYPE_TIMESTAMP,
-                                    .queryCount = stamp_count(plan)};
+                                    .queryCount = timestamp_count(plan)};
     if (stamps.queryCount && !gpu->timestamp_bits)
         return uf_fail(error, UF_CANNOT_RUN, "%s has no timestamps", gpu->info.name);
     return (!sets.maxSets || UF_VK(gpu, error, CreateDescriptorPool, gpu->device, &sets, NULL,
@@ -286,7 +289,7 @@ static bool create_pools(uf_plan *plan, uf_error *error)
             UF_VK(gpu, error, CreateQueryPool, gpu->device, &stamps, NULL, &plan->queries));
 }
 
-static void stamp(const uf_plan *plan, uint32_t index)
+static void write_timestamp(const uf_plan *plan, uint32_t index)
 {
     plan->gpu->vk.CmdWriteTimestamp(plan->recorded, VK_PIPELINE_STAGE_ALL_COMMANDS_BIT,
                                     plan->queries, index);
@@ -299,31 +302,31 @@ static bool record(uf_plan *plan, uf_error *error)
     if (!create_pools(plan, error) || !uf_gpu_begin(gpu, &plan->recorded, error))
         return false;
     if (plan->queries) {
-        gpu->vk.CmdResetQueryPool(plan->recorded, plan->queries, 0, stamp_count(plan));
-        stamp(plan, stamps++);
+        gpu->vk.CmdResetQueryPool(plan->recorded, plan->queries, 0, timestamp_count(plan));
+        write_timestamp(plan, stamps++);
     }
     for (size_t i = 0; i < plan->count; i++) {
         const uf_command *command = &plan->commands[i];
         const uf_gpu_kernel *kernel = kernel_of(gpu, command);
-        if (plan->clocking == UF_CLOCK_EACH && !is_stamped(plan, i))
+        if (plan->timestamp_mode == UF_TIMESTAMPS_EACH && !has_timestamp(plan, i))
             continue;
         if (!record_command(plan, command, error))
             return uf_fail(error, error->status, "%s cannot run %s: %s", gpu->info.name,
                            kernel ? kernel->name : "a command", error->message);
-        if (is_stamped(plan, i)) {
+        if (has_timestamp(plan, i)) {
             record_memory_barrier(gpu, plan->recorded, uf_full_barrier());
-            stamp(plan, stamps++);
+            write_timestamp(plan, stamps++);
         }
     }
-    if (plan->clocking == UF_CLOCK_WHOLE)
-        stamp(plan, stamps);
+    if (plan->timestamp_mode == UF_TIMESTAMPS_WHOLE)
+        write_timestamp(plan, stamps);
     if (!uf_gpu_end(gpu, plan->recorded, error))
         return false;
     plan->releases = gpu->releases;
     return true;
 }
 
-static void forget(uf_plan *plan)
+static void free_recording(uf_plan *plan)
 {
     uf_gpu *gpu = plan->gpu;
     if (plan->recorded)
@@ -337,10 +340,10 @@ static void forget(uf_plan *plan)
 }
 
 uf_plan *uf_plan_prepare(uf_gpu *gpu, const uf_command *commands, size_t count,
-                         uf_clocking clocking, uf_error *error)
+                         uf_timestamps timestamp_mode, uf_error *error)
 {
     uf_plan *plan = uf_alloc(1, sizeof *plan);
-    *plan = (uf_plan){.gpu = gpu, .count = count, .clocking = clocking};
+    *plan = (uf_plan){.gpu = gpu, .count = count, .timestamp_mode = timestamp_mode};
     plan->commands = UF_NEW(&plan->arena, uf_command, count);
     for (size_t i = 0; i < count; i++) {
         uf_command *copy = &plan->commands[i];
@@ -363,7 +366,7 @@ void uf_plan_free(uf_plan *plan)
         return;
     if (plan->submitted)
         uf_gpu_wait(plan->gpu, &(uf_error){0});
-    forget(plan);
+    free_recording(plan);
     uf_arena_free(&plan->arena);
     free(plan);
 }
@@ -374,7 +377,7 @@ bool uf_plan_submit(uf_plan *plan, uf_error *error)
     if (plan->submitted && !uf_gpu_wait(plan->gpu, error))
         return false;
     if (plan->releases != plan->gpu->releases) {
-        forget(plan);
+        free_recording(plan);
         if (!record(plan, error))
             return false;
     }
@@ -387,7 +390,7 @@ bool uf_plan_times(uf_plan *plan, double *whole, double *each, uf_error *error)
     uf_gpu *gpu = plan->gpu;
     if (!plan->queries || !plan->submitted)
         return uf_fail(error, UF_CANNOT_RUN, "the plan has not run with timestamps");
-    uint32_t count = stamp_count(plan);
+    uint32_t count = timestamp_count(plan);
     uint64_t *stamps = uf_alloc(count, sizeof *stamps);
     uint64_t valid = UINT64_MAX >> (64 - gpu->timestamp_bits);
     bool ok = uf_gpu_wait(gpu, error) &&
@@ -397,7 +400,7 @@ bool uf_plan_times(uf_plan *plan, double *whole, double *each, uf_error *error)
     *whole = (double)((stamps[count - 1] - stamps[0]) & valid) * gpu->tick;
     for (size_t i = 0, at = 0; each && i < plan->count; i++) {
         each[i] = 0;
-        if (is_stamped(plan, i)) {
+        if (has_timestamp(plan, i)) {
             each[i] = (double)((stamps[at + 1] - stamps[at]) & valid) * gpu->tick;
             at++;
         }
@@ -408,7 +411,7 @@ bool uf_plan_times(uf_plan *plan, double *whole, double *each, uf_error *error)
 
 bool uf_gpu_run(uf_gpu *gpu, const uf_command *commands, size_t count, uf_error *error)
 {
-    uf_plan *plan = uf_plan_prepare(gpu, commands, count, UF_CLOCK_NONE, error);
+    uf_plan *plan = uf_plan_prepare(gpu, commands, count, UF_TIMESTAMPS_NONE, error);
     bool ok = plan && uf_plan_submit(plan, error) && uf_gpu_wait(gpu, error);
     uf_plan_free(plan);
     return ok;

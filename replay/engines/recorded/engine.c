@@ -9,22 +9,22 @@
 #include <string.h>
 
 // A run alternates between few graphs: a prompt's, a token's, and those of its other contexts.
-enum { KEPT_STEPS = 8 };
+enum { CACHED_STEPS = 8 };
 
-typedef struct known_slice {
+typedef struct cached_slice {
     int32_t *commands; // stb_ds array of indices
     uf_plan *plan;     // NULL until it has run
-} known_slice;
+} cached_slice;
 
-typedef struct known_step {
+typedef struct cached_step {
     uint64_t key;
     uf_arena arena;
     uf_selector selector;
     struct {
         uint64_t key; // first node and count
-        known_slice value;
+        cached_slice value;
     } * slices;
-} known_step;
+} cached_step;
 
 typedef struct recorded_engine {
     uf_engine base;
@@ -33,7 +33,7 @@ typedef struct recorded_engine {
     uf_shaders *shaders;
     uf_arena arena;
     uf_host_buffers host;
-    known_step steps[KEPT_STEPS];
+    cached_step steps[CACHED_STEPS];
     size_t next_step;
     bool timestamps;
     uf_timing *times;
@@ -94,48 +94,49 @@ static void *locate(void *context, int32_t tensor)
     return uf_host_address(host->buffers, uf_tensor_range(&host->graph->tensors[tensor]));
 }
 
-static void forget(known_step *known)
+static void free_cached_step(cached_step *cached)
 {
-    for (ptrdiff_t i = 0; i < hmlen(known->slices); i++) {
-        uf_plan_free(known->slices[i].value.plan);
-        arrfree(known->slices[i].value.commands);
+    for (ptrdiff_t i = 0; i < hmlen(cached->slices); i++) {
+        uf_plan_free(cached->slices[i].value.plan);
+        arrfree(cached->slices[i].value.commands);
     }
-    hmfree(known->slices);
-    uf_arena_free(&known->arena);
-    *known = (known_step){0};
+    hmfree(cached->slices);
+    uf_arena_free(&cached->arena);
+    *cached = (cached_step){0};
 }
 
-static known_step *know_step(recorded_engine *engine, const uf_step *step)
+static cached_step *get_cached_step(recorded_engine *engine, const uf_step *step)
 {
     uint64_t key = step->graph->hash ? uf_step_key(step) : 0;
-    for (size_t i = 0; key && i < KEPT_STEPS; i++)
+    for (size_t i = 0; key && i < CACHED_STEPS; i++)
         if (engine->steps[i].key == key)
             return &engine->steps[i];
-    known_step *known = &engine->steps[engine->next_step++ % KEPT_STEPS];
-    forget(known);
-    known->key = key;
-    known->selector = uf_selector_make(&known->arena, engine->catalog, step);
-    return known;
+    cached_step *cached = &engine->steps[engine->next_step++ % CACHED_STEPS];
+    free_cached_step(cached);
+    cached->key = key;
+    cached->selector = uf_selector_make(&cached->arena, engine->catalog, step);
+    return cached;
 }
 
-static bool admit(recorded_engine *engine, const uf_command *command, uf_error *error)
+static bool check_command(recorded_engine *engine, const uf_command *command, uf_error *error)
 {
     if (command->kind == UF_COMMAND_OTHER)
-        return uf_fail(error, UF_CANNOT_RUN, "the program used a command that is not recorded");
+        return uf_fail(error, UF_CANNOT_RUN,
+                       "the program used a kind of Vulkan command that unfuse does not record");
     if (command->kind != UF_COMMAND_DISPATCH)
         return true;
     const uf_pipeline *pipeline = uf_find_pipeline(engine->catalog, command->pipeline);
     if (!pipeline)
         return uf_fail(error, UF_CANNOT_RUN, "a dispatch has no recorded pipeline");
-    if (!uf_gpu_admits(engine->gpu, command, error))
+    if (!uf_gpu_check_limits(engine->gpu, command, error))
         return uf_fail(error, error->status, "%s cannot run %s: %s", engine->base.device,
                        pipeline->name, error->message);
-    return uf_shaders_admit(engine->shaders, pipeline, command, error);
+    return uf_shaders_check(engine->shaders, pipeline, command, error);
 }
 
 // NULL if the slice cannot run. Also gives the step that it belongs to.
-static known_slice *know_slice(recorded_engine *engine, const uf_slice *slice, known_step **step,
-                               uf_error *error)
+static cached_slice *get_cached_slice(recorded_engine *engine, const uf_slice *slice,
+                                      cached_step **step, uf_error *error)
 {
     const uf_backend *backend = uf_find_backend(engine->catalog, slice->backend);
     if (!slice->step || slice->first + slice->count > slice->step->graph->node_count ||
@@ -144,20 +145,20 @@ static known_slice *know_slice(recorded_engine *engine, const uf_slice *slice, k
                      backend ? backend->name : "this graph");
         return NULL;
     }
-    known_step *known = *step = know_step(engine, slice->step);
+    cached_step *cached = *step = get_cached_step(engine, slice->step);
     uint64_t key = (uint64_t)slice->first << 32 | (uint32_t)slice->count;
-    if (hmgeti(known->slices, key) < 0) {
-        known_slice fresh = {0};
-        bool ok = uf_select(&known->selector, slice, &fresh.commands, error);
+    if (hmgeti(cached->slices, key) < 0) {
+        cached_slice fresh = {0};
+        bool ok = uf_select(&cached->selector, slice, &fresh.commands, error);
         for (size_t i = 0; ok && i < arrlenu(fresh.commands); i++)
-            ok = admit(engine, &slice->step->commands[fresh.commands[i]], error);
+            ok = check_command(engine, &slice->step->commands[fresh.commands[i]], error);
         if (!ok) {
             arrfree(fresh.commands);
             return NULL;
         }
-        hmput(known->slices, key, fresh);
+        hmput(cached->slices, key, fresh);
     }
-    return &hmgetp(known->slices, key)->value;
+    return &hmgetp(cached->slices, key)->value;
 }
 
 static bool is_on_host(const recorded_engine *engine, const uf_slice *slice)
@@ -169,9 +170,9 @@ static bool is_on_host(const recorded_engine *engine, const uf_slice *slice)
 static bool supports(uf_engine *base, const uf_slice *slice, uf_error *error)
 {
     recorded_engine *engine = (recorded_engine *)base;
-    known_step *step;
+    cached_step *step;
     if (!is_on_host(engine, slice))
-        return know_slice(engine, slice, &step, error);
+        return get_cached_slice(engine, slice, &step, error);
     return uf_reference_supports_all(slice->graph, slice->first, slice->count, error);
 }
 
@@ -206,20 +207,20 @@ static uf_plan *prepare(recorded_engine *engine, const uf_step *step, const int3
             ok = command->pipeline;
         }
     }
-    uf_clocking clocking = engine->timestamps ? UF_CLOCK_EACH : UF_CLOCK_NONE;
+    uf_timestamps timestamp_mode = engine->timestamps ? UF_TIMESTAMPS_EACH : UF_TIMESTAMPS_NONE;
     uf_plan *plan =
-        ok ? uf_plan_prepare(engine->gpu, commands, arrlenu(chosen), clocking, error) : NULL;
+        ok ? uf_plan_prepare(engine->gpu, commands, arrlenu(chosen), timestamp_mode, error) : NULL;
     free(commands);
     return plan;
 }
 
-static bool note_times(recorded_engine *engine, const uf_step *step, const uf_selector *selector,
-                       const known_slice *known, uf_error *error)
+static bool collect_times(recorded_engine *engine, const uf_step *step, const uf_selector *selector,
+                          const cached_slice *cached, uf_error *error)
 {
-    double whole, *each = uf_alloc(arrlenu(known->commands), sizeof *each);
-    bool ok = uf_plan_times(known->plan, &whole, each, error);
-    for (size_t i = 0; ok && i < arrlenu(known->commands); i++) {
-        int32_t index = known->commands[i], group = selector->attribution->served[index].group;
+    double whole, *each = uf_alloc(arrlenu(cached->commands), sizeof *each);
+    bool ok = uf_plan_times(cached->plan, &whole, each, error);
+    for (size_t i = 0; ok && i < arrlenu(cached->commands); i++) {
+        int32_t index = cached->commands[i], group = selector->attribution->served[index].group;
         if (step->commands[index].kind != UF_COMMAND_DISPATCH)
             continue;
         uf_timing timing = {uf_find_pipeline(engine->catalog, step->commands[index].pipeline)->name,
@@ -245,16 +246,17 @@ static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
                                          &(host_graph){&engine->host, slice->graph}, error);
         return ok;
     }
-    known_step *step;
-    known_slice *known = know_slice(engine, slice, &step, error);
-    if (!known || !arrlenu(known->commands))
-        return known;
-    if (!make_scratch(engine, slice->step, known->commands, error))
+    cached_step *step;
+    cached_slice *cached = get_cached_slice(engine, slice, &step, error);
+    if (!cached || !arrlenu(cached->commands))
+        return cached;
+    if (!make_scratch(engine, slice->step, cached->commands, error))
         return false;
-    if (!known->plan)
-        known->plan = prepare(engine, slice->step, known->commands, error);
-    return known->plan && uf_plan_submit(known->plan, error) &&
-           (!engine->timestamps || note_times(engine, slice->step, &step->selector, known, error));
+    if (!cached->plan)
+        cached->plan = prepare(engine, slice->step, cached->commands, error);
+    return cached->plan && uf_plan_submit(cached->plan, error) &&
+           (!engine->timestamps ||
+            collect_times(engine, slice->step, &step->selector, cached, error));
 }
 
 static bool take_times(uf_engine *base, uf_timing **times, uf_error *error)
@@ -269,8 +271,8 @@ static bool take_times(uf_engine *base, uf_timing **times, uf_error *error)
 static void close_engine(uf_engine *base)
 {
     recorded_engine *engine = (recorded_engine *)base;
-    for (size_t i = 0; i < KEPT_STEPS; i++)
-        forget(&engine->steps[i]);
+    for (size_t i = 0; i < CACHED_STEPS; i++)
+        free_cached_step(&engine->steps[i]);
     uf_host_release_all(&engine->host);
     arrfree(engine->times);
     uf_shaders_close(engine->shaders);
@@ -312,8 +314,8 @@ static const uf_device *find_device(const uf_catalog *catalog, uf_error *error)
     return catalog->header.shaders ? first : NULL;
 }
 
-static bool is_like(const uf_gpu_info *ours, const uf_device *recorded,
-                    const uf_engine_setup *setup, uf_error *error)
+static bool check_compatible(const uf_gpu_info *ours, const uf_device *recorded,
+                             const uf_engine_setup *setup, uf_error *error)
 {
     // ggml builds the size into its kernels, also where it does not require it.
     if (ours->subgroup_size != recorded->subgroup_size &&
@@ -322,10 +324,11 @@ static bool is_like(const uf_gpu_info *ours, const uf_device *recorded,
                        recorded->subgroup_size, ours->name, ours->subgroup_size);
     for (uint32_t i = 0; setup->report && i < recorded->feature_count; i++)
         if (!recorded->features[i].count)
-            uf_report_note(setup->report,
-                           "the recorded device was created with structure %u, which is unknown "
-                           "and left out",
-                           recorded->features[i].structure_type);
+            uf_report_note(
+                setup->report,
+                "the recorded device was created with VkStructureType %u, which is unknown "
+                "and left out",
+                recorded->features[i].structure_type);
     return true;
 }
 
@@ -342,7 +345,8 @@ uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error
     uf_gpu_setup device = {setup->options, .recorded = find_device(engine->catalog, error)};
     device.swaps = device.recorded ? uf_setup_swaps(&engine->arena, setup, error) : NULL;
     engine->gpu = device.swaps ? uf_gpu_open(&device, error) : NULL;
-    if (!engine->gpu || !is_like(uf_gpu_describe(engine->gpu), device.recorded, setup, error)) {
+    if (!engine->gpu ||
+        !check_compatible(uf_gpu_describe(engine->gpu), device.recorded, setup, error)) {
         close_engine(&engine->base);
         return NULL;
     }

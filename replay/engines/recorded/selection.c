@@ -9,7 +9,7 @@ static bool holds(int32_t first, int32_t count, int32_t node)
     return node >= first && node - first < count;
 }
 
-static int32_t first_worker(const uf_graph *graph, const uf_group *group)
+static int32_t first_computing_node(const uf_graph *graph, const uf_group *group)
 {
     int32_t i = 0;
     while (i + 1 < group->node_count && !uf_does_work(&graph->tensors[group->nodes[i]]))
@@ -53,7 +53,8 @@ uf_selector uf_selector_make(uf_arena *arena, const uf_catalog *catalog, const u
         uf_served served = attribution->served[i];
         const uf_event *split = splits[i];
         if (served.group != UF_NO_GROUP)
-            anchors[i] = next = first_worker(step->graph, &attribution->groups[served.group]);
+            anchors[i] = next =
+                first_computing_node(step->graph, &attribution->groups[served.group]);
         else if (!split || is_transfer(catalog, &step->commands[i], served))
             anchors[i] = UF_NO_TENSOR;
         else
@@ -84,7 +85,8 @@ static bool can_run_node(const uf_attribution *attribution, const uf_slice *slic
                            "the recording ends before all commands of graph %" PRIu64,
                            step->number);
         return whole || !attribution->unattributed ||
-               uf_fail(error, UF_CANNOT_RUN, "it is unknown which commands did node %d", node);
+               uf_fail(error, UF_CANNOT_RUN, "it is unknown which GPU commands computed node %d",
+                       node);
     }
     const uf_group *group = &attribution->groups[attribution->group_of[node]];
     for (int32_t i = 0; node != group->elided_copy && i < group->node_count; i++) {

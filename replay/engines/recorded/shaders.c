@@ -8,7 +8,7 @@
 #include <string.h>
 
 typedef struct shader_state {
-    bool admitted;
+    bool checked;
     uint32_t id, pushed_addresses;
 } shader_state;
 
@@ -85,10 +85,10 @@ static bool validate(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error 
     return true;
 }
 
-static bool admit(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error *error)
+static bool check_pipeline(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error *error)
 {
     shader_state *state = state_of(shaders, pipeline);
-    if (state->admitted)
+    if (state->checked)
         return true;
     const uf_gpu_info *info = uf_gpu_describe(shaders->gpu);
     uint32_t size = pipeline->subgroup_size;
@@ -97,12 +97,12 @@ static bool admit(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error *er
     if (size && (size < info->min_subgroup_size || size > info->max_subgroup_size))
         return uf_fail(error, UF_CANNOT_RUN, "kernel %s needs subgroups of size %u, which %s lacks",
                        pipeline->name, size, info->name);
-    state->admitted = validate(shaders, pipeline, error);
-    return state->admitted;
+    state->checked = validate(shaders, pipeline, error);
+    return state->checked;
 }
 
-// A null address is none, and needs no place.
-static bool has_all_places(const uf_command *dispatch, uint32_t words)
+// Whether the trace names a buffer for every pushed address that is not null.
+static bool can_relocate(const uf_command *dispatch, uint32_t words)
 {
     for (uint32_t i = 0; i < dispatch->address_count; i++)
         words &= ~(1U << dispatch->addresses[i].word);
@@ -112,11 +112,11 @@ static bool has_all_places(const uf_command *dispatch, uint32_t words)
     return words == 0;
 }
 
-bool uf_shaders_admit(uf_shaders *shaders, const uf_pipeline *pipeline, const uf_command *dispatch,
+bool uf_shaders_check(uf_shaders *shaders, const uf_pipeline *pipeline, const uf_command *dispatch,
                       uf_error *error)
 {
-    return admit(shaders, pipeline, error) &&
-           (has_all_places(dispatch, state_of(shaders, pipeline)->pushed_addresses) ||
+    return check_pipeline(shaders, pipeline, error) &&
+           (can_relocate(dispatch, state_of(shaders, pipeline)->pushed_addresses) ||
             uf_fail(error, UF_CANNOT_RUN,
                     "kernel %s uses buffer device addresses, and the trace does not say which "
                     "buffers they point into",
@@ -126,7 +126,7 @@ bool uf_shaders_admit(uf_shaders *shaders, const uf_pipeline *pipeline, const uf
 uint32_t uf_shaders_get(uf_shaders *shaders, const uf_pipeline *pipeline, uf_error *error)
 {
     shader_state *state = state_of(shaders, pipeline);
-    if (state->id || !admit(shaders, pipeline, error))
+    if (state->id || !check_pipeline(shaders, pipeline, error))
         return state->id;
     uint32_t *code = read_code(shaders, pipeline, error);
     uf_shader shader = {.name = pipeline->name,

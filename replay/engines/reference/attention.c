@@ -30,7 +30,7 @@ static const char *check_mask_and_sinks(const ref_call *call, int mask_slot, con
 
 static double sink(const ref_call *call, int slot, int64_t head)
 {
-    return call->src[slot] ? ref_element(call, slot, head, (ref_place){0}) : -INFINITY;
+    return call->src[slot] ? ref_element(call, slot, head, (ref_coord){0}) : -INFINITY;
 }
 
 static const char *check_soft_max(const ref_call *call)
@@ -39,7 +39,7 @@ static const char *check_soft_max(const ref_call *call)
     return reason ? reason : ref_check_same_shape(call);
 }
 
-static void soft_max_row(ref_worker *worker, ref_place at, double *y)
+static void soft_max_row(ref_worker *worker, ref_coord at, double *y)
 {
     const ref_call *call = worker->call;
     const double *x = ref_row(worker, 0, at), *mask = call->src[1] ? ref_row(worker, 1, at) : NULL;
@@ -70,7 +70,7 @@ static int64_t key_count(const ref_call *call)
 
 static double key_row(const ref_call *call, int64_t key, int64_t sequence)
 {
-    return call->src[ROWS] ? ref_element(call, ROWS, key, (ref_place){.i1 = sequence})
+    return call->src[ROWS] ? ref_element(call, ROWS, key, (ref_coord){.i1 = sequence})
                            : (double)key;
 }
 
@@ -99,7 +99,7 @@ static const char *check_visible_keys(const ref_call *call)
     for (int64_t row = 0; mask && (most || call->src[ROWS]) && row < q[1] * mask->ne[2] * q[3];
          row++) {
         int64_t sequence = row / q[1] / mask->ne[2], visible = 0;
-        ref_place at = {row % q[1], row / q[1] % mask->ne[2], sequence % mask->ne[3]};
+        ref_coord at = {row % q[1], row / q[1] % mask->ne[2], sequence % mask->ne[3]};
         for (int64_t key = 0; key < mask->ne[0]; key++) {
             if (ref_element(call, MASK, key, at) == -INFINITY)
                 continue;
@@ -123,7 +123,7 @@ static int64_t query_size(const ref_call *call)
     return call->src[Q]->ne[0] + key_count(call) + call->src[V]->ne[0];
 }
 
-static query start_query(ref_worker *worker, ref_place at, double *memory)
+static query start_query(ref_worker *worker, ref_coord at, double *memory)
 {
     const ref_call *call = worker->call;
     int64_t depth = call->src[Q]->ne[0], keys = key_count(call);
@@ -151,18 +151,18 @@ static void absorb(query *s, double score, const double *value, int64_t count)
 }
 
 // Consecutive heads and sequences share keys and values.
-static ref_place shared_head(const ref_call *call, int slot, ref_place at)
+static ref_coord shared_head(const ref_call *call, int slot, ref_coord at)
 {
     const int64_t *q = call->src[Q]->ne, *ne = call->src[slot]->ne;
-    return (ref_place){0, at.i2 / (q[2] / ne[2]), at.i3 / (q[3] / ne[3])};
+    return (ref_coord){0, at.i2 / (q[2] / ne[2]), at.i3 / (q[3] / ne[3])};
 }
 
 // A masked position is never read: the cache may hold anything there.
-static void attend(ref_worker *worker, ref_place first, query *queries, int64_t count)
+static void attend(ref_worker *worker, ref_coord first, query *queries, int64_t count)
 {
     const ref_call *call = worker->call;
     double scale = uf_param_float(call->node, SCALE), cap = uf_param_float(call->node, SOFTCAP);
-    ref_place k = shared_head(call, K, first), v = shared_head(call, V, first);
+    ref_coord k = shared_head(call, K, first), v = shared_head(call, V, first);
     for (int64_t column = 0; column < key_count(call); column++) {
         const double *key = NULL, *value = NULL;
         for (query *s = queries; s < queries + count; s++) {
@@ -191,18 +191,18 @@ static void attend_block(ref_worker *worker, uint64_t piece)
     const ref_call *call = worker->call;
     const int64_t *ne = call->src[Q]->ne;
     int64_t head = (int64_t)piece / query_blocks(call);
-    ref_place first = {(int64_t)piece % query_blocks(call) * QUERIES, head % ne[2], head / ne[2]};
+    ref_coord first = {(int64_t)piece % query_blocks(call) * QUERIES, head % ne[2], head / ne[2]};
     int64_t count = UF_MIN(QUERIES, ne[1] - first.i1);
     query queries[QUERIES];
     for (int64_t i = 0; i < count; i++)
-        queries[i] = start_query(worker, (ref_place){first.i1 + i, first.i2, first.i3},
+        queries[i] = start_query(worker, (ref_coord){first.i1 + i, first.i2, first.i3},
                                  worker->scratch + i * query_size(call));
     attend(worker, first, queries, count);
     for (int64_t i = 0; i < count; i++) {
         // A query that may see nothing gives zeros.
         for (int64_t d = 0; queries[i].sum != 0 && d < call->node->ne[0]; d++)
             queries[i].value[d] /= queries[i].sum;
-        ref_store(call, 0, (ref_place){first.i2, first.i1 + i, first.i3}, queries[i].value,
+        ref_store(call, 0, (ref_coord){first.i2, first.i1 + i, first.i3}, queries[i].value,
                   call->node->ne[0]);
     }
 }
@@ -212,8 +212,8 @@ static void attention(const ref_call *call)
     const int64_t *ne = call->src[Q]->ne;
     int64_t count = UF_MIN(QUERIES, ne[1]);
     double cost = (double)(count * key_count(call)) * (double)(ne[0] + call->node->ne[0]);
-    ref_spread(call, (ref_work){attend_block, (uint64_t)(query_blocks(call) * ne[2] * ne[3]), cost,
-                                .scratch = count * query_size(call)});
+    ref_run_parallel(call, (ref_work){attend_block, (uint64_t)(query_blocks(call) * ne[2] * ne[3]),
+                                      cost, .scratch = count * query_size(call)});
 }
 
 const ref_op ref_attention_ops[] = {

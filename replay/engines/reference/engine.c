@@ -17,7 +17,7 @@ typedef struct reference_engine {
 // Of a tensor that owns memory.
 typedef struct private_range {
     uint8_t *bytes;   // from its first use to its last
-    int32_t last_use; // a place in `order`; beyond the end if its bytes are wanted there
+    int32_t last_use; // an index into `order`; beyond the end if its bytes are wanted there
     bool wanted;
 } private_range;
 
@@ -148,15 +148,15 @@ static void plan_ranges(slice_run *run, const uf_slice *slice)
     }
 }
 
-static bool run_node(slice_run *run, int32_t place, uf_error *error)
+static bool run_node(slice_run *run, int32_t position, uf_error *error)
 {
-    int32_t index = run->order[place];
+    int32_t index = run->order[position];
     const uf_tensor *node = &run->graph->tensors[index];
     if (!uf_reference_compute_at(run->graph, index, locate, run, error))
         return false;
     for (int slot = -1; slot < UF_MAX_SOURCES; slot++) {
         private_range *range = range_of(run, slot < 0 ? index : node->src[slot]);
-        if (range && range->last_use == place) {
+        if (range && range->last_use == position) {
             free(range->bytes);
             range->bytes = NULL;
         }
@@ -165,7 +165,7 @@ static bool run_node(slice_run *run, int32_t place, uf_error *error)
 }
 
 // In run order, so that of two tensors at one address the one that the allocator meant remains.
-static void publish(slice_run *run, const uf_slice *slice)
+static void write_back(slice_run *run, const uf_slice *slice)
 {
     for (int32_t i = slice->first; i < slice->first + slice->count; i++) {
         const uf_tensor *node = &run->graph->tensors[i];
@@ -191,7 +191,7 @@ static bool run_slice(uf_engine *base, const uf_slice *slice, uf_error *error)
     for (int32_t i = 0; ok && i < arrlen(run.order); i++)
         ok = run_node(&run, i, error);
     if (ok)
-        publish(&run, slice);
+        write_back(&run, slice);
     for (int32_t i = 0; run.ranges && i < graph->tensor_count; i++)
         free(run.ranges[i].bytes);
     free(run.ranges);

@@ -30,7 +30,7 @@ static void copy_blocks(uint8_t *to, uint64_t to_stride, const uint8_t *from, ui
 }
 
 // Puts a whole row of a source into the output, from element `i0` on.
-static void move_row(ref_worker *worker, int slot, ref_place from, int64_t i0, ref_place to)
+static void move_row(ref_worker *worker, int slot, ref_coord from, int64_t i0, ref_coord to)
 {
     const ref_call *call = worker->call;
     const uf_tensor *source = call->src[slot], *node = call->node;
@@ -47,7 +47,8 @@ static void move_row(ref_worker *worker, int slot, ref_place from, int64_t i0, r
 static void each_output_row(const ref_call *call, void (*run)(ref_worker *worker, uint64_t row))
 {
     int64_t width = call->node->ne[0];
-    ref_spread(call, (ref_work){run, uf_rows(call->node), 2.0 * (double)width, .scratch = width});
+    ref_run_parallel(call,
+                     (ref_work){run, uf_rows(call->node), 2.0 * (double)width, .scratch = width});
 }
 
 static const char *check_copy(const ref_call *call)
@@ -61,11 +62,11 @@ static void copy_row(ref_worker *worker, uint64_t row)
 {
     const ref_call *call = worker->call;
     const uf_tensor *source = call->src[0], *node = call->node;
-    ref_place to = ref_place_of(node, row);
+    ref_coord to = ref_coord_of(node, row);
     bool bytes = same_type(source, node);
     for (int64_t done = 0, run; done < node->ne[0]; done += run) {
         int64_t element = (int64_t)row * node->ne[0] + done, i0 = element % source->ne[0];
-        ref_place from = ref_place_of(source, (uint64_t)(element / source->ne[0]));
+        ref_coord from = ref_coord_of(source, (uint64_t)(element / source->ne[0]));
         run = UF_MIN(node->ne[0] - done, source->ne[0] - i0);
         if (bytes)
             copy_blocks(call->out + ref_offset(node, done, to), node->nb[0],
@@ -93,9 +94,9 @@ static const char *check_repeat(const ref_call *call)
 static void repeat_row(ref_worker *worker, uint64_t row)
 {
     const int64_t *ne = worker->call->src[0]->ne;
-    ref_place to = ref_place_of(worker->call->node, row);
+    ref_coord to = ref_coord_of(worker->call->node, row);
     for (int64_t i0 = 0; i0 < worker->call->node->ne[0]; i0 += ne[0])
-        move_row(worker, 0, (ref_place){to.i1 % ne[1], to.i2 % ne[2], to.i3 % ne[3]}, i0, to);
+        move_row(worker, 0, (ref_coord){to.i1 % ne[1], to.i2 % ne[2], to.i3 % ne[3]}, i0, to);
 }
 
 static void repeat(const ref_call *call)
@@ -121,7 +122,7 @@ static void concat_row(ref_worker *worker, uint64_t row)
     const ref_call *call = worker->call;
     int32_t along = call->node->params[0];
     int64_t split = call->src[0]->ne[along];
-    ref_place to = ref_place_of(call->node, row);
+    ref_coord to = ref_coord_of(call->node, row);
     int64_t at[UF_MAX_DIMS] = {0, to.i1, to.i2, to.i3};
     if (along == 0) {
         move_row(worker, 0, to, 0, to);
@@ -130,7 +131,7 @@ static void concat_row(ref_worker *worker, uint64_t row)
         move_row(worker, 0, to, 0, to);
     } else {
         at[along] -= split;
-        move_row(worker, 1, (ref_place){at[1], at[2], at[3]}, 0, to);
+        move_row(worker, 1, (ref_coord){at[1], at[2], at[3]}, 0, to);
     }
 }
 
@@ -163,10 +164,10 @@ static int64_t unpadded(const ref_call *call, int d, int64_t coordinate)
     return i >= 0 && i < inner ? i : -1;
 }
 
-static void pad_row(ref_worker *worker, ref_place at, double *y)
+static void pad_row(ref_worker *worker, ref_coord at, double *y)
 {
     const ref_call *call = worker->call;
-    ref_place from = {unpadded(call, 1, at.i1), unpadded(call, 2, at.i2), unpadded(call, 3, at.i3)};
+    ref_coord from = {unpadded(call, 1, at.i1), unpadded(call, 2, at.i2), unpadded(call, 3, at.i3)};
     const double *x = from.i1 < 0 || from.i2 < 0 || from.i3 < 0 ? NULL : ref_row(worker, 0, from);
     for (int64_t i = 0; i < call->node->ne[0]; i++) {
         int64_t i0 = unpadded(call, 0, i);
@@ -181,7 +182,7 @@ static const char *check_diag(const ref_call *call)
     return NULL;
 }
 
-static void diag_row(ref_worker *worker, ref_place at, double *y)
+static void diag_row(ref_worker *worker, ref_coord at, double *y)
 {
     memset(y, 0, (size_t)worker->call->node->ne[0] * sizeof *y);
     y[at.i1] = ref_row(worker, 0, at)[at.i1];
@@ -212,7 +213,7 @@ static void fill_window(ref_worker *worker, uint64_t piece)
     const uf_tensor *part = call->src[1];
     const int32_t *p = call->node->params;
     for (uint64_t row = 0; part->ne[0] && row < uf_rows(part); row++) {
-        ref_place at = ref_place_of(part, row);
+        ref_coord at = ref_coord_of(part, row);
         uint8_t *to = call->out + p[WINDOW_OFFSET] + at.i1 * p[0] + at.i2 * p[1] + at.i3 * p[2];
         size_t count = (size_t)part->ne[0];
         if (call->node->op == UF_OP_SET) {
@@ -230,7 +231,7 @@ static void fill_window(ref_worker *worker, uint64_t piece)
 static void window(const ref_call *call)
 {
     memcpy(call->out, call->in[0], uf_span(call->node));
-    ref_spread(call, (ref_work){fill_window, 1, .scratch = call->src[1]->ne[0]});
+    ref_run_parallel(call, (ref_work){fill_window, 1, .scratch = call->src[1]->ne[0]});
 }
 
 static const char *check_get_rows(const ref_call *call)
@@ -250,9 +251,9 @@ static int64_t source_rows(const ref_call *call)
 
 static void get_row(ref_worker *worker, uint64_t row)
 {
-    ref_place to = ref_place_of(worker->call->node, row);
-    double index = ref_element(worker->call, 1, to.i1, (ref_place){to.i2, to.i3, 0});
-    move_row(worker, 0, (ref_place){(int64_t)index, to.i2, to.i3}, 0, to);
+    ref_coord to = ref_coord_of(worker->call->node, row);
+    double index = ref_element(worker->call, 1, to.i1, (ref_coord){to.i2, to.i3, 0});
+    move_row(worker, 0, (ref_coord){(int64_t)index, to.i2, to.i3}, 0, to);
 }
 
 static void get_rows(const ref_call *call)
@@ -283,16 +284,16 @@ static void set_plane(ref_worker *worker, uint64_t plane)
     const int64_t *ne = call->src[1]->ne;
     int64_t i2 = (int64_t)plane % call->node->ne[2], i3 = (int64_t)plane / call->node->ne[2];
     for (int64_t i = 0; i < ne[0]; i++) {
-        double index = ref_element(call, 1, i, (ref_place){i2 % ne[1], i3 % ne[2], 0});
-        move_row(worker, 0, (ref_place){i, i2, i3}, 0, (ref_place){(int64_t)index, i2, i3});
+        double index = ref_element(call, 1, i, (ref_coord){i2 % ne[1], i3 % ne[2], 0});
+        move_row(worker, 0, (ref_coord){i, i2, i3}, 0, (ref_coord){(int64_t)index, i2, i3});
     }
 }
 
 static void set_rows(const ref_call *call)
 {
     const int64_t *ne = call->src[0]->ne;
-    ref_spread(call, (ref_work){set_plane, (uint64_t)(ne[2] * ne[3]),
-                                .cost = 4.0 * (double)(ne[0] * ne[1])});
+    ref_run_parallel(call, (ref_work){set_plane, (uint64_t)(ne[2] * ne[3]),
+                                      .cost = 4.0 * (double)(ne[0] * ne[1])});
 }
 
 const ref_op ref_layout_ops[] = {

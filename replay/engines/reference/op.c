@@ -41,19 +41,19 @@ const char *ref_check_accumulator(int32_t precision)
     return NULL;
 }
 
-ref_place ref_place_of(const uf_tensor *tensor, uint64_t row)
+ref_coord ref_coord_of(const uf_tensor *tensor, uint64_t row)
 {
     int64_t plane = (int64_t)row / tensor->ne[1];
-    return (ref_place){(int64_t)row % tensor->ne[1], plane % tensor->ne[2], plane / tensor->ne[2]};
+    return (ref_coord){(int64_t)row % tensor->ne[1], plane % tensor->ne[2], plane / tensor->ne[2]};
 }
 
-uint64_t ref_offset(const uf_tensor *tensor, int64_t i0, ref_place at)
+uint64_t ref_offset(const uf_tensor *tensor, int64_t i0, ref_coord at)
 {
     return (uint64_t)i0 / tensor->type.block * tensor->nb[0] + (uint64_t)at.i1 * tensor->nb[1] +
            (uint64_t)at.i2 * tensor->nb[2] + (uint64_t)at.i3 * tensor->nb[3];
 }
 
-const double *ref_row(ref_worker *worker, int slot, ref_place at)
+const double *ref_row(ref_worker *worker, int slot, ref_coord at)
 {
     const uf_tensor *source = worker->call->src[slot];
     const int64_t *ne = source->ne;
@@ -67,7 +67,7 @@ const double *ref_row(ref_worker *worker, int slot, ref_place at)
     return worker->rows[slot];
 }
 
-double ref_element(const ref_call *call, int slot, int64_t i0, ref_place at)
+double ref_element(const ref_call *call, int slot, int64_t i0, ref_coord at)
 {
     double value;
     const uf_tensor *source = call->src[slot];
@@ -75,7 +75,7 @@ double ref_element(const ref_call *call, int slot, int64_t i0, ref_place at)
     return value;
 }
 
-void ref_store(const ref_call *call, int64_t i0, ref_place at, const double *values, int64_t count)
+void ref_store(const ref_call *call, int64_t i0, ref_coord at, const double *values, int64_t count)
 {
     const uf_tensor *node = call->node;
     int64_t run = node->nb[0] == node->type.size ? count : node->type.block;
@@ -102,7 +102,7 @@ static void run_pieces(void *context, size_t first, size_t end)
     free(memory);
 }
 
-void ref_spread(const ref_call *call, ref_work work)
+void ref_run_parallel(const ref_call *call, ref_work work)
 {
     shared_work shared = {call, work};
     if ((double)work.pieces * work.cost < worth_threads)

@@ -26,9 +26,9 @@ typedef struct ref_worker {
 } ref_worker;
 
 // The coordinates of a row.
-typedef struct ref_place {
+typedef struct ref_coord {
     int64_t i1, i2, i3;
-} ref_place;
+} ref_coord;
 
 struct ref_op {
     uf_op id; // UF_OP_NONE ends a table
@@ -44,7 +44,7 @@ struct ref_op {
     const char *(*check)(const ref_call *call);
 
     // One of these two. `row` fills one row of the output, and has a source row's worth of scratch.
-    void (*row)(ref_worker *worker, ref_place at, double *y);
+    void (*row)(ref_worker *worker, ref_coord at, double *y);
     void (*whole)(const ref_call *call);
 
     // For ops that share their `row`. `p` holds the node's parameters as numbers.
@@ -78,14 +78,14 @@ enum { REF_ANY_PRECISION = 0, REF_F32 = 10, REF_BF16 = 15, REF_F16 = 20, REF_8_B
 // Sums in a format coarser than F16 may be further from the true result than any op's limit.
 const char *ref_check_accumulator(int32_t precision);
 
-ref_place ref_place_of(const uf_tensor *tensor, uint64_t row);
-uint64_t ref_offset(const uf_tensor *tensor, int64_t i0, ref_place at);
+ref_coord ref_coord_of(const uf_tensor *tensor, uint64_t row);
+uint64_t ref_offset(const uf_tensor *tensor, int64_t i0, ref_coord at);
 // A row of a source, valid until the next of that slot. Coordinates wrap, which is broadcasting.
-const double *ref_row(ref_worker *worker, int slot, ref_place at);
+const double *ref_row(ref_worker *worker, int slot, ref_coord at);
 // One element of a source that is not quantised.
-double ref_element(const ref_call *call, int slot, int64_t i0, ref_place at);
+double ref_element(const ref_call *call, int slot, int64_t i0, ref_coord at);
 // Writes `count` values to a row of the output, from element `i0` on.
-void ref_store(const ref_call *call, int64_t i0, ref_place at, const double *values, int64_t count);
+void ref_store(const ref_call *call, int64_t i0, ref_coord at, const double *values, int64_t count);
 
 // Independent pieces of one node's work.
 typedef struct ref_work {
@@ -96,7 +96,7 @@ typedef struct ref_work {
     const void *context;
 } ref_work;
 
-void ref_spread(const ref_call *call, ref_work work);
+void ref_run_parallel(const ref_call *call, ref_work work);
 
 // Sums are taken in a fixed order, so that every processor gives the same bits.
 double ref_dot(const double *a, const double *b, int64_t count);

@@ -112,7 +112,7 @@ static void apply(const ref_call *call, const double *a, const double *b, int64_
             y[start + i] = call->op->formula(a[start + i], b[i], p);
 }
 
-static void unary_row(ref_worker *worker, ref_place at, double *y)
+static void unary_row(ref_worker *worker, ref_coord at, double *y)
 {
     const double *x = ref_row(worker, 0, at);
     apply(worker->call, x, x, worker->call->node->ne[0], y);
@@ -125,7 +125,7 @@ static const char *check_binary(const ref_call *call)
     return ref_check_same_shape(call);
 }
 
-static void binary_row(ref_worker *worker, ref_place at, double *y)
+static void binary_row(ref_worker *worker, ref_coord at, double *y)
 {
     const ref_call *call = worker->call;
     apply(call, ref_row(worker, 0, at), ref_row(worker, 1, at), call->src[1]->ne[0], y);
@@ -142,7 +142,7 @@ static const char *check_gated(const ref_call *call)
 }
 
 // A single source holds both halves, the gate first unless they are swapped.
-static void gated_row(ref_worker *worker, ref_place at, double *y)
+static void gated_row(ref_worker *worker, ref_coord at, double *y)
 {
     const ref_call *call = worker->call;
     const double *x = ref_row(worker, 0, at);
@@ -169,10 +169,10 @@ static int64_t bias_count(const ref_call *call)
     return call->src[1]->ne[1];
 }
 
-static void add_id_row(ref_worker *worker, ref_place at, double *y)
+static void add_id_row(ref_worker *worker, ref_coord at, double *y)
 {
     const ref_call *call = worker->call;
-    ref_place bias = {.i1 = (int64_t)ref_element(call, 2, at.i1, (ref_place){.i1 = at.i2})};
+    ref_coord bias = {.i1 = (int64_t)ref_element(call, 2, at.i1, (ref_coord){.i1 = at.i2})};
     apply(call, ref_row(worker, 0, at), ref_row(worker, 1, bias), call->node->ne[0], y);
 }
 
@@ -184,7 +184,7 @@ static const char *check_tri(const ref_call *call)
     return ref_check_same_shape(call);
 }
 
-static void tri_row(ref_worker *worker, ref_place at, double *y)
+static void tri_row(ref_worker *worker, ref_coord at, double *y)
 {
     const uf_tensor *node = worker->call->node;
     const double *x = ref_row(worker, 0, at);
@@ -200,7 +200,7 @@ static const char *check_causal_mask(const ref_call *call)
     return call->node->params[0] >= 0 ? ref_check_same_shape(call) : REF_BAD_PARAMS;
 }
 
-static void causal_mask_row(ref_worker *worker, ref_place at, double *y)
+static void causal_mask_row(ref_worker *worker, ref_coord at, double *y)
 {
     const uf_tensor *node = worker->call->node;
     const double *x = ref_row(worker, 0, at);

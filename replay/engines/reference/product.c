@@ -48,7 +48,7 @@ static void multiply_band(ref_worker *worker, uint64_t piece)
     double sums[BATCH][REF_DOTS];
     ref_dots(weights, inputs, count, depth, sums);
     for (int64_t c = 0; c < count; c++)
-        ref_store(call, first, ref_place_of(call->node, columns[c].output), sums[c], rows);
+        ref_store(call, first, ref_coord_of(call->node, columns[c].output), sums[c], rows);
 }
 
 static void multiply(const ref_call *call, column (*column_of)(const ref_call *call, uint64_t row))
@@ -66,8 +66,8 @@ static void multiply(const ref_call *call, column (*column_of)(const ref_call *c
             arrput(p.starts, i);
     uint64_t batches = arrlenu(p.starts) - 1, depth = (uint64_t)call->src[0]->ne[0];
     double cost = (double)(REF_DOTS * depth) * (2 + (double)count / (double)batches);
-    ref_spread(call,
-               (ref_work){multiply_band, batches * p.bands, cost, (REF_DOTS + widest) * depth, &p});
+    ref_run_parallel(
+        call, (ref_work){multiply_band, batches * p.bands, cost, (REF_DOTS + widest) * depth, &p});
     arrfree(p.starts);
     free(p.columns);
 }
@@ -97,15 +97,15 @@ static const char *check_mul_mat(const ref_call *call)
 }
 
 // Consecutive planes of the output share a plane of source 0.
-static ref_place shared_plane(const ref_call *call, ref_place at)
+static ref_coord shared_plane(const ref_call *call, ref_coord at)
 {
     const int64_t *a = call->src[0]->ne, *ne = call->node->ne;
-    return (ref_place){0, at.i2 / (ne[2] / a[2]), at.i3 / (ne[3] / a[3])};
+    return (ref_coord){0, at.i2 / (ne[2] / a[2]), at.i3 / (ne[3] / a[3])};
 }
 
 static column plain_column(const ref_call *call, uint64_t row)
 {
-    ref_place plane = shared_plane(call, ref_place_of(call->node, row));
+    ref_coord plane = shared_plane(call, ref_coord_of(call->node, row));
     return (column){(uint64_t)(plane.i3 * call->src[0]->ne[2] + plane.i2), row, row};
 }
 
@@ -131,9 +131,9 @@ static int64_t expert_count(const ref_call *call)
 
 static column expert_column(const ref_call *call, uint64_t row)
 {
-    ref_place at = ref_place_of(call->node, row);
+    ref_coord at = ref_coord_of(call->node, row);
     int64_t inputs = call->src[1]->ne[1];
-    return (column){(uint64_t)ref_element(call, 2, at.i1, (ref_place){.i1 = at.i2}),
+    return (column){(uint64_t)ref_element(call, 2, at.i1, (ref_coord){.i1 = at.i2}),
                     (uint64_t)(at.i2 * inputs + at.i1 % inputs), row};
 }
 
@@ -151,13 +151,13 @@ static const char *check_out_prod(const ref_call *call)
     return NULL;
 }
 
-static void out_prod_row(ref_worker *worker, ref_place at, double *y)
+static void out_prod_row(ref_worker *worker, ref_coord at, double *y)
 {
     const ref_call *call = worker->call;
     memset(y, 0, (size_t)call->node->ne[0] * sizeof *y);
-    for (ref_place a = shared_plane(call, at); a.i1 < call->src[0]->ne[1]; a.i1++)
+    for (ref_coord a = shared_plane(call, at); a.i1 < call->src[0]->ne[1]; a.i1++)
         ref_blend(y, 1, ref_row(worker, 0, a),
-                  ref_element(call, 1, at.i1, (ref_place){a.i1, at.i2, at.i3}), call->node->ne[0]);
+                  ref_element(call, 1, at.i1, (ref_coord){a.i1, at.i2, at.i3}), call->node->ne[0]);
 }
 
 static const char *check_solve_tri(const ref_call *call)
@@ -174,7 +174,7 @@ static void solve_plane(ref_worker *worker, uint64_t plane)
 {
     const ref_call *call = worker->call;
     int64_t width = call->node->ne[0], height = call->node->ne[1];
-    for (ref_place at = ref_place_of(call->node, plane * (uint64_t)height); at.i1 < height;
+    for (ref_coord at = ref_coord_of(call->node, plane * (uint64_t)height); at.i1 < height;
          at.i1++) {
         const double *a = ref_row(worker, 0, at);
         double *x = worker->scratch + at.i1 * width;
@@ -190,7 +190,8 @@ static void solve_plane(ref_worker *worker, uint64_t plane)
 static void solve_tri(const ref_call *call)
 {
     const int64_t *ne = call->node->ne;
-    ref_spread(call, (ref_work){solve_plane, (uint64_t)(ne[2] * ne[3]),
+    ref_run_parallel(call,
+                     (ref_work){solve_plane, (uint64_t)(ne[2] * ne[3]),
                                 (double)(ne[0] * ne[1]) * (double)ne[1], .scratch = ne[0] * ne[1]});
 }
 
@@ -217,8 +218,8 @@ static void gather_patch(const ref_call *call, bool planar, int64_t x, int64_t y
     for (int64_t channel = 0; channel < filter[planar ? 2 : 1]; channel++)
         for (int64_t dy = 0; dy < (planar ? filter[1] : 1); dy++) {
             int64_t iy = y * p[STRIDE + 1] + dy * p[DILATION + 1] - p[PADDING + 1];
-            ref_place row =
-                planar ? (ref_place){iy, channel, image} : (ref_place){channel, image, 0};
+            ref_coord row =
+                planar ? (ref_coord){iy, channel, image} : (ref_coord){channel, image, 0};
             for (int64_t dx = 0; dx < filter[0]; dx++) {
                 int64_t ix = x * p[STRIDE] + dx * p[DILATION] - p[PADDING];
                 bool inside = ix >= 0 && ix < size[0] && row.i1 >= 0 && row.i1 < size[1];
@@ -241,7 +242,7 @@ static const char *check_im2col(const ref_call *call)
     return fits ? NULL : REF_BAD_SHAPES;
 }
 
-static void im2col_row(ref_worker *worker, ref_place at, double *y)
+static void im2col_row(ref_worker *worker, ref_coord at, double *y)
 {
     bool planar = worker->call->node->params[PLANAR];
     gather_patch(worker->call, planar, at.i1, planar ? at.i2 : 0, planar ? at.i3 : at.i2, y);
@@ -264,7 +265,7 @@ static void convolve_pixel(ref_worker *worker, uint64_t piece)
     const double *filters = worker->context;
     int64_t size = (int64_t)uf_elements(call->src[0]) / ne[2];
     int64_t x = (int64_t)piece % ne[0], line = (int64_t)piece / ne[0];
-    ref_place at = {line % ne[1], 0, line / ne[1]};
+    ref_coord at = {line % ne[1], 0, line / ne[1]};
     gather_patch(call, true, x, at.i1, at.i3, worker->scratch);
     for (; at.i2 < ne[2]; at.i2++) {
         double sum = ref_dot(filters + at.i2 * size, worker->scratch, size);
@@ -279,8 +280,8 @@ static void conv_2d(const ref_call *call)
     double *filters = uf_alloc(elements, sizeof *filters);
     for (uint64_t row = 0; row < uf_rows(filter); row++)
         uf_decode_row(filter, call->in[0], row, filters + row * (uint64_t)filter->ne[0]);
-    ref_spread(call, (ref_work){convolve_pixel, uf_elements(call->node) / channels,
-                                (double)elements, elements / channels, filters});
+    ref_run_parallel(call, (ref_work){convolve_pixel, uf_elements(call->node) / channels,
+                                      (double)elements, elements / channels, filters});
     free(filters);
 }
 

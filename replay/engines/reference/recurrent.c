@@ -17,18 +17,18 @@ static const char *check_ssm_conv(const ref_call *call)
 static void convolve_channel(ref_worker *worker, uint64_t row)
 {
     const ref_call *call = worker->call;
-    ref_place at = ref_place_of(call->src[0], row);
+    ref_coord at = ref_coord_of(call->src[0], row);
     const double *x = ref_row(worker, 0, at), *taps = ref_row(worker, 1, at);
     for (int64_t token = 0; token < call->node->ne[1]; token++) {
         double sum = ref_dot(x + token, taps, call->src[1]->ne[0]);
-        ref_store(call, at.i1, (ref_place){token, at.i2, 0}, &sum, 1);
+        ref_store(call, at.i1, (ref_coord){token, at.i2, 0}, &sum, 1);
     }
 }
 
 static void ssm_conv(const ref_call *call)
 {
-    ref_spread(call, (ref_work){convolve_channel, uf_rows(call->src[0]),
-                                .cost = 32.0 * (double)call->node->ne[1]});
+    ref_run_parallel(call, (ref_work){convolve_channel, uf_rows(call->src[0]),
+                                      .cost = 32.0 * (double)call->node->ne[1]});
 }
 
 // One head of one sequence is a piece of work. Its state has `width` rows of `depth` numbers.
@@ -39,19 +39,19 @@ typedef struct scan {
 
 // Takes the head's state from before the token to after it, and fills `width` results.
 // `at` is (head, token, sequence).
-typedef void scan_step(ref_worker *worker, const scan *s, ref_place at, double *state, double *y);
+typedef void scan_step(ref_worker *worker, const scan *s, ref_coord at, double *state, double *y);
 
 typedef struct scan_work {
     scan shape;
     int state_slot;
     // The number of the head's first state in that source, which is contiguous.
-    int64_t (*first_state)(const ref_call *call, const scan *s, ref_place at);
+    int64_t (*first_state)(const ref_call *call, const scan *s, ref_coord at);
     scan_step *step;
 } scan_work;
 
 static const char *check_scan_output(const ref_call *call, const scan *s, int state_slot)
 {
-    // In floating point, since a stranger's numbers may overflow; sane ones are exact.
+    // In floating point, since a damaged trace's numbers may overflow; sane ones are exact.
     double per_unit = (double)s->tokens + (double)s->slots * (double)s->depth;
     double units = (double)s->width * (double)s->heads * (double)s->sequences;
     REF_NEED(s->slots > 0 && s->depth > 0 && (double)uf_elements(call->node) == per_unit * units,
@@ -73,7 +73,7 @@ static void scan_head(ref_worker *worker, uint64_t piece)
     const scan *s = &work->shape;
     int64_t size = s->depth * s->width, all_heads = s->heads * s->sequences;
     double *state = worker->scratch, *y = state + size;
-    ref_place at = {(int64_t)piece % s->heads, 0, (int64_t)piece / s->heads};
+    ref_coord at = {(int64_t)piece % s->heads, 0, (int64_t)piece / s->heads};
     size_t first = (size_t)(work->first_state(call, s, at) * size);
     uf_decode(UF_TYPE_F32, call->in[work->state_slot] + first * sizeof(float), (size_t)size, state);
     for (; at.i2 < s->tokens; at.i2++) {
@@ -92,9 +92,9 @@ static void run_scan(const ref_call *call, scan_work work)
 {
     const scan *s = &work.shape;
     int64_t size = s->depth * s->width;
-    ref_spread(call, (ref_work){scan_head, (uint64_t)(s->heads * s->sequences),
-                                8.0 * (double)size * (double)s->tokens,
-                                (uint64_t)(size + s->width + s->depth), &work});
+    ref_run_parallel(call, (ref_work){scan_head, (uint64_t)(s->heads * s->sequences),
+                                      8.0 * (double)size * (double)s->tokens,
+                                      (uint64_t)(size + s->width + s->depth), &work});
 }
 
 enum { SSM_STATE, SSM_X, SSM_DT, SSM_A, SSM_B, SSM_C, SSM_IDS };
@@ -127,9 +127,9 @@ static int64_t stored_states(const ref_call *call)
     return call->src[SSM_STATE]->ne[3];
 }
 
-static int64_t ssm_first_state(const ref_call *call, const scan *s, ref_place at)
+static int64_t ssm_first_state(const ref_call *call, const scan *s, ref_coord at)
 {
-    return (int64_t)ref_element(call, SSM_IDS, at.i3, (ref_place){0}) * s->heads + at.i1;
+    return (int64_t)ref_element(call, SSM_IDS, at.i3, (ref_coord){0}) * s->heads + at.i1;
 }
 
 // Single precision with fused multiply-adds, as a processor with AVX2 computes it.
@@ -145,13 +145,13 @@ static float rounded_ssm_row(double *state, int64_t depth, float dt, float x, co
 }
 
 // A decays each state dimension (Mamba), or all of them alike (Mamba-2).
-static void ssm_step(ref_worker *worker, const scan *s, ref_place at, double *state, double *y)
+static void ssm_step(ref_worker *worker, const scan *s, ref_coord at, double *state, double *y)
 {
     const ref_call *call = worker->call;
-    ref_place group = {at.i1 / (s->heads / call->src[SSM_B]->ne[1]), at.i2, at.i3};
+    ref_coord group = {at.i1 / (s->heads / call->src[SSM_B]->ne[1]), at.i2, at.i3};
     const double *x = ref_row(worker, SSM_X, at), *a = ref_row(worker, SSM_A, at);
     const double *b = ref_row(worker, SSM_B, group), *c = ref_row(worker, SSM_C, group);
-    double dt = ref_element(call, SSM_DT, at.i1, (ref_place){at.i2, at.i3, 0});
+    double dt = ref_element(call, SSM_DT, at.i1, (ref_coord){at.i2, at.i3, 0});
     if (call->rounds && call->src[SSM_A]->ne[0] > 1) {
         for (int64_t j = 0; j < s->width; j++)
             y[j] = rounded_ssm_row(state + j * s->depth, s->depth, (float)dt, (float)x[j], a, b, c);
@@ -186,7 +186,7 @@ static scan delta_net_shape(const ref_call *call)
     return s;
 }
 
-static int64_t own_first_state(const ref_call *call, const scan *s, ref_place at)
+static int64_t own_first_state(const ref_call *call, const scan *s, ref_coord at)
 {
     (void)call;
     return at.i3 * (s->newest_last ? s->slots : 1) * s->heads + at.i1;
@@ -215,13 +215,13 @@ static const char *check_delta_net(const ref_call *call)
 }
 
 // Heads take the keys' heads in turn, while consecutive sequences share the keys' sequences.
-static const double *delta_net_key(ref_worker *worker, const scan *s, int slot, ref_place at)
+static const double *delta_net_key(ref_worker *worker, const scan *s, int slot, ref_coord at)
 {
     at.i3 /= s->sequences / worker->call->src[slot]->ne[3];
     return ref_row(worker, slot, at);
 }
 
-static void delta_net_step(ref_worker *worker, const scan *s, ref_place at, double *state,
+static void delta_net_step(ref_worker *worker, const scan *s, ref_coord at, double *state,
                            double *y)
 {
     const double *q = delta_net_key(worker, s, NET_Q, at), *k = delta_net_key(worker, s, NET_K, at);
@@ -269,11 +269,11 @@ static const char *check_wkv(const ref_call *call)
     return NULL;
 }
 
-static void wkv_step(ref_worker *worker, const scan *s, ref_place at, double *state, double *y)
+static void wkv_step(ref_worker *worker, const scan *s, ref_coord at, double *state, double *y)
 {
     const double *in[WKV_STATE];
     for (int slot = WKV_R; slot < WKV_STATE; slot++)
-        in[slot] = ref_row(worker, slot, (ref_place){at.i1, at.i3 * s->tokens + at.i2, 0});
+        in[slot] = ref_row(worker, slot, (ref_coord){at.i1, at.i3 * s->tokens + at.i2, 0});
     for (int64_t j = 0; j < s->width; j++, state += s->depth) {
         double recalled = ref_dot(state, in[WKV_A], s->depth);
         for (int64_t i = 0; i < s->depth; i++)

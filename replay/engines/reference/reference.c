@@ -140,7 +140,7 @@ static bool check_indices(const uf_graph *graph, int32_t index, const ref_call *
     int64_t bound = call->op->bound(call);
     for (uint64_t row = 0; indices->ne[0] && row < uf_rows(indices); row++)
         for (int64_t i = 0; i < indices->ne[0]; i++) {
-            double value = ref_element(call, slot, i, ref_place_of(indices, row));
+            double value = ref_element(call, slot, i, ref_coord_of(indices, row));
             if (value < 0 || value >= (double)bound)
                 return refuse(graph, index, error, "index %.0f is outside its %" PRId64 " entries",
                               value, bound);
@@ -151,7 +151,7 @@ static bool check_indices(const uf_graph *graph, int32_t index, const ref_call *
 static void run_row(ref_worker *worker, uint64_t row)
 {
     const ref_call *call = worker->call;
-    ref_place at = ref_place_of(call->node, row);
+    ref_coord at = ref_coord_of(call->node, row);
     double *y = worker->scratch + call->src[0]->ne[0];
     call->op->row(worker, at, y);
     ref_store(call, 0, at, y, call->node->ne[0]);
@@ -164,8 +164,8 @@ static void run(const ref_call *call)
         return;
     }
     uint64_t width = (uint64_t)(call->src[0]->ne[0] + call->node->ne[0]);
-    ref_spread(call,
-               (ref_work){run_row, uf_rows(call->node), 8.0 * (double)width, .scratch = width});
+    ref_run_parallel(
+        call, (ref_work){run_row, uf_rows(call->node), 8.0 * (double)width, .scratch = width});
 }
 
 static bool compute(const uf_graph *graph, int32_t node, bool rounds,

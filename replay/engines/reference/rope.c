@@ -111,17 +111,17 @@ static void fill_turns(ref_worker *worker, int64_t token, double *turns)
         gain *= 1 - 0.1 * log(scale);
     for (int64_t pair = 0; pair < pair_count(node); pair++) {
         int64_t power, axis = pair_axis(node, pair, &power);
-        double position = ref_element(call, 1, axis * node->ne[2] + token, (ref_place){0});
+        double position = ref_element(call, 1, axis * node->ne[2] + token, (ref_coord){0});
         double share = unscaled_share(node, pair);
         double angle = position * pow(ratio, (double)power) * (share + (1 - share) * scale);
         if (call->src[2])
-            angle /= ref_element(call, 2, pair, (ref_place){0});
+            angle /= ref_element(call, 2, pair, (ref_coord){0});
         turns[2 * pair] = gain * cos(angle);
         turns[2 * pair + 1] = gain * sin(angle);
     }
 }
 
-static void rope_row(ref_worker *worker, ref_place at, double *y)
+static void rope_row(ref_worker *worker, ref_coord at, double *y)
 {
     const uf_tensor *node = worker->call->node;
     if (worker->mark != (uint64_t)at.i2 + 1)

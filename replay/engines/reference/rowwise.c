@@ -37,7 +37,7 @@ static const char *check_norm(const ref_call *call)
 }
 
 // NORM subtracts the mean, and RMS_NORM does not.
-static void norm_row(ref_worker *worker, ref_place at, double *y)
+static void norm_row(ref_worker *worker, ref_coord at, double *y)
 {
     const uf_tensor *node = worker->call->node;
     const double *x = ref_row(worker, 0, at);
@@ -48,7 +48,7 @@ static void norm_row(ref_worker *worker, ref_place at, double *y)
 }
 
 // Epsilon is a floor on the length here, not a term under the root.
-static void l2_norm_row(ref_worker *worker, ref_place at, double *y)
+static void l2_norm_row(ref_worker *worker, ref_coord at, double *y)
 {
     const double *x = ref_row(worker, 0, at);
     double length = sqrt(ref_dot(x, x, width(worker)));
@@ -77,14 +77,14 @@ static void norm_group(ref_worker *worker, uint64_t piece)
     uint64_t rows = (uint64_t)(UF_MIN(planes, ne[2] - start) * ne[1]);
     double count = (double)rows * (double)ne[0], mean = 0, variance = 0;
     for (uint64_t row = first; row < first + rows; row++)
-        mean += total(ref_row(worker, 0, ref_place_of(call->node, row)), ne[0]) / count;
+        mean += total(ref_row(worker, 0, ref_coord_of(call->node, row)), ne[0]) / count;
     for (uint64_t row = first; row < first + rows; row++)
         variance +=
-            squared_distance(ref_row(worker, 0, ref_place_of(call->node, row)), mean, ne[0]) /
+            squared_distance(ref_row(worker, 0, ref_coord_of(call->node, row)), mean, ne[0]) /
             count;
     double spread = sqrt(variance + uf_param_float(call->node, 1));
     for (uint64_t row = first; row < first + rows; row++) {
-        ref_place at = ref_place_of(call->node, row);
+        ref_coord at = ref_coord_of(call->node, row);
         standardise(ref_row(worker, 0, at), mean, spread, ne[0], worker->scratch);
         ref_store(call, 0, at, worker->scratch, ne[0]);
     }
@@ -94,11 +94,11 @@ static void group_norm(const ref_call *call)
 {
     const int64_t *ne = call->node->ne;
     int64_t planes = ceiling_ratio(ne[2], call->node->params[0]);
-    ref_spread(call, (ref_work){norm_group, (uint64_t)(ceiling_ratio(ne[2], planes) * ne[3]),
-                                16.0 * (double)(planes * ne[1] * ne[0]), .scratch = ne[0]});
+    ref_run_parallel(call, (ref_work){norm_group, (uint64_t)(ceiling_ratio(ne[2], planes) * ne[3]),
+                                      16.0 * (double)(planes * ne[1] * ne[0]), .scratch = ne[0]});
 }
 
-static void cumsum_row(ref_worker *worker, ref_place at, double *y)
+static void cumsum_row(ref_worker *worker, ref_coord at, double *y)
 {
     const double *x = ref_row(worker, 0, at);
     for (int64_t i = 0; i < width(worker); i++)
@@ -111,12 +111,12 @@ static const char *check_row_total(const ref_call *call)
     return ref_has_shape(call->node, 1, ne[1], ne[2], ne[3]) ? NULL : REF_BAD_SHAPES;
 }
 
-static void sum_row(ref_worker *worker, ref_place at, double *y)
+static void sum_row(ref_worker *worker, ref_coord at, double *y)
 {
     *y = total(ref_row(worker, 0, at), width(worker));
 }
 
-static void mean_row(ref_worker *worker, ref_place at, double *y)
+static void mean_row(ref_worker *worker, ref_coord at, double *y)
 {
     *y = total(ref_row(worker, 0, at), width(worker)) / (double)width(worker);
 }
@@ -126,13 +126,13 @@ static const char *check_sum(const ref_call *call)
     return uf_elements(call->node) == 1 ? NULL : REF_BAD_SHAPES;
 }
 
-static void sum_all(ref_worker *worker, ref_place at, double *y)
+static void sum_all(ref_worker *worker, ref_coord at, double *y)
 {
     (void)at;
     const uf_tensor *x = worker->call->src[0];
     *y = 0;
     for (uint64_t row = 0; x->ne[0] && row < uf_rows(x); row++)
-        *y += total(ref_row(worker, 0, ref_place_of(x, row)), x->ne[0]);
+        *y += total(ref_row(worker, 0, ref_coord_of(x, row)), x->ne[0]);
 }
 
 static const char *check_argmax(const ref_call *call)
@@ -143,11 +143,11 @@ static const char *check_argmax(const ref_call *call)
 }
 
 // Of equal values the last wins, as on ggml's CPU backend.
-static void argmax_row(ref_worker *worker, ref_place at, double *y)
+static void argmax_row(ref_worker *worker, ref_coord at, double *y)
 {
     (void)at;
     for (int64_t row = 0; row < worker->call->node->ne[0]; row++) {
-        const double *x = ref_row(worker, 0, (ref_place){.i1 = row});
+        const double *x = ref_row(worker, 0, (ref_coord){.i1 = row});
         int64_t best = 0;
         for (int64_t i = 1; i < width(worker); i++)
             if (x[i] >= x[best] || isnan(x[best]))
@@ -184,7 +184,7 @@ static int by_key(const void *left, const void *right)
 
 // ggml leaves the order of ties open, and for TOP_K all order. Here ties go by index, NaN comes
 // last, and TOP_K descends.
-static void sort_row(ref_worker *worker, ref_place at, double *y)
+static void sort_row(ref_worker *worker, ref_coord at, double *y)
 {
     const uf_tensor *node = worker->call->node;
     const double *x = ref_row(worker, 0, at);

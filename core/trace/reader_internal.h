@@ -1,6 +1,6 @@
 // The inside of an open trace, which reader.c sets up and step.c reads from.
-#ifndef UF_TRACE_OPENED_H
-#define UF_TRACE_OPENED_H
+#ifndef UF_TRACE_READER_INTERNAL_H
+#define UF_TRACE_READER_INTERNAL_H
 
 #include "core/trace/cache.h"
 #include "core/trace/catalog.h"

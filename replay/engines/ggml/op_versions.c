@@ -1,50 +1,50 @@
-#include "replay/engines/ggml/meanings.h"
+#include "replay/engines/ggml/op_versions.h"
 
 #include "core/base/text.h"
 
 #include <ctype.h>
 #include <string.h>
 
-// A form that a later release added to an op. An earlier build would ignore it, compute something
-// else and be blamed for it.
-typedef struct novelty {
+// A feature that a later release added to an op. An earlier build would ignore it, compute
+// something else and be blamed for it.
+typedef struct op_feature {
     const char *what;
-    const char *sign;  // a function that came with it, or soon after
+    const char *marker_function; // a function that came with it, or soon after
     const char *since; // if it came before that function: the first version that is sure to have it
-} novelty;
+} op_feature;
 
 static bool is(const uf_tensor *node, const char *op)
 {
     return strcmp(node->op_name, op) == 0;
 }
 
-static novelty novelty_in(const uf_tensor *node)
+static op_feature feature_used_by(const uf_tensor *node)
 {
     enum { INTERLEAVED = 40, BICUBIC = 2, MODE = 0xff, ANTIALIAS = 1 << 9 };
     const int32_t *p = node->params;
     if (is(node, "ROPE") && p[15] > 0)
-        return (novelty){"a first rotated dimension", "ggml_rope_set_offset", NULL};
+        return (op_feature){"a first rotated dimension", "ggml_rope_set_offset", NULL};
     if (is(node, "ROPE") && p[2] >= INTERLEAVED)
-        return (novelty){"interleaved sections", "ggml_cumsum", "0.9.5"};
+        return (op_feature){"interleaved sections", "ggml_cumsum", "0.9.5"};
     if (is(node, "PAD") && p[8])
-        return (novelty){"circular padding", "ggml_pad_circular", NULL};
+        return (op_feature){"circular padding", "ggml_pad_circular", NULL};
     if (is(node, "PAD") && (p[0] || p[2] || p[4] || p[6]))
-        return (novelty){"padding in front", "ggml_pad_ext", NULL};
+        return (op_feature){"padding in front", "ggml_pad_ext", NULL};
     if (is(node, "UPSCALE") && (p[0] & ANTIALIAS))
-        return (novelty){"antialiasing", "ggml_pad_circular", "0.9.5"};
+        return (op_feature){"antialiasing", "ggml_pad_circular", "0.9.5"};
     if (is(node, "UPSCALE") && (p[0] & MODE) == BICUBIC)
-        return (novelty){"bicubic interpolation", "ggml_cumsum", "0.9.5"};
+        return (op_feature){"bicubic interpolation", "ggml_cumsum", "0.9.5"};
     if (is(node, "TIMESTEP_EMBEDDING") && node->ne[0] % 2)
-        return (novelty){"rows of odd length", "ggml_cumsum", "0.9.4"};
+        return (op_feature){"rows of odd length", "ggml_cumsum", "0.9.4"};
     if (is(node, "SSM_SCAN") && p[0] > 1)
-        return (novelty){"several snapshots", "ggml_rope_set_offset", "0.20.0"};
+        return (op_feature){"several snapshots", "ggml_rope_set_offset", "0.20.0"};
     if (is(node, "FLASH_ATTN_EXT") && node->src[5] != UF_NO_TENSOR)
-        return (novelty){"a list of cache rows", "ggml_flash_attn_ext_rows", NULL};
+        return (op_feature){"a list of cache rows", "ggml_flash_attn_ext_rows", NULL};
     if (is(node, "DSV4_HC_PRE") && p[1])
-        return (novelty){"a gate", "ggml_dsv4_hc_pre_gated", NULL};
+        return (op_feature){"a gate", "ggml_dsv4_hc_pre_gated", NULL};
     if (is(node, "DSV4_HC_POST") && node->src[3] == UF_NO_TENSOR)
-        return (novelty){"no mixing matrix", "ggml_dsv4_hc_pre_gated", NULL};
-    return (novelty){0};
+        return (op_feature){"no mixing matrix", "ggml_dsv4_hc_pre_gated", NULL};
+    return (op_feature){0};
 }
 
 static bool has(const uf_ggml_build *build, const char *function)
@@ -59,15 +59,15 @@ static bool is_at_least(const char *version, const char *other)
            !uf_version_before(version, other);
 }
 
-static bool check_meaning(const uf_ggml_build *build, const uf_tensor *node,
-                          const uf_build *recorded, uf_error *error)
+static bool check_supported(const uf_ggml_build *build, const uf_tensor *node,
+                            const uf_build *recorded, uf_error *error)
 {
     if (uf_starts_with(node->op_name, "MAP_CUSTOM") || is(node, "CUSTOM"))
         return uf_fail(error, UF_CANNOT_RUN, "%s '%s' calls a function of the recorded program",
                        node->op_name, node->name);
     // A version is only a lower bound, so a build is trusted with whatever its own version made.
-    novelty used = novelty_in(node);
-    return !used.what || has(build, used.sign) ||
+    op_feature used = feature_used_by(node);
+    return !used.what || has(build, used.marker_function) ||
            (used.since && is_at_least(build->version, used.since)) ||
            (used.since && recorded && is_at_least(build->version, recorded->version)) ||
            uf_fail(error, UF_CANNOT_RUN, "ggml %s has no %s with %s, which '%s' needs",
@@ -144,7 +144,7 @@ static void convert_precision(const uf_ggml_build *build, int32_t *precision)
 bool uf_ggml_translate(const uf_ggml_build *build, const uf_build *recorded, const uf_graph *graph,
                        const uf_tensor *node, gg_tensor *out, uf_error *error)
 {
-    if (!check_meaning(build, node, recorded, error))
+    if (!check_supported(build, node, recorded, error))
         return false;
     if (node->op == UF_OP_GATED_DELTA_NET)
         return convert_delta_net(build, graph, node, out, error);

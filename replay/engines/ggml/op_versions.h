@@ -1,6 +1,6 @@
 // Ops whose parameters or sources differ between releases of ggml.
-#ifndef UF_GGML_MEANINGS_H
-#define UF_GGML_MEANINGS_H
+#ifndef UF_GGML_OP_VERSIONS_H
+#define UF_GGML_OP_VERSIONS_H
 
 #include "core/trace/model.h"
 #include "replay/engines/ggml/build.h"
