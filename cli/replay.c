@@ -4,9 +4,8 @@
 #include "core/base/text.h"
 #include "replay/tools/shake/shake.h"
 
-#include <float.h>
 #include <inttypes.h>
-#include <string.h>
+#include <math.h>
 
 typedef struct values {
     bool time;
@@ -25,58 +24,52 @@ static const cli_option options[] = {
     {0},
 };
 
-static void print_engine(const json_t *details, const char *role)
+static void print_engine(const char *label, const uf_engine_used *used)
 {
-    const json_t *run = json_object_get(json_object_get(details, "engines"), role);
-    const char *version = uf_json_text_in(run, "version"), *device = uf_json_text_in(run, "device");
-    if (run)
-        printf("%s:%*s%s%s%s%s%s\n", role, (int)(11 - strlen(role)), "",
-               uf_json_text_in(run, "engine"), *version ? " " : "", version, *device ? " on " : "",
-               device);
+    const char *version = used->version ? used->version : "",
+               *device = used->device ? used->device : "";
+    if (used->engine)
+        printf("%-12s%s%s%s%s%s\n", label, uf_engines[used->engine].name, *version ? " " : "",
+               version, *device ? " on " : "", device);
 }
 
-static void print_shake(const json_t *shake)
+static void print_shake(uf_arena *arena, const uf_shake_summary *shake)
 {
-    const json_t *failing = json_object_get(shake, "failing_seed");
-    printf("shaken:     %" PRIu64 " layout%s from seed %" PRIu64,
-           uf_json_count_in(shake, "layouts"), uf_plural(uf_json_count_in(shake, "layouts")),
-           uf_json_count_in(shake, "seed"));
-    if (json_is_integer(failing))
-        printf("; that of seed %" PRIu64 " fails", uf_json_as_count(failing));
-    printf("%s%s\n", *uf_json_text_in(shake, "saved") ? ", and is saved in " : "",
-           uf_json_text_in(shake, "saved"));
+    printf("shaken:     %" PRIu64 " layout%s from seed %" PRIu64, shake->layouts,
+           uf_plural(shake->layouts), shake->seed);
+    if (shake->failed)
+        printf("; that of seed %" PRIu64 " fails", shake->failing_seed);
+    if (shake->saved)
+        printf(", and is saved in %s", uf_text_clean(arena, shake->saved));
+    putchar('\n');
 }
 
-static void print_summary(const uf_verdict *verdict)
+static void print_summary(uf_verdict *verdict)
 {
-    const json_t *details = verdict->details;
-    const json_t *validation = json_object_get(details, "validation");
-    const json_t *examined = json_object_get(details, "examined");
-    const json_t *drift = json_object_get(details, "fused_nmse");
-    print_engine(details, "fused");
-    print_engine(details, "unfused");
-    if (json_is_true(json_object_get(validation, "enabled")))
-        printf("validation: %s, version %s\n", uf_json_text_in(validation, "path"),
-               uf_json_text_in(validation, "version"));
+    uf_arena *arena = &verdict->report.arena;
+    const uf_compare_result *examined = &verdict->examined;
+    print_engine("fused:", &verdict->fused);
+    print_engine("unfused:", &verdict->unfused);
+    if (verdict->validation.enabled)
+        printf("validation: %s, version %s\n", uf_text_clean(arena, verdict->validation.path),
+               uf_text_clean(arena, verdict->validation.version));
     else
         puts("validation: off");
-    if (json_number_value(drift) >= DBL_MAX)
+    if (!isfinite(verdict->fused_nmse))
         puts("outputs:    only one of fused and unfused is finite");
-    else if (drift)
-        printf("outputs:    fused and unfused are within an NMSE of %.2g\n",
-               json_number_value(drift));
-    if (examined)
+    else if (verdict->outputs_compared)
+        printf("outputs:    fused and unfused are within an NMSE of %.2g\n", verdict->fused_nmse);
+    if (verdict->groups_compared)
         printf("examined:   %" PRIu64 " group%s of nodes in %" PRIu64
                " graph%s, against the reference too\n",
-               uf_json_count_in(examined, "units"), uf_plural(uf_json_count_in(examined, "units")),
-               uf_json_count_in(examined, "graphs"),
-               uf_plural(uf_json_count_in(examined, "graphs")));
-    if (json_object_get(details, "shake"))
-        print_shake(json_object_get(details, "shake"));
+               examined->groups, uf_plural(examined->groups), examined->graphs,
+               uf_plural(examined->graphs));
+    if (verdict->shake.layouts)
+        print_shake(arena, &verdict->shake);
     printf("reproduced: %s", uf_reproduced_name(verdict->reproduced));
-    if (json_object_get(details, "differs_at"))
-        printf(", from graph %" PRIu64, uf_json_count_in(details, "differs_at"));
-    puts(json_object_get(details, "rescheduled") ? " (rescheduled)" : "");
+    if (verdict->reproduced == UF_DIFFERS)
+        printf(", from graph %" PRIu64, verdict->differs_at);
+    puts(verdict->rescheduled ? " (rescheduled)" : "");
 
     size_t count = arrlenu(verdict->report.findings);
     if (count)

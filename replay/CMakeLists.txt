@@ -1,10 +1,9 @@
 # Vulkan and ggml are opened at run time, and only by the worker.
-unfuse_room(replay/protocol USES ${CORE} replay/verdict)
+unfuse_room(replay/protocol USES ${CORE})
 unfuse_room(replay/engines USES ${CORE} kernels replay/protocol)
-unfuse_room(replay/worker USES ${CORE} replay/protocol replay/engines replay/verdict replay/tools EXCEPT main.c)
-unfuse_room(replay/verdict USES ${CORE} capture/inject replay/protocol replay/worker)
-unfuse_room(replay/tools USES ${CORE} kernels replay/protocol replay/verdict replay/worker)
-set_property(TARGET uf_replay_tools PROPERTY LINK_INTERFACE_MULTIPLICITY 4)
+unfuse_room(replay/worker USES ${CORE} replay/protocol replay/engines EXCEPT main.c)
+unfuse_room(replay/verdict USES ${CORE} capture/inject replay/protocol)
+unfuse_room(replay/tools USES ${CORE} kernels replay/protocol replay/verdict)
 
 # The fixed part of an exported reproducer, as the bytes of an array.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/export/repro.c.in)

@@ -5,22 +5,23 @@
 #include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/system.h"
+#include "replay/protocol/encoding.h"
 #include "replay/protocol/ggml_folder.h"
-#include "replay/protocol/protocol.h"
 #include "replay/protocol/switches.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-#define DEFAULT_PATIENCE 300
+#define DEFAULT_TIMEOUT 300
 #define PROGRESS_INTERVAL 0.2
 
 typedef struct conversation {
     const uf_job *job;
+    const char *folder;
     uf_report *report;
     uf_outcome *outcome;
     uf_error refusal;
-    bool shows_progress;
+    bool done, shows_progress;
     double shown_at;
 } conversation;
 
@@ -34,11 +35,10 @@ static void show_progress(conversation *c, uint64_t step, uint64_t steps)
         fprintf(stderr, ": graph %" PRIu64 " of %" PRIu64, step + 1, steps);
 }
 
-static void take_place(conversation *c, const char *text)
+static void take_progress(conversation *c, const char *text)
 {
     char *end;
     uf_outcome *outcome = c->outcome;
-    outcome->placed = true;
     outcome->step = strtoull(text, &end, 10);
     uint64_t steps = strtoull(end, &end, 10);
     outcome->first = (int32_t)strtol(end, &end, 10);
@@ -49,8 +49,8 @@ static void take_place(conversation *c, const char *text)
 static void take_line(void *context, const char *line)
 {
     conversation *c = context;
-    if (line[0] == UF_LINE_PLACE) {
-        take_place(c, line + 1);
+    if (line[0] == UF_LINE_PROGRESS) {
+        take_progress(c, line + 1);
         return;
     }
     json_t *value = line[0] ? json_loads(line + 1, 0, NULL) : NULL;
@@ -61,8 +61,8 @@ static void take_line(void *context, const char *line)
         uf_report_from_json(c->report, value, &ignored);
     else if (line[0] == UF_LINE_ERROR && json_unpack(value, "[is]", &status, &message) == 0)
         uf_error_set(&c->refusal, (uf_status)status, "%s", message);
-    else if (line[0] == UF_LINE_RESULT && !c->outcome->result)
-        c->outcome->result = json_incref(value);
+    else if (line[0] == UF_LINE_DONE)
+        c->done = true;
     json_decref(value);
 }
 
@@ -98,12 +98,8 @@ static bool add_environment(uf_arena *arena, const uf_job *job, const char ***ch
 static bool start(uf_arena *arena, const uf_command_line *command, const uf_job *job,
                   uf_ending *ending, uf_error *error)
 {
-    char *arguments = job->arguments ? json_dumps(job->arguments, 0) : NULL;
-    bool ok = uf_write_file(uf_job_arguments_path(arena, job), arguments,
-                            arguments ? strlen(arguments) : 0, error);
-    free(arguments);
-    if (!ok || !job->observe)
-        return ok && uf_run_command(command, ending, error);
+    if (!job->observe)
+        return uf_run_command(command, ending, error);
 
     uf_capture_options capture = {
         .output = job->observe,
@@ -116,7 +112,7 @@ static bool start(uf_arena *arena, const uf_command_line *command, const uf_job 
     *ending = captured.ending;
     return !captured.failed ||
            uf_fail(error, UF_CANNOT_RUN, "cannot keep what the replay ran in %s; is the disk full?",
-                   job->folder);
+                   uf_dir_name(arena, job->observe));
 }
 
 // The line of the log that most likely says why the worker died.
@@ -144,14 +140,14 @@ static const char *last_words(uf_arena *arena, const char *log)
 }
 
 // False if the death is no fault of what ran.
-static bool explain_death(const uf_ending *ending, const char *words, double patience,
+static bool explain_death(const uf_ending *ending, const char *words, double timeout,
                           uf_outcome *outcome, uf_error *error)
 {
     char *how = outcome->how;
     size_t size = sizeof outcome->how;
     const char *colon = *words ? ": " : "";
     if (ending->kind == UF_TIMED_OUT)
-        snprintf(how, size, "hung: nothing happened for %g s (--timeout allows more)", patience);
+        snprintf(how, size, "hung: nothing happened for %g s (--timeout allows more)", timeout);
     else if (ending->kind != UF_EXITED)
         snprintf(how, size, "died of %s%s%s", ending->name, colon, words);
     else
@@ -175,8 +171,8 @@ static bool conclude(uf_arena *arena, const conversation *c, const uf_command_li
         c->job->options->verbose ? uf_read_file(arena, command->log, NULL, &ignored) : NULL;
     if (log)
         fputs(log, stderr);
-    if (outcome->result)
-        return true;
+    if (c->done)
+        return uf_result_read(&c->report->arena, c->folder, &outcome->result, error);
     if (c->refusal.status == UF_OK)
         return explain_death(ending, last_words(arena, command->log), command->timeout, outcome,
                              error);
@@ -192,23 +188,24 @@ static bool conclude(uf_arena *arena, const conversation *c, const uf_command_li
 bool uf_job_run(const uf_job *job, uf_report *report, uf_outcome *outcome, uf_error *error)
 {
     uf_arena arena = {0};
-    const char **words = NULL, **changes = NULL;
-    arrput(words, uf_private_path(&arena, "unfuse-worker"));
-    uf_job_to_words(&arena, job, &words);
-    arrput(words, NULL);
-
     *outcome = (uf_outcome){0};
-    conversation c = {job, report, outcome,
+    const char *folder = uf_make_temp_dir(&arena, error);
+    if (!folder) {
+        uf_arena_free(&arena);
+        return false;
+    }
+    const char *argv[] = {uf_private_path(&arena, "unfuse-worker"), folder, NULL}, **changes = NULL;
+    conversation c = {job, folder, report, outcome,
                       .shows_progress = job->activity && !job->options->quiet && uf_has_terminal()};
     show_progress(&c, 0, 0);
-    bool ok = add_environment(&arena, job, &changes, error);
+    bool ok = uf_job_write(folder, job, error) && add_environment(&arena, job, &changes, error);
     uf_command_line command = {
-        .argv = words,
+        .argv = argv,
         .environment = changes,
-        .log = uf_arena_printf(&arena, "%s/worker.log", job->folder),
+        .log = uf_arena_printf(&arena, "%s/worker.log", folder),
         .on_line = take_line,
         .context = &c,
-        .timeout = job->options->patience > 0 ? job->options->patience : DEFAULT_PATIENCE,
+        .timeout = job->options->patience > 0 ? job->options->patience : DEFAULT_TIMEOUT,
     };
     uf_ending ending;
     double started = uf_now();
@@ -218,11 +215,7 @@ bool uf_job_run(const uf_job *job, uf_report *report, uf_outcome *outcome, uf_er
     if (job->options->verbose && job->activity)
         fprintf(stderr, "%s took %.1f s:\n", job->activity, uf_now() - started);
     ok = ok && conclude(&arena, &c, &command, &ending, error);
-    if (!ok) {
-        json_decref(outcome->result);
-        outcome->result = NULL;
-    }
-    arrfree(words);
+    uf_remove_tree(folder);
     arrfree(changes);
     uf_arena_free(&arena);
     return ok;

@@ -2,15 +2,13 @@
 
 #include "core/base/containers.h"
 #include "core/os/file.h"
-#include "replay/worker/whole.h"
+#include "replay/protocol/sketch.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 // Reads that are closer than this between fused and unfused do not single their graph out.
 #define SUSPICIOUS 1e-6
-// Once two runs have parted, every later graph differs too; the first few hold the cause.
-enum { MOST_SUSPECTS = 8 };
 // Validation makes a run many times slower, and has nothing new to say about a repeated graph.
 enum { MOST_VALIDATED_GRAPHS = 32 };
 
@@ -19,13 +17,12 @@ static const char *temporary(uf_stages *s, const char *name)
     return uf_arena_printf(&s->verdict->report.arena, "%s/%s", s->verdict->folder, name);
 }
 
-static uf_job job_for(const uf_stages *s, const char *task, const char *activity)
+static uf_job job_for(const uf_stages *s, uf_job_kind kind, const char *activity)
 {
-    return (uf_job){.task = task,
+    return (uf_job){.kind = kind,
                     .trace = s->path,
                     .options = s->options,
                     .engine = s->engine,
-                    .folder = s->verdict->folder,
                     .activity = activity};
 }
 
@@ -37,18 +34,17 @@ static const char *commands_of(const uf_stages *s)
 // Reruns the graph unit by unit, to narrow the place down. True if it crashed again.
 static bool pinpoint(uf_stages *s, const uf_job *crashed, uf_outcome *place)
 {
-    uf_job job = job_for(s, "locate", "looking for the crash");
+    uf_job job = job_for(s, UF_JOB_COMPARE, "looking for the crash");
     job.engine = crashed->engine;
     job.unfused = crashed->unfused;
-    job.companion = job.unfused ? NULL : commands_of(s);
-    job.arguments = json_pack("{sI}", "only", (json_int_t)uf_trace_number(s->trace, place->step));
+    uint64_t graph = uf_trace_number(s->trace, place->step);
+    job.compare =
+        (uf_compare_arguments){job.unfused ? NULL : commands_of(s), &graph, 1, .only = true};
     uf_outcome again;
     uf_error ignored;
     bool crashed_again = uf_job_run(&job, &s->measured, &again, &ignored) && again.crashed;
     if (crashed_again)
         *place = again;
-    json_decref(again.result);
-    json_decref(job.arguments);
     return crashed_again;
 }
 
@@ -81,25 +77,22 @@ static bool report_crash(uf_stages *s, const uf_job *job, uf_outcome place, uf_e
     return true;
 }
 
-// `result` is NULL after a crash.
-static bool run_job(uf_stages *s, const uf_job *job, json_t **result, uf_error *error)
+static bool run_job(uf_stages *s, const uf_job *job, uf_whole_result *result, uf_error *error)
 {
     uf_outcome outcome;
-    *result = NULL;
     if (!uf_job_run(job, &s->measured, &outcome, error))
         return false;
     if (job->observe && !job->options->reschedule && uf_is_file(job->observe))
         s->verdict->observed = job->observe;
-    *result = outcome.result;
+    *result = outcome.result.whole;
     return !outcome.crashed || report_crash(s, job, outcome, error);
 }
 
-static void describe_run(uf_stages *s, const char *role, uf_engine_id engine, json_t *result)
+static uf_engine_used engine_used(uf_stages *s, uf_engine_id engine, const uf_whole_result *result)
 {
-    json_object_set_new(json_object_get(s->verdict->details, "engines"), role,
-                        json_pack("{ss sO* sO*}", "engine", uf_engines[engine].name, "device",
-                                  json_object_get(result, "device"), "version",
-                                  json_object_get(result, "version")));
+    uf_arena *arena = &s->verdict->report.arena;
+    return (uf_engine_used){engine, s->crashed ? NULL : uf_arena_text(arena, result->device),
+                            s->crashed ? NULL : uf_arena_text(arena, result->version)};
 }
 
 static bool is_long(const uf_stages *s)
@@ -108,18 +101,18 @@ static bool is_long(const uf_stages *s)
 }
 
 // A long trace gets a second run for the validation layer, of each distinct graph only.
-static bool run_validated(uf_stages *s, uf_job *job, json_t **result, uf_error *error)
+static bool run_validated(uf_stages *s, uf_job *job, uf_whole_result *result, uf_error *error)
 {
     job->environment = is_long(s) ? NULL : s->validation.environment;
     if (!run_job(s, job, result, error))
         return false;
-    if (!*result || !is_long(s) || !s->validation.path)
+    if (s->crashed || !is_long(s) || !s->validation.path)
         return true;
-    uf_job sample = job_for(s, "whole", "validating");
+    uf_job sample = job_for(s, UF_JOB_WHOLE, "validating");
     sample.engine = job->engine;
     sample.unfused = job->unfused;
     sample.environment = s->validation.environment;
-    sample.arguments = json_pack("{sb}", "sample", true);
+    sample.whole.skip_repeats = true;
     // Its notes would count a sample as if it were the run.
     uf_report notes = {0};
     uf_outcome outcome;
@@ -127,74 +120,66 @@ static bool run_validated(uf_stages *s, uf_job *job, json_t **result, uf_error *
     if (ok && outcome.crashed)
         uf_report_note(&s->measured, "validation is incomplete: under the layer, the run %s",
                        outcome.how);
-    if (!ok)
-        json_decref(*result);
-    json_decref(outcome.result);
-    json_decref(sample.arguments);
     uf_report_free(&notes);
     return ok;
 }
 
 static bool run_fused(uf_stages *s, uf_error *error)
 {
-    uf_job job = job_for(s, "whole", "running fused");
-    job.companion = temporary(s, "fused.sketches");
+    uf_job job = job_for(s, UF_JOB_WHOLE, "running fused");
+    job.whole.sketches = temporary(s, "fused.sketches");
     bool observable = uf_engines[s->engine].observable;
     job.observe = observable ? temporary(s, "observed.uft") : NULL;
-    json_t *result;
+    uf_whole_result result;
     if (!run_validated(s, &job, &result, error))
         return false;
-    describe_run(s, "fused", s->engine, result);
-    s->verdict->reproduced = (uf_reproduced)uf_json_count_in(result, "reproduced");
-    json_t *differs_at = json_object_get(result, "differs_at");
-    if (differs_at) {
-        json_array_append(s->suspects, differs_at);
-        json_object_set(s->verdict->details, "differs_at", differs_at);
-    }
-    json_decref(result);
+    s->verdict->fused = engine_used(s, s->engine, &result);
+    s->verdict->reproduced = result.reproduced;
+    s->verdict->differs_at = result.differs_at;
+    if (result.reproduced == UF_DIFFERS)
+        s->differing[s->differing_count++] = result.differs_at;
     return true;
 }
 
 static void compare_reads(uf_stages *s, const uf_sketch *fused, const uf_sketch *unfused,
                           size_t count)
 {
+    uf_verdict *verdict = s->verdict;
     uint64_t last = UINT64_MAX;
     for (size_t i = 0; i < count; i++) {
         double distance = uf_sketch_distance(&fused[i], &unfused[i]);
         if (distance > SUSPICIOUS && fused[i].graph != last &&
-            json_array_size(s->suspects) < MOST_SUSPECTS) {
+            s->differing_count < UF_MOST_DIFFERING) {
             last = fused[i].graph;
-            json_array_append_new(s->suspects, json_integer((json_int_t)last));
+            s->differing[s->differing_count++] = last;
         }
-        if (distance > s->drift) {
-            s->drift = distance;
-            s->drift_graph = fused[i].graph;
+        if (distance > verdict->fused_nmse) {
+            verdict->fused_nmse = distance;
+            verdict->fused_nmse_graph = fused[i].graph;
         }
     }
-    if (s->drift > SUSPICIOUS)
-        json_array_append_new(s->suspects, json_integer((json_int_t)s->drift_graph));
-    if (count)
-        json_object_set_new(s->verdict->details, "fused_nmse", uf_json_number(s->drift));
+    if (verdict->fused_nmse > SUSPICIOUS)
+        s->differing[s->differing_count++] = verdict->fused_nmse_graph;
+    verdict->outputs_compared = count > 0;
 }
 
 static bool run_unfused(uf_stages *s, uf_error *error)
 {
-    uf_job job = job_for(s, "whole", "running unfused");
+    uf_job job = job_for(s, UF_JOB_WHOLE, "running unfused");
     job.engine = uf_engines[s->engine].unfused;
     job.unfused = true;
-    job.companion = temporary(s, "unfused.sketches");
-    json_t *result;
+    job.whole.sketches = temporary(s, "unfused.sketches");
+    uf_whole_result result;
     if (!run_validated(s, &job, &result, error))
         return false;
-    describe_run(s, "unfused", job.engine, result);
+    s->verdict->unfused = engine_used(s, job.engine, &result);
     uf_mapping fused = {0}, unfused = {0};
-    bool ok = !result || (uf_map_file(temporary(s, "fused.sketches"), &fused, error) &&
-                          uf_map_file(job.companion, &unfused, error));
+    bool ok = s->crashed || (uf_map_file(temporary(s, "fused.sketches"), &fused, error) &&
+                             uf_map_file(job.whole.sketches, &unfused, error));
     compare_reads(s, (const uf_sketch *)fused.data, (const uf_sketch *)unfused.data,
                   UF_MIN(fused.size, unfused.size) / sizeof(uf_sketch));
     uf_unmap_file(&fused);
     uf_unmap_file(&unfused);
-    json_decref(result);
     return ok;
 }
 
@@ -228,12 +213,10 @@ bool uf_run_second_stage(uf_stages *s, uf_error *error)
 {
     if (s->crashed || !uf_engines[s->engine].fuses)
         return true;
-    uf_job job = job_for(s, "locate", "comparing node by node");
-    job.companion = commands_of(s);
-    job.arguments = json_pack("{sO}", "graphs", s->suspects);
+    uf_job job = job_for(s, UF_JOB_COMPARE, "comparing node by node");
+    job.compare = (uf_compare_arguments){commands_of(s), s->differing, s->differing_count, false};
     uf_outcome outcome;
     bool ok = uf_job_run(&job, &s->measured, &outcome, error);
-    json_decref(job.arguments);
     // The same nodes have run fused and unfused without a crash, so this one is not the build's.
     if (ok && outcome.crashed)
         return uf_fail(error, UF_CANNOT_RUN,
@@ -243,22 +226,20 @@ bool uf_run_second_stage(uf_stages *s, uf_error *error)
     if (!ok)
         return false;
 
-    json_t *result = outcome.result;
-    json_t *details = s->verdict->details;
-    json_object_set_new(json_object_get(details, "engines"), "reference",
-                        json_pack("{ss ss}", "engine", "reference", "device", "CPU"));
-    json_object_set(details, "node_errors", json_object_get(result, "node_errors"));
-    json_object_del(result, "node_errors");
-    json_object_set_new(details, "examined", result);
+    uf_compare_result *examined = &s->verdict->examined;
+    *examined = outcome.result.compare;
+    examined->node_errors = uf_arena_copy(&s->verdict->report.arena, examined->node_errors,
+                                          examined->node_error_count * sizeof(uf_node_error));
+    s->verdict->groups_compared = true;
     return true;
 }
 
-bool uf_run_rescheduled(uf_stages *s, const char *output, bool with_data, json_t **result,
+bool uf_run_rescheduled(uf_stages *s, const char *output, bool with_data, uf_whole_result *result,
                         uf_error *error)
 {
     uf_replay_options options = *s->options;
     options.reschedule = true;
-    uf_job job = job_for(s, "whole", "rescheduling");
+    uf_job job = job_for(s, UF_JOB_WHOLE, "rescheduling");
     job.options = &options;
     job.observe = output;
     job.observe_data = with_data;

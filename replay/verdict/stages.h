@@ -6,19 +6,22 @@
 #include "replay/verdict/validation.h"
 #include "replay/verdict/verdict.h"
 
+// Once two runs have diverged, every later graph differs too; the first few hold the cause.
+enum { UF_MOST_DIFFERING = 8 };
+
 typedef struct uf_stages {
     const char *path;
     uf_trace *trace;
     const uf_replay_options *options;
-    uf_verdict *verdict; // takes `reproduced`, `observed` and the details
+    uf_verdict *verdict; // takes all results but the findings and notes
     uf_engine_id engine;
     bool fell_back; // from recorded to builtin
     bool crashed;
     uf_validation validation;
     uf_report measured; // what the workers found and noted
-    json_t *suspects;   // graph numbers for the second stage
-    uint64_t drift_graph;
-    double drift; // the largest NMSE between fused and unfused reads
+    // Graphs whose outputs differ, which the second stage must not skip.
+    uint64_t differing[UF_MOST_DIFFERING + 1];
+    size_t differing_count;
 } uf_stages;
 
 // Runs the trace whole, fused and then unfused.
@@ -27,8 +30,8 @@ bool uf_run_first_stage(uf_stages *stages, uf_error *error);
 bool uf_run_second_stage(uf_stages *stages, uf_error *error);
 
 // Runs the trace through the build's scheduler, and records that as `output`. A crash becomes a
-// finding in `measured`. `result` is the whole run's, or NULL.
-bool uf_run_rescheduled(uf_stages *stages, const char *output, bool with_data, json_t **result,
-                        uf_error *error);
+// finding in `measured`.
+bool uf_run_rescheduled(uf_stages *stages, const char *output, bool with_data,
+                        uf_whole_result *result, uf_error *error);
 
 #endif

@@ -19,16 +19,16 @@ typedef struct uf_validation {
 bool uf_validation_prepare(uf_arena *arena, const uf_replay_options *options, const char *folder,
                            uf_validation *validation, uf_error *error);
 
-// After the last worker: adds findings and notes to `report`, and returns the object `validation`
-// of `replay --json`. `exact` is what uf_check found in the commands that ran, or NULL if they are
-// unknown; it may be `report` itself.
-json_t *uf_validation_conclude(const uf_validation *validation, const uf_report *exact,
-                               uf_report *report);
+typedef struct uf_validation_summary {
+    bool enabled;               // the layer loaded
+    const char *path, *version; // as in uf_validation
+    // Messages: real errors, those about features newer than the layer, and false hazards.
+    size_t errors, newer, spurious;
+} uf_validation_summary;
 
-// In the worker. Both do nothing if it did not get the environment.
-// Sends standard output, where the layer writes, to the log. Call it before Vulkan is used.
-void uf_validation_attach(void);
-// Later messages belong to this graph.
-void uf_validation_mark(uint64_t graph);
+// After the last worker: adds findings and notes to `report`. `exact` is what uf_check found in the
+// commands that ran, or NULL if they are unknown; it may be `report` itself.
+uf_validation_summary uf_validation_conclude(const uf_validation *validation,
+                                             const uf_report *exact, uf_report *report);
 
 #endif

@@ -158,12 +158,8 @@ static void add_finding(uf_report *report, const message *said, const uf_report 
     uf_finding_evidence(report, finding, "the exact bytes bear it out: %s", shown->message);
 }
 
-typedef struct tally {
-    size_t faults, newer, spurious;
-} tally;
-
-static tally sort_messages(uf_arena *arena, const message *messages, const uf_report *exact,
-                           uf_report *report)
+static uf_validation_summary sort_messages(uf_arena *arena, const message *messages,
+                                           const uf_report *exact, uf_report *report)
 {
     bool unparsed = false;
     for (size_t i = 0; i < arrlenu(messages); i++)
@@ -172,7 +168,7 @@ static tally sort_messages(uf_arena *arena, const message *messages, const uf_re
         char *key;
         bool value;
     } *reported = NULL;
-    tally counts = {0};
+    uf_validation_summary counts = {0};
     for (size_t i = 0; i < arrlenu(messages); i++) {
         const message *said = &messages[i];
         bool hazard = uf_starts_with(said->id, "SYNC-");
@@ -183,7 +179,7 @@ static tally sort_messages(uf_arena *arena, const message *messages, const uf_re
                    (unparsed && mentions(said->id, shader_rules))) {
             counts.newer++;
         } else {
-            counts.faults++;
+            counts.errors++;
             char *key = hazard ? uf_arena_printf(arena, "proof %td", proof)
                                : uf_arena_printf(arena, "%s %s", said->id, said->kernel);
             if (shgeti(reported, key) < 0)
@@ -195,13 +191,13 @@ static tally sort_messages(uf_arena *arena, const message *messages, const uf_re
     return counts;
 }
 
-static void add_notes(const uf_validation *validation, bool loaded, tally counts, bool judged,
+static void add_notes(const uf_validation *validation, uf_validation_summary counts, bool judged,
                       uf_report *report)
 {
     if (validation->wanted && !validation->path)
         uf_report_note(report, "nothing was validated: the Vulkan validation layer is missing "
                                "(package vulkan-validationlayers)");
-    if (validation->path && !loaded)
+    if (validation->path && !counts.enabled)
         uf_report_note(report,
                        "nothing was validated: the run used no Vulkan device, or the validation "
                        "layer of %s did not load",
@@ -218,21 +214,19 @@ static void add_notes(const uf_validation *validation, bool loaded, tally counts
                               : "the commands were not observed, so their bytes are unknown");
 }
 
-json_t *uf_validation_conclude(const uf_validation *validation, const uf_report *exact,
-                               uf_report *report)
+uf_validation_summary uf_validation_conclude(const uf_validation *validation,
+                                             const uf_report *exact, uf_report *report)
 {
     uf_arena arena = {0};
     const char *log =
         validation->log ? uf_read_file(&arena, validation->log, NULL, &(uf_error){0}) : NULL;
     message *messages = log ? parse_log(&arena, log) : NULL;
-    bool loaded = log && (arrlenu(messages) || strstr(log, "Validation Information: ["));
-    tally counts = sort_messages(&arena, messages, exact, report);
-    add_notes(validation, loaded, counts, exact, report);
+    uf_validation_summary summary = sort_messages(&arena, messages, exact, report);
+    summary.enabled = log && (arrlenu(messages) || strstr(log, "Validation Information: ["));
+    summary.path = validation->path;
+    summary.version = validation->version;
+    add_notes(validation, summary, exact, report);
     arrfree(messages);
     uf_arena_free(&arena);
-    return json_pack("{s:b, s:I, s:I, s:I, s:o?, s:o?}", "enabled", loaded, "messages",
-                     (json_int_t)counts.faults, "newer_than_layer", (json_int_t)counts.newer,
-                     "spurious_hazards", (json_int_t)counts.spurious, "path",
-                     validation->path ? uf_json_text(validation->path) : NULL, "version",
-                     validation->path ? uf_json_text(validation->version) : NULL);
+    return summary;
 }

@@ -75,15 +75,13 @@ static void copy_notes(uf_report *to, const uf_report *from)
 static bool is_recorded_setup(const uf_stages *s)
 {
     const uf_catalog *catalog = uf_trace_catalog(s->trace);
-    const json_t *fused = json_object_get(json_object_get(s->verdict->details, "engines"), "fused");
-    const char *version = uf_json_text_in(fused, "version");
+    const uf_engine_used *fused = &s->verdict->fused;
     const char *recorded = uf_arena_printf(&s->verdict->report.arena, "%s %s",
                                            catalog->build.version, catalog->build.commit);
     bool same_device = false;
     for (uint32_t i = 0; i < catalog->backend_count; i++)
-        same_device |=
-            strcmp(catalog->backends[i].description, uf_json_text_in(fused, "device")) == 0;
-    return same_device && strcmp(version, recorded) == 0 && !s->options->backend &&
+        same_device |= strcmp(catalog->backends[i].description, fused->device) == 0;
+    return same_device && strcmp(fused->version, recorded) == 0 && !s->options->backend &&
            !strstr(recorded, "dirty") &&
            !uf_switches_differ(&catalog->header, s->options->switches);
 }
@@ -98,15 +96,14 @@ static bool is_fixed_in_scheduler(uf_stages *s, uf_report *proven, bool *fixed, 
         return true;
     const char *path = uf_arena_printf(&proven->arena, "%s/trial.uft", s->verdict->folder);
     uf_report again = {0};
-    json_t *result;
+    uf_whole_result result;
     bool ok = uf_run_rescheduled(s, path, false, &result, error) &&
-              (!result || uf_prove(path, NULL, &s->options->graphs, &again, error));
-    *fixed = ok && result && !has_schedulers_fault(&again);
-    for (size_t i = 0; result && i < arrlenu(proven->findings); i++)
+              (s->crashed || uf_prove(path, NULL, &s->options->graphs, &again, error));
+    *fixed = ok && !s->crashed && !has_schedulers_fault(&again);
+    for (size_t i = 0; !s->crashed && i < arrlenu(proven->findings); i++)
         if (is_schedulers(&proven->findings[i]))
             uf_finding_evidence(proven, &proven->findings[i],
                                 "this build's own scheduler brings it about again");
-    json_decref(result);
     uf_report_free(&again);
     return ok;
 }
@@ -114,23 +111,22 @@ static bool is_fixed_in_scheduler(uf_stages *s, uf_report *proven, bool *fixed, 
 static void note_limits(const uf_stages *s)
 {
     uf_report *report = &s->verdict->report;
-    const json_t *examined = json_object_get(s->verdict->details, "examined");
-    json_int_t units = json_integer_value(json_object_get(examined, "units"));
-    json_int_t unproven = json_integer_value(json_object_get(examined, "unproven"));
+    const uf_compare_result *examined = &s->verdict->examined;
     // Every model clears some state, so a few such groups are normal.
-    if (unproven * 4 > units)
+    if (examined->inconclusive * 4 > examined->groups)
         uf_report_note(report,
-                       "%lld of %lld groups of nodes gave only zeros or values that are not "
+                       "%" PRIu64 " of %" PRIu64
+                       " groups of nodes gave only zeros or values that are not "
                        "finite, or had no reference; they prove nothing",
-                       (long long)unproven, (long long)units);
-    if (s->drift > NOTABLE_DRIFT && arrlenu(report->findings) == 0)
+                       examined->inconclusive, examined->groups);
+    if (s->verdict->fused_nmse > NOTABLE_DRIFT && arrlenu(report->findings) == 0)
         uf_report_note(report,
                        "what graph %" PRIu64
                        " returns differs between fused and unfused by an NMSE "
                        "of %.2g, yet every node agrees from identical inputs; rounding can grow "
                        "that far, as when it flips the choice of an expert, or the program reads "
                        "bytes that a fused kernel need not write",
-                       s->drift_graph, s->drift);
+                       s->verdict->fused_nmse_graph, s->verdict->fused_nmse);
 }
 
 static void note_damage(const uf_stages *s)
@@ -174,9 +170,8 @@ static bool judge(uf_stages *s, bool *fixed, uf_error *error)
     if (ok && !*fixed) {
         uf_report_fold_repeats(&s->measured);
         uf_join_findings(&s->measured, &proven, &verdict->report);
-        json_object_set_new(
-            verdict->details, "validation",
-            uf_validation_conclude(&s->validation, commands ? &proven : NULL, &verdict->report));
+        verdict->validation =
+            uf_validation_conclude(&s->validation, commands ? &proven : NULL, &verdict->report);
         copy_notes(&verdict->report, &s->measured);
         copy_notes(&verdict->report, &proven);
         note_limits(s);
@@ -185,45 +180,32 @@ static bool judge(uf_stages *s, bool *fixed, uf_error *error)
     return ok;
 }
 
-static void begin_stages(uf_stages *s)
-{
-    uf_report_free(&s->measured);
-    json_array_clear(s->suspects);
-    s->drift = 0;
-    s->verdict->observed = NULL;
-    json_object_clear(s->verdict->details);
-    json_object_set_new(s->verdict->details, "engines", json_object());
-}
-
 // Rescheduling makes a new trace, which is then judged like any other.
 static bool judge_rescheduled(uf_stages *s, uf_error *error)
 {
     uf_verdict *verdict = s->verdict;
     const char *path =
         uf_arena_printf(&verdict->report.arena, "%s/rescheduled.uft", verdict->folder);
-    json_t *result;
-    begin_stages(s);
+    uf_whole_result result;
+    // Of an earlier attempt on the recorded schedule, only the notes in the verdict stay.
+    uf_report_free(&s->measured);
+    *verdict = (uf_verdict){.report = verdict->report, .folder = verdict->folder};
     if (!uf_run_rescheduled(s, path, true, &result, error))
         return false;
-    if (!result) {
+    if (s->crashed) {
         uf_join_findings(&s->measured, &(uf_report){0}, &verdict->report);
-        json_object_set_new(verdict->details, "validation",
-                            json_pack("{sb si}", "enabled", false, "messages", 0));
         return true;
     }
 
     uf_replay_options options = *s->options;
     options.reschedule = false;
     options.keep_schedule = true;
-    uf_stages inner = {path,      uf_trace_open(path, UF_OPEN_QUICK, error),
-                       &options,  verdict,
-                       s->engine, .suspects = s->suspects};
+    uf_stages inner = {path, uf_trace_open(path, UF_OPEN_QUICK, error), &options, verdict,
+                       .engine = s->engine};
     bool fixed, ok = inner.trace && judge(&inner, &fixed, error);
-    verdict->reproduced = (uf_reproduced)uf_json_count_in(result, "reproduced");
-    json_object_del(verdict->details, "differs_at");
-    json_object_set(verdict->details, "differs_at", json_object_get(result, "differs_at"));
-    json_object_set_new(verdict->details, "rescheduled", json_true());
-    json_decref(result);
+    verdict->reproduced = result.reproduced;
+    verdict->differs_at = result.differs_at;
+    verdict->rescheduled = true;
     uf_report_free(&inner.measured);
     if (inner.trace)
         uf_trace_close(inner.trace);
@@ -256,7 +238,6 @@ static void suggest_next(const uf_stages *s)
 static bool reach_verdict(uf_stages *s, uf_error *error)
 {
     bool fixed = false;
-    begin_stages(s);
     if (!(s->options->reschedule ? judge_rescheduled(s, error) : judge(s, &fixed, error)))
         return false;
     if (fixed) {
@@ -279,14 +260,13 @@ static bool reach_verdict(uf_stages *s, uf_error *error)
 bool uf_replay(const char *trace, const uf_replay_options *options, uf_verdict *verdict,
                uf_error *error)
 {
-    *verdict = (uf_verdict){.details = json_object()};
-    uf_stages s = {trace, .options = options, .verdict = verdict, .suspects = json_array()};
+    *verdict = (uf_verdict){0};
+    uf_stages s = {trace, .options = options, .verdict = verdict};
     bool ok = (s.trace = uf_trace_open(trace, UF_OPEN_VERIFY, error)) &&
               uf_replay_admits(s.trace, options, &s.engine, error) &&
               (verdict->folder = uf_make_temp_dir(&verdict->report.arena, error)) &&
               reach_verdict(&s, error);
     uf_report_free(&s.measured);
-    json_decref(s.suspects);
     if (s.trace)
         uf_trace_close(s.trace);
     if (!ok)
@@ -298,21 +278,6 @@ void uf_verdict_free(uf_verdict *verdict)
 {
     if (verdict->folder)
         uf_remove_tree(verdict->folder);
-    json_decref(verdict->details);
     uf_report_free(&verdict->report);
     *verdict = (uf_verdict){0};
-}
-
-const char *uf_reproduced_name(uf_reproduced reproduced)
-{
-    static const char *const names[] = {"unknown", "exact", "close", "differs"};
-    return names[reproduced];
-}
-
-json_t *uf_verdict_to_json(const uf_verdict *verdict)
-{
-    json_t *object = json_pack("{ss}", "reproduced", uf_reproduced_name(verdict->reproduced));
-    uf_report_to_json(&verdict->report, object);
-    json_object_update(object, verdict->details);
-    return object;
 }

@@ -3,17 +3,40 @@
 #define UF_VERDICT_H
 
 #include "core/report/output.h"
-#include "core/trace/reader.h"
-#include "replay/protocol/options.h"
+#include "replay/protocol/job.h"
+#include "replay/verdict/validation.h"
 
-typedef enum uf_reproduced { UF_UNKNOWN, UF_EXACT, UF_CLOSE, UF_DIFFERS } uf_reproduced;
+// What ran one of the whole runs; zero if there was no such run. After a crash the texts are NULL.
+typedef struct uf_engine_used {
+    uf_engine_id engine;
+    const char *device, *version;
+} uf_engine_used;
+
+typedef struct uf_shake_summary {
+    uint64_t layouts; // how many were tried; 0 if the verdict is on the recorded layout
+    uint64_t seed;    // of the first
+    uint64_t moved;   // tensors, in the last
+    bool failed;
+    uint64_t failing_seed;
+    const char *saved; // the file that has the failing layout, or NULL
+} uf_shake_summary;
 
 // The zero value is empty.
 typedef struct uf_verdict {
     uf_report report;
+    uf_engine_used fused, unfused;
     uf_reproduced reproduced;
-    // The other fields of `replay --json`: `engines`, `validation`, `node_errors` and so on.
-    json_t *details;
+    uint64_t differs_at; // with UF_DIFFERS, the first such graph
+    bool rescheduled;    // the verdict is on what the build's own scheduler makes of the graphs
+
+    bool outputs_compared; // those of the fused run with those of the unfused one
+    double fused_nmse;     // their largest difference
+    uint64_t fused_nmse_graph;
+
+    bool groups_compared;
+    uf_compare_result examined;
+    uf_validation_summary validation;
+    uf_shake_summary shake;
     // A trace without data of what the fused run dispatched, or NULL. It lasts as long as the
     // verdict, and has the graph numbers and, unless rescheduled, the node indices of the original.
     const char *observed;

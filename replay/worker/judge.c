@@ -55,12 +55,11 @@ static bool note_gap(trial *t, int32_t node, const char *what)
     return true;
 }
 
-static void keep_error(const trial *t, int32_t node, const char *key, const uf_difference *d)
+static void keep_error(const trial *t, int32_t node, bool fused, const uf_difference *d)
 {
-    if (t->judge->node_errors && !t->circumstance)
-        json_array_append_new(t->judge->node_errors,
-                              json_pack("{sI si so}", "graph", (json_int_t)t->slice.step->number,
-                                        "index", node, key, uf_json_number(d->nmse)));
+    if (t->judge->keeps_errors && !t->circumstance)
+        arrput(t->judge->node_errors,
+               ((uf_node_error){t->slice.step->number, node, fused, d->nmse}));
 }
 
 static const char *coordinates(trial *t, const uf_tensor *tensor, uint64_t element)
@@ -149,7 +148,7 @@ static bool passes_folded(trial *t, int32_t node, const uf_specimen *s, const ui
     doubted.peak *= UF_FOLDED_COLUMNS;
     if (!d.informative || uf_exceeds(&doubted, tolerance, NULL))
         return false;
-    keep_error(t, node, "unfused", &d);
+    keep_error(t, node, false, &d);
     t->proven = true;
     return true;
 }
@@ -165,7 +164,7 @@ static bool judge_kernel(trial *t, int32_t node, const uf_specimen *s, const uin
     if (!expected)
         return note_gap(t, node, "the reference");
     uf_difference d = compare_node(s, *result, expected, tolerance), noise = {0};
-    keep_error(t, node, "unfused", &d);
+    keep_error(t, node, false, &d);
     t->proven = t->proven || d.informative;
     if (!uf_exceeds(&d, tolerance, NULL) || has_nan_input(s))
         return true;
@@ -287,7 +286,7 @@ static bool judge_output(trial *t, int32_t output, const uf_store *unfused, uf_t
     uf_difference d = compare_output(t, output, got, unfused, tolerance), noise = {0};
     keep_error(t,
                output < t->slice.first + t->slice.count ? output : uf_owner(t->slice.graph, output),
-               "fused", &d);
+               true, &d);
     t->proven = t->proven || d.informative;
     if (picker_of(t, output))
         *tie = uf_compare(tensor_at(t, output), got, uf_store_at(unfused, output), NULL, tolerance)

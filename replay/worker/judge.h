@@ -20,7 +20,8 @@ typedef struct uf_judge {
     const uf_readers *readers;
     uf_live_values *custody; // sees what units read and write, or NULL
 
-    json_t *node_errors; // NULL to keep none
+    bool keeps_errors;
+    uf_node_error *node_errors; // stb_ds array
     uint64_t judged, unproven, findings;
 } uf_judge;
 

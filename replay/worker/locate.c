@@ -1,8 +1,7 @@
-#include "replay/worker/locate.h"
-
+// The comparison job: picks the graphs to examine, and plays the trace up to the last of them.
 #include "core/base/containers.h"
+#include "replay/worker/jobs.h"
 #include "replay/worker/split.h"
-#include "replay/worker/whole.h"
 
 #include <string.h>
 
@@ -32,17 +31,16 @@ typedef struct locator {
 
 static bool is_asked_for(const uf_job *job, const uf_step *step)
 {
-    const json_t *only = json_object_get(job->arguments, "only");
-    if (only)
-        return uf_json_as_count(only) == step->number;
+    if (job->compare.only)
+        return job->compare.graphs[0] == step->number;
     return !job->options->graphs.limited || step->number >= job->options->graphs.first;
 }
 
 static bool stands_out(locator *l, const uf_step *step)
 {
-    const json_t *extra = json_object_get(l->judge.task->job.arguments, "graphs");
-    for (size_t i = 0; i < json_array_size(extra); i++)
-        if (uf_json_as_count(json_array_get(extra, i)) == step->number)
+    const uf_compare_arguments *asked = &l->judge.task->job.compare;
+    for (size_t i = 0; i < asked->graph_count; i++)
+        if (asked->graphs[i] == step->number)
             return true;
     // The last graph has the fullest caches and the highest positions.
     return hmgeti(l->examined_hashes, step->graph->hash) < 0 ||
@@ -75,8 +73,7 @@ static bool begin_step(void *context, const uf_step *step, uf_error *error)
     hmput(l->examined_hashes, step->graph->hash, true);
     l->examined++;
     l->singled_out += outstanding;
-    if (l->singled_out > GRAPHS_WITH_NODE_ERRORS)
-        l->judge.node_errors = NULL;
+    l->judge.keeps_errors = l->singled_out <= GRAPHS_WITH_NODE_ERRORS;
     uf_arena_free(&l->arena);
     l->readers = uf_list_readers(&l->arena, step->graph);
     observe(l, step);
@@ -121,28 +118,26 @@ static uint64_t last_step(const uf_task *task)
 {
     uf_error ignored;
     uint64_t index = uf_last_step(task->trace, task->job.options);
-    const json_t *only = json_object_get(task->job.arguments, "only");
-    if (only)
-        uf_trace_find(task->trace, uf_json_as_count(only), &index, &ignored);
+    if (task->job.compare.only)
+        uf_trace_find(task->trace, task->job.compare.graphs[0], &index, &ignored);
     return index;
 }
 
-bool uf_locate_task(uf_task *task, uf_error *error)
+bool uf_run_compare_job(uf_task *task, uf_error *error)
 {
     uf_engine *subject = uf_task_engine(task, task->job.engine, task->job.unfused, false, error);
     if (!subject)
         return false;
     uf_error ignored;
     locator l = {
-        .judge = {task, subject, .node_errors = json_array()},
+        .judge = {.task = task, .subject = subject},
         .catalog = uf_trace_catalog(task->trace),
         .last_index = last_step(task),
-        .observed = task->job.companion
-                        ? uf_trace_open(task->job.companion, UF_OPEN_QUICK, &ignored)
+        .observed = task->job.compare.commands
+                        ? uf_trace_open(task->job.compare.commands, UF_OPEN_QUICK, &ignored)
                         : NULL,
     };
     l.judge.readers = &l.readers;
-    json_object_set_new(task->result, "node_errors", l.judge.node_errors);
     uf_engine *own = set_up_benches(&l.judge);
 
     uf_player_hooks hooks = {&l, .split = run_split, .begin = begin_step};
@@ -150,9 +145,11 @@ bool uf_locate_task(uf_task *task, uf_error *error)
     bool ok = true;
     for (; ok && l.judge.step_index <= l.last_index; l.judge.step_index++)
         ok = uf_player_step(player, l.judge.step_index, error);
-    json_object_update_new(task->result, json_pack("{sI sI sI}", "graphs", (json_int_t)l.examined,
-                                                   "units", (json_int_t)l.judge.judged, "unproven",
-                                                   (json_int_t)l.judge.unproven));
+    size_t count = arrlenu(l.judge.node_errors);
+    task->result.compare = (uf_compare_result){
+        l.examined, l.judge.judged, l.judge.unproven,
+        uf_arena_copy(&task->arena, l.judge.node_errors, count * sizeof(uf_node_error)), count};
+    arrfree(l.judge.node_errors);
 
     uf_player_close(player);
     uf_task_announce(task, l.last_index, 0, 0);

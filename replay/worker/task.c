@@ -2,8 +2,9 @@
 
 #include "core/base/containers.h"
 #include "core/os/process.h"
-#include "replay/protocol/protocol.h"
-#include "replay/verdict/validation.h"
+#include "core/report/output.h"
+#include "replay/protocol/encoding.h"
+#include "replay/worker/validation.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -31,7 +32,7 @@ void uf_task_announce(uf_task *task, uint64_t step, int32_t first, int32_t count
     send_report(task);
     if (count > 0)
         uf_validation_mark(uf_trace_number(task->trace, step));
-    uf_tell_parent("%c%" PRIu64 " %" PRIu64 " %d %d", UF_LINE_PLACE, step,
+    uf_tell_parent("%c%" PRIu64 " %" PRIu64 " %d %d", UF_LINE_PROGRESS, step,
                    uf_trace_catalog(task->trace)->step_count, first, count);
 }
 
@@ -42,7 +43,7 @@ void uf_task_conclude(uf_task *task, const uf_error *error)
         send_json(UF_LINE_ERROR,
                   json_pack("[i o]", (int)error->status, uf_json_text(error->message)));
     else
-        send_json(UF_LINE_RESULT, json_incref(task->result));
+        uf_tell_parent("%c", UF_LINE_DONE);
 }
 
 uf_engine *uf_task_engine(uf_task *task, uf_engine_id id, bool unfused, bool timestamps,
@@ -50,7 +51,7 @@ uf_engine *uf_task_engine(uf_task *task, uf_engine_id id, bool unfused, bool tim
 {
     uf_engine_setup setup = {task->job.options, task->trace,
                              unfused,           timestamps,
-                             &task->report,     .repeating = strcmp(task->job.task, "whole") != 0};
+                             &task->report,     .repeating = task->job.kind != UF_JOB_WHOLE};
     return uf_engine_open(id, &setup, error);
 }
 

@@ -3,20 +3,21 @@
 #define UF_TASK_H
 
 #include "replay/engines/common/player.h"
-#include "replay/verdict/job.h"
+#include "replay/protocol/job.h"
 
 typedef struct uf_task {
     uf_job job;
     uf_trace *trace;
     uf_report report; // sent to the parent at every announcement, and emptied
-    json_t *result;   // an object to fill
+    uf_job_result result;
+    uf_arena arena; // for what the job and the result point to
 } uf_task;
 
 // Says what is about to run. This is the sign of life that keeps the worker from being killed,
 // and the place that is blamed if it dies. `count` is 0 for work outside any node.
 void uf_task_announce(uf_task *task, uint64_t step, int32_t first, int32_t count);
 
-// Sends the result, or `error` if it is not NULL. Only main() calls this.
+// Says that the job is done, or sends `error` if it is not NULL. Only main() calls this.
 void uf_task_conclude(uf_task *task, const uf_error *error);
 
 // Opens an engine with the job's options. NULL on failure.

@@ -1,15 +1,10 @@
-#include "replay/worker/timing.h"
-
+// The timing job: loads every side, and then runs their graphs in turns.
 #include "core/base/containers.h"
-#include "core/os/file.h"
+#include "core/base/text.h"
 #include "core/os/system.h"
-#include "replay/protocol/protocol.h"
-#include "replay/tools/timing/timing.h"
-#include "replay/worker/task.h"
+#include "replay/worker/jobs.h"
 
-#include <string.h>
-
-enum { WARM_RUNS = 2 };
+enum { WARM_RUNS = 2, WARM_UP = -1 /* in place of the number of a timed run */ };
 // A GPU raises its clock only under load.
 #define WARM_SECONDS 0.1
 
@@ -31,9 +26,9 @@ typedef struct side {
     uf_engine_calls calls;
     uf_step *steps; // the timed ones
     size_t step_count;
-    const uf_step *playing; // one of `steps`, or NULL while another step is played
-    portion *portions;      // stb_ds array
-    json_t *dispatches;
+    const uf_step *playing;        // one of `steps`, or NULL while another step is played
+    portion *portions;             // stb_ds array
+    uf_dispatch_times *dispatches; // stb_ds array
 } side;
 
 // Whether running the slice, or another graph, may put something else in an input's place.
@@ -98,14 +93,14 @@ static void keep_buffer(uf_engine *engine, uint32_t buffer)
     (void)engine, (void)buffer;
 }
 
-static bool play(side *s, const json_t *graphs, uf_error *error)
+static bool play(side *s, const uf_time_arguments *asked, uf_error *error)
 {
     uf_player *player =
         uf_task_player(&s->task, s->engine, &(uf_player_hooks){s, .split = meet_split});
-    s->steps = UF_NEW(&s->arena, uf_step, json_array_size(graphs));
+    s->steps = UF_NEW(&s->arena, uf_step, asked->graph_count);
     bool ok = true;
-    for (uint64_t next = 0, timed; ok && s->step_count < json_array_size(graphs); next++) {
-        uint64_t number = uf_json_as_count(json_array_get(graphs, s->step_count));
+    for (uint64_t next = 0, timed; ok && s->step_count < asked->graph_count; next++) {
+        uint64_t number = asked->graphs[s->step_count];
         uf_step *step = &s->steps[s->step_count++];
         ok = uf_trace_find(s->task.trace, number, &timed, error) &&
              uf_trace_step(s->task.trace, timed, step, error);
@@ -134,7 +129,7 @@ static void unload(side *s)
     s->step_count = 0;
 }
 
-static bool load(side *s, uf_engine_id engine, const json_t *graphs, uf_error *error)
+static bool load(side *s, uf_engine_id engine, const uf_time_arguments *asked, uf_error *error)
 {
     s->engine = uf_task_engine(&s->task, engine, s->task.job.unfused, true, error);
     if (!s->engine)
@@ -144,38 +139,36 @@ static bool load(side *s, uf_engine_id engine, const json_t *graphs, uf_error *e
     if (!s->calls.take_times)
         return uf_fail(error, UF_BAD_INPUT, "the %s engine has no GPU times",
                        uf_engines[engine].name);
-    return play(s, graphs, error);
+    return play(s, asked, error);
 }
 
-static bool open_side(side *s, const json_t *graphs, uf_error *error)
+static bool open_side(side *s, const uf_time_arguments *asked, uf_error *error)
 {
     const uf_job *job = &s->task.job;
-    s->dispatches = json_array();
     s->task.trace = uf_trace_open(job->trace, UF_OPEN_QUICK, error);
     if (!s->task.trace)
         return false;
     if (job->engine || job->unfused)
-        return load(s, job->engine ? job->engine : UF_ENGINE_BUILTIN, graphs, error);
-    bool loaded = load(s, UF_ENGINE_RECORDED, graphs, error);
+        return load(s, job->engine ? job->engine : UF_ENGINE_BUILTIN, asked, error);
+    bool loaded = load(s, UF_ENGINE_RECORDED, asked, error);
     if (loaded || error->status != UF_CANNOT_RUN)
         return loaded;
     uf_report_note(&s->task.report, "builtin is timed in place of recorded: %s", error->message);
     *error = (uf_error){0};
     unload(s);
-    return load(s, UF_ENGINE_BUILTIN, graphs, error);
+    return load(s, UF_ENGINE_BUILTIN, asked, error);
 }
 
-static void keep_time(side *s, size_t index, uint64_t graph, const uf_timing *time)
+static void keep_time(side *s, size_t index, int run, uint64_t graph, const uf_timing *time)
 {
-    if (index == json_array_size(s->dispatches))
-        json_array_append_new(s->dispatches,
-                              json_pack("[I o i i []]", (json_int_t)graph,
-                                        uf_json_text(time->kernel), time->first, time->count));
-    json_array_append_new(json_array_get(json_array_get(s->dispatches, index), 4),
-                          uf_json_number(time->seconds));
+    if (index == arrlenu(s->dispatches))
+        arrput(s->dispatches,
+               ((uf_dispatch_times){
+                   graph, uf_text_clean(&s->arena, time->kernel), time->first, time->count, {0}}));
+    s->dispatches[index].seconds[run] = time->seconds;
 }
 
-static bool run_once(side *s, bool keep, uf_error *error)
+static bool run_once(side *s, int run, uf_error *error)
 {
     uf_timing *times = NULL;
     size_t kept = 0;
@@ -187,8 +180,8 @@ static bool run_once(side *s, bool keep, uf_error *error)
             ok = s->calls.write(s->engine, part->inputs[i].range, part->inputs[i].bytes, error);
         ok = ok && s->calls.run(s->engine, &part->slice, error) &&
              s->calls.take_times(s->engine, &times, error);
-        for (size_t i = 0; keep && i < arrlenu(times); i++)
-            keep_time(s, kept++, part->slice.step->number, &times[i]);
+        for (size_t i = 0; run != WARM_UP && i < arrlenu(times); i++)
+            keep_time(s, kept++, run, part->slice.step->number, &times[i]);
         arrclear(times);
     }
     arrfree(times);
@@ -200,56 +193,48 @@ static bool run_in_turns(side *sides, size_t count, uf_error *error)
     double start = uf_now();
     for (int run = 0; run < WARM_RUNS || uf_now() - start < WARM_SECONDS; run++)
         for (size_t i = 0; i < count; i++)
-            if (!run_once(&sides[i], false, error))
+            if (!run_once(&sides[i], WARM_UP, error))
                 return false;
     // Always in one order, so that no side ever finds its own data in the caches.
     for (int run = 0; run < UF_TIME_RUNS; run++)
         for (size_t i = 0; i < count; i++)
-            if (!run_once(&sides[i], true, error))
+            if (!run_once(&sides[i], run, error))
                 return false;
     return true;
 }
 
-static bool read_sides(uf_arena *arena, const char *path, side **sides, uf_error *error)
+static uf_side_times times_of(uf_arena *arena, const side *s)
 {
-    size_t size = 0;
-    char *text = uf_read_file(arena, path, &size, error), **words = NULL;
-    bool ok = text;
-    for (char *word = text; ok && word < text + size; word += strlen(word) + 1) {
-        arrput(words, *word ? word : NULL);
-        if (!*word) {
-            arrput(*sides, (side){0});
-            ok = uf_job_from_words(arena, words, &arrlast(*sides).task.job, error);
-            arrclear(words);
-        }
-    }
-    arrfree(words);
-    return ok;
+    size_t count = arrlenu(s->dispatches);
+    uf_dispatch_times *dispatches = uf_arena_copy(arena, s->dispatches, count * sizeof *dispatches);
+    for (size_t i = 0; i < count; i++)
+        dispatches[i].kernel = uf_arena_text(arena, dispatches[i].kernel);
+    return (uf_side_times){s->engine->id, uf_text_clean(arena, s->engine->device), dispatches,
+                           count};
 }
 
-bool uf_time_task(uf_task *task, uf_error *error)
+bool uf_run_time_job(uf_task *task, uf_error *error)
 {
-    uf_arena arena = {0};
-    side *sides = NULL;
-    bool ok = read_sides(&arena, task->job.companion, &sides, error);
-    for (size_t i = 0; ok && i < arrlenu(sides); i++)
-        ok = open_side(&sides[i], json_object_get(task->job.arguments, "graphs"), error);
-    ok = ok && run_in_turns(sides, arrlenu(sides), error);
+    const uf_time_arguments *asked = &task->job.time;
+    size_t count = asked->side_count;
+    side *sides = UF_NEW(&task->arena, side, count);
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++) {
+        sides[i].task.job = asked->sides[i];
+        ok = open_side(&sides[i], asked, error);
+    }
+    ok = ok && run_in_turns(sides, count, error);
 
-    json_t *results = json_array();
-    json_object_set_new(task->result, "sides", results);
-    for (side *s = sides; s < sides + arrlen(sides); s++) {
+    uf_side_times *times = UF_NEW(&task->arena, uf_side_times, count);
+    task->result.time = (uf_time_result){times, count};
+    for (side *s = sides; s < sides + count; s++) {
         if (ok)
-            json_array_append_new(results, json_pack("{si so sO}", "engine", (int)s->engine->id,
-                                                     "device", uf_json_text(s->engine->device),
-                                                     "dispatches", s->dispatches));
+            times[s - sides] = times_of(&task->arena, s);
         unload(s);
-        json_decref(s->dispatches);
+        arrfree(s->dispatches);
         uf_report_free(&s->task.report);
         if (s->task.trace)
             uf_trace_close(s->task.trace);
     }
-    arrfree(sides);
-    uf_arena_free(&arena);
     return ok;
 }

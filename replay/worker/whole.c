@@ -1,11 +1,13 @@
-#include "replay/worker/whole.h"
-
+// The whole-run job: the graphs run as they are, and their outputs are compared with the recorded
+// ones.
 #include "core/base/containers.h"
 #include "core/base/hash.h"
-#include "core/graph/values.h"
+#include "core/base/text.h"
+#include "replay/protocol/sketch.h"
+#include "replay/worker/jobs.h"
 
 #include <errno.h>
-#include <math.h>
+#include <stdio.h>
 #include <string.h>
 
 // Healthy runs on different devices are within 1e-3 of each other in the logits of small models.
@@ -20,7 +22,6 @@ typedef struct whole_run {
         uint64_t value;
     } * times_seen;
     bool skipping;
-    uf_reproduced reproduced;
 } whole_run;
 
 // Bytes of a type that has no single elements count as small integers.
@@ -29,36 +30,8 @@ static uf_type plain_type(uf_type type)
     return type.id != UF_TYPE_UNKNOWN && type.block == 1 ? type : uf_type_of(UF_TYPE_I8);
 }
 
-static void sum_into(uf_sketch *sketch, uf_type type, const uint8_t *bytes, uint64_t size)
-{
-    double values[UF_SKETCH_BUCKETS];
-    uint64_t seed = 0, count = size / type.size;
-    for (uint64_t at = 0; at < count; at += UF_SKETCH_BUCKETS) {
-        size_t part = UF_MIN((uint64_t)UF_SKETCH_BUCKETS, count - at);
-        uint64_t signs = uf_random(&seed);
-        uf_decode(type.id, bytes + at * type.size, part, values);
-        // Masked logits are infinite in a healthy run.
-        for (size_t i = 0; i < part; i++)
-            sketch->sums[i] += values[i] == -INFINITY ? 0 : signs >> i & 1 ? values[i] : -values[i];
-    }
-}
-
-double uf_sketch_distance(const uf_sketch *a, const uf_sketch *b)
-{
-    double error = 0, energy = 0;
-    for (size_t i = 0; i < UF_SKETCH_BUCKETS && a->hash != b->hash; i++) {
-        if (isfinite(a->sums[i]) != isfinite(b->sums[i]))
-            return INFINITY;
-        if (isfinite(a->sums[i])) {
-            error += (a->sums[i] - b->sums[i]) * (a->sums[i] - b->sums[i]);
-            energy += b->sums[i] * b->sums[i];
-        }
-    }
-    return error > 0 ? error / energy : 0;
-}
-
-static uf_reproduced hold_against(const uf_event *read, const uint8_t *bytes, uint64_t hash,
-                                  const uf_event *recorded)
+static uf_reproduced compare_with_recorded(const uf_event *read, const uint8_t *bytes,
+                                           uint64_t hash, const uf_event *recorded)
 {
     uint64_t words = read->range.size / sizeof(uint32_t);
     uint32_t count =
@@ -77,8 +50,8 @@ static uf_reproduced hold_against(const uf_event *read, const uint8_t *bytes, ui
         memcpy(&samples[i], bytes + sizeof(uint32_t) * uf_sample_index(words, count, i),
                sizeof(uint32_t));
     uf_sketch now = {.hash = hash}, then = {.hash = recorded->hash};
-    sum_into(&now, type, (const uint8_t *)samples, count * sizeof(uint32_t));
-    sum_into(&then, type, (const uint8_t *)recorded->samples, count * sizeof(uint32_t));
+    uf_sketch_add(&now, type, (const uint8_t *)samples, count * sizeof(uint32_t));
+    uf_sketch_add(&then, type, (const uint8_t *)recorded->samples, count * sizeof(uint32_t));
     return uf_sketch_distance(&now, &then) <= CLOSE ? UF_CLOSE : UF_DIFFERS;
 }
 
@@ -86,18 +59,19 @@ static void take_result(void *context, const uf_event *read, const void *bytes,
                         const uf_event *recorded)
 {
     whole_run *run = context;
+    uf_whole_result *result = &run->task->result.whole;
     const uf_window *window = &run->task->job.options->graphs;
     // The scheduler reads which experts were picked. That is no output, and rounding may flip it.
     bool routing = read->in_graph && read->type.id == UF_TYPE_I32;
     if (routing || (window->limited && read->graph < window->first))
         return;
     uf_sketch sketch = {.graph = read->graph, .hash = uf_hash(bytes, read->range.size)};
-    uf_reproduced reproduced = hold_against(read, bytes, sketch.hash, recorded);
-    if (reproduced == UF_DIFFERS && run->reproduced != UF_DIFFERS)
-        json_object_set_new(run->task->result, "differs_at", json_integer((json_int_t)read->graph));
-    run->reproduced = UF_MAX(run->reproduced, reproduced);
+    uf_reproduced reproduced = compare_with_recorded(read, bytes, sketch.hash, recorded);
+    if (reproduced == UF_DIFFERS && result->reproduced != UF_DIFFERS)
+        result->differs_at = read->graph;
+    result->reproduced = UF_MAX(result->reproduced, reproduced);
     if (run->sketches) {
-        sum_into(&sketch, plain_type(read->type), bytes, read->range.size);
+        uf_sketch_add(&sketch, plain_type(read->type), bytes, read->range.size);
         fwrite(&sketch, sizeof sketch, 1, run->sketches);
     }
 }
@@ -108,7 +82,7 @@ static bool begin_step(void *context, const uf_step *step, uf_error *error)
     uint64_t key = uf_step_key(step), times = hmget(run->times_seen, key) + 1;
     hmput(run->times_seen, key, times);
     // Twice, since a hazard can lie between a graph and its repeat.
-    run->skipping = times > 2 && json_object_get(run->task->job.arguments, "sample");
+    run->skipping = times > 2 && run->task->job.whole.skip_repeats;
     if (times > 1)
         return true;
     for (const uf_event *event = step->events; event < step->events + step->event_count; event++) {
@@ -126,23 +100,15 @@ static bool run_split(void *context, const uf_slice *split, uf_error *error)
     return run->skipping || run->engine->calls->run(run->engine, split, error);
 }
 
-uint64_t uf_last_step(const uf_trace *trace, const uf_replay_options *options)
-{
-    uint64_t count = uf_trace_catalog(trace)->step_count, index = count ? count - 1 : 0;
-    while (options->graphs.limited && index > 0 &&
-           uf_trace_number(trace, index) > options->graphs.last)
-        index--;
-    return index;
-}
-
-bool uf_whole_task(uf_task *task, uf_error *error)
+bool uf_run_whole_job(uf_task *task, uf_error *error)
 {
     const uf_job *job = &task->job;
+    const char *sketches = job->whole.sketches;
     whole_run run = {task, uf_task_engine(task, job->engine, job->unfused, false, error),
                      .sketches = NULL};
     if (!run.engine)
         return false;
-    run.sketches = job->companion ? fopen(job->companion, "wbe") : NULL;
+    run.sketches = sketches ? fopen(sketches, "wbe") : NULL;
     uf_player_hooks hooks = {&run, .split = run_split, .begin = begin_step, .result = take_result};
     uf_player *player = uf_task_player(task, run.engine, &hooks);
     uint64_t last = uf_last_step(task->trace, job->options);
@@ -150,13 +116,12 @@ bool uf_whole_task(uf_task *task, uf_error *error)
     for (uint64_t index = 0; ok && index <= last; index++)
         ok = uf_player_step(player, index, error);
     ok = ok && run.engine->calls->wait(run.engine, error);
-    if (job->companion && (!run.sketches || fclose(run.sketches) != 0) && ok)
-        ok = uf_fail(error, UF_CANNOT_RUN, "cannot write %s: %s", job->companion, strerror(errno));
+    if (sketches && (!run.sketches || fclose(run.sketches) != 0) && ok)
+        ok = uf_fail(error, UF_CANNOT_RUN, "cannot write %s: %s", sketches, strerror(errno));
 
     const char *version = run.engine->calls->version ? run.engine->calls->version(run.engine) : "";
-    json_object_update_new(
-        task->result, json_pack("{so so si}", "device", uf_json_text(run.engine->device), "version",
-                                uf_json_text(version), "reproduced", (int)run.reproduced));
+    task->result.whole.device = uf_text_clean(&task->arena, run.engine->device);
+    task->result.whole.version = uf_text_clean(&task->arena, version);
     uf_player_close(player);
     uf_task_announce(task, last, 0, 0);
     run.engine->calls->close(run.engine);

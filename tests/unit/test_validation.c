@@ -14,7 +14,7 @@
 #define HAZARD(kernel) "SYNC-HAZARD-READ-AFTER-WRITE", "a hazard in VkPipeline 0x1b[" kernel "]."
 #define APPLY(layout, ...) layout(__VA_ARGS__)
 
-static json_t *conclude(const char *log, const uf_report *exact, uf_report *report)
+static uf_validation_summary conclude(const char *log, const uf_report *exact, uf_report *report)
 {
     uf_error error;
     const char *folder = uf_make_temp_dir(&report->arena, &error);
@@ -22,17 +22,16 @@ static json_t *conclude(const char *log, const uf_report *exact, uf_report *repo
     uf_validation validation = {.wanted = true, .path = "layer.json", .version = "1.3.239"};
     validation.log = uf_arena_printf(&report->arena, "%s/log", folder);
     assert_ok(uf_write_file(validation.log, log, strlen(log), &error), &error);
-    json_t *object = uf_validation_conclude(&validation, exact, report);
+    uf_validation_summary summary = uf_validation_conclude(&validation, exact, report);
     uf_remove_tree(folder);
-    return object;
+    return summary;
 }
 
-static void assert_counts(json_t *object, int messages, int newer, int spurious)
+static void assert_counts(uf_validation_summary summary, int errors, int newer, int spurious)
 {
-    assert_int_equal(json_integer_value(json_object_get(object, "messages")), messages);
-    assert_int_equal(json_integer_value(json_object_get(object, "newer_than_layer")), newer);
-    assert_int_equal(json_integer_value(json_object_get(object, "spurious_hazards")), spurious);
-    json_decref(object);
+    assert_int_equal(summary.errors, errors);
+    assert_int_equal(summary.newer, newer);
+    assert_int_equal(summary.spurious, spurious);
 }
 
 static void core_errors_are_findings_once(void **state)
@@ -85,10 +84,8 @@ static void a_silent_layer_did_not_load(void **state)
 {
     (void)state;
     uf_report report = {0};
-    json_t *object = conclude("unfuse graph 0\n", NULL, &report);
-    assert_true(json_is_false(json_object_get(object, "enabled")));
+    assert_false(conclude("unfuse graph 0\n", NULL, &report).enabled);
     assert_non_null(strstr(report.notes[0], "did not load"));
-    json_decref(object);
     uf_report_free(&report);
 }
 

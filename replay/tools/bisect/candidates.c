@@ -78,7 +78,6 @@ static bool look_closer(uf_search *hunt, uf_trial *const builds[2], const uf_fin
         uf_job job = {.trace = setup.output,
                       .options = &options,
                       .unfused = unfused,
-                      .folder = folder,
                       .observe = uf_arena_printf(hunt->arena, "%s/build-%d.uft", folder, side),
                       .observe_data = true,
                       .observe_shaders = true};

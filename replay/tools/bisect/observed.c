@@ -8,14 +8,13 @@
 
 bool uf_observe_build(uf_job job, uf_error *error)
 {
-    job.task = "whole";
+    job.kind = UF_JOB_WHOLE;
     job.engine = UF_ENGINE_GGML;
     job.activity = "observing the build";
     uf_report notes = {0};
     uf_outcome outcome = {0};
     bool ok = uf_job_run(&job, &notes, &outcome, error) &&
               (!outcome.crashed || uf_fail(error, UF_CANNOT_RUN, "the build %s", outcome.how));
-    json_decref(outcome.result);
     uf_report_free(&notes);
     return ok;
 }
@@ -165,7 +164,6 @@ static uint64_t commands_of(uf_search *hunt, uf_trial *trial)
     uf_job job = {.trace = hunt->setup->trace,
                   .options = &trial->options,
                   .unfused = trial->unfused,
-                  .folder = folder,
                   .observe = uf_arena_printf(hunt->arena, "%s/observed.uft", folder)};
     trial->commands = uf_observe_build(job, &error) ? hash_commands(job.observe) : 0;
     uf_remove_tree(folder);

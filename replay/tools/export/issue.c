@@ -120,10 +120,9 @@ static void say_ruled_out(page *p, const uf_issue *issue)
         s->nodes, s->commands, s->unattributed);
     if (!issue->verdict)
         return;
-    const json_t *validation = json_object_get(issue->verdict->details, "validation");
     say(p, "- Wrong fusions and wrong kernels: each distinct graph agreed, fused and unfused, with "
            "the reference.\n");
-    if (json_is_true(json_object_get(validation, "enabled")))
+    if (issue->verdict->validation.enabled)
         say(p, "- Misuse of Vulkan, as far as the validation layer sees it.\n");
     say(p,
         "\nThe replay's outputs %s the recorded ones. Not examined: the model file, the "

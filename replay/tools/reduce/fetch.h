@@ -2,8 +2,8 @@
 #ifndef UF_FETCH_H
 #define UF_FETCH_H
 
+#include "replay/protocol/options.h"
 #include "replay/tools/reduce/cut.h"
-#include "replay/worker/task.h"
 
 typedef struct uf_fetcher {
     const char *trace;
@@ -14,7 +14,5 @@ typedef struct uf_fetcher {
 // Sets `bytes[i]` to those of feed i, or to NULL if the run died before it had them.
 bool uf_fetch_feeds(uf_arena *arena, const uf_fetcher *fetcher, const uf_cut *cut,
                     const void **bytes, uf_error *error);
-
-bool uf_fetch_task(uf_task *task, uf_error *error);
 
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/base/containers.h"
 #include "core/check/check.h"
+#include "replay/verdict/job.h"
 #include "replay/verdict/verdict.h"
 
 #include <string.h>
@@ -143,8 +144,8 @@ static bool recurs_rescheduled(uf_predicate *oracle, const char *path)
     uf_arena arena = {0};
     uf_replay_options options = oracle->options;
     options.reschedule = true;
-    uf_job job = {.task = "whole", .trace = path, .options = &options, .engine = UF_ENGINE_GGML};
-    job.folder = oracle->folder;
+    uf_job job = {
+        .kind = UF_JOB_WHOLE, .trace = path, .options = &options, .engine = UF_ENGINE_GGML};
     job.observe = uf_arena_printf(&arena, "%s/rescheduled.uft", oracle->folder);
     job.activity = "rescheduling";
     uf_report report = {0};
@@ -152,7 +153,6 @@ static bool recurs_rescheduled(uf_predicate *oracle, const char *path)
     uf_error error;
     bool recurs = uf_job_run(&job, &report, &outcome, &error) && !outcome.crashed &&
                   proves(job.observe, oracle->symptom);
-    json_decref(outcome.result);
     uf_report_free(&report);
     uf_arena_free(&arena);
     return recurs;
@@ -194,16 +194,12 @@ bool uf_predicate_ask(uf_predicate *oracle, const char *path)
     return false;
 }
 
-bool uf_check_task(uf_task *task, uf_error *error)
-{
-    return uf_check(task->trace, &task->report, error);
-}
-
 static bool worker_proves(const uf_predicate *oracle, const char *path, uf_report *into)
 {
-    uf_job job = {
-        .task = "check", .trace = path, .options = &oracle->options, .engine = UF_ENGINE_REFERENCE};
-    job.folder = oracle->folder;
+    uf_job job = {.kind = UF_JOB_CHECK,
+                  .trace = path,
+                  .options = &oracle->options,
+                  .engine = UF_ENGINE_REFERENCE};
     job.activity = "verifying";
     uf_report report = {0};
     uf_outcome outcome = {0};
@@ -213,7 +209,6 @@ static bool worker_proves(const uf_predicate *oracle, const char *path, uf_repor
     bool shows = found != NULL;
     if (shows && into)
         uf_report_adopt(into, found);
-    json_decref(outcome.result);
     uf_report_free(&report);
     return shows;
 }

@@ -3,7 +3,6 @@
 #define UF_ORACLE_H
 
 #include "replay/tools/reduce/reduce.h"
-#include "replay/worker/task.h"
 
 typedef struct uf_predicate {
     uf_report held;
@@ -33,7 +32,5 @@ bool uf_predicate_needs_values(const uf_predicate *oracle);
 bool uf_predicate_ask(uf_predicate *oracle, const char *path);
 // Asks in fresh processes, several times. Fills the result's rate, and adds the finding to it.
 void uf_predicate_verify(uf_predicate *oracle, const char *path, uf_reduction *result);
-
-bool uf_check_task(uf_task *task, uf_error *error);
 
 #endif

@@ -5,7 +5,7 @@
 #include "core/os/file.h"
 #include "core/trace/writer.h"
 #include "replay/tools/shake/rewrite.h"
-#include "replay/worker/whole.h"
+#include "replay/verdict/job.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -84,20 +84,18 @@ static bool copy_trace(shaker *s, const char *from, uf_error *error)
 // The layout is recorded once more where that works, so that the file has the guilty commands too.
 static bool save(shaker *s, uf_error *error)
 {
-    uf_job job = {.task = "whole",
+    uf_job job = {.kind = UF_JOB_WHOLE,
                   .trace = s->shaken,
                   .options = &s->options,
                   .engine = s->options.engine,
-                  .folder = s->folder,
                   .observe = uf_arena_printf(&s->arena, "%s/observed.uft", s->folder),
                   .observe_data = true,
                   .observe_shaders = true,
                   .activity = "saving the layout"};
     uf_report ignored = {0};
     uf_outcome outcome = {0};
-    bool observed = uf_job_run(&job, &ignored, &outcome, &(uf_error){0}) && outcome.result &&
+    bool observed = uf_job_run(&job, &ignored, &outcome, &(uf_error){0}) && !outcome.crashed &&
                     uf_is_file(job.observe);
-    json_decref(outcome.result);
     uf_report_free(&ignored);
     return copy_trace(s, observed ? job.observe : s->shaken, error);
 }
@@ -134,11 +132,8 @@ static bool conclude(shaker *s, uf_verdict *verdict, uf_error *error)
     bool failed = arrlenu(verdict->report.findings), saves = failed && s->shake->output;
     if (failed)
         explain(s, &verdict->report);
-    json_object_set_new(verdict->details, "shake",
-                        json_pack("{sI sI sI so? so?}", "layouts", (json_int_t)s->tried, "seed",
-                                  (json_int_t)s->shake->seed, "moved", (json_int_t)s->moved,
-                                  "failing_seed", failed ? json_integer((json_int_t)s->seed) : NULL,
-                                  "saved", saves ? uf_json_text(s->shake->output) : NULL));
+    verdict->shake = (uf_shake_summary){s->tried, s->shake->seed, s->moved,
+                                        failed,   s->seed,        saves ? s->shake->output : NULL};
     return !saves || save(s, error);
 }
 

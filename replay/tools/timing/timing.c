@@ -7,8 +7,8 @@
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
-#include "replay/protocol/protocol.h"
 #include "replay/tools/timing/measure.h"
+#include "replay/verdict/job.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -26,7 +26,8 @@ typedef struct session {
     uf_trace *trace;
     const char *folder;
     uf_report *report;
-    json_t *graphs; // the numbers of those that are timed
+    uint64_t graphs[MAX_GRAPHS]; // the numbers of those that are timed
+    size_t graph_count;
     size_t count;
     uf_job *jobs;
     uf_profile *profiles;
@@ -84,7 +85,7 @@ static bool choose_graphs(session *s, uf_window window, uf_error *error)
         qsort(candidates, count, sizeof *candidates, most_runs_first);
         qsort(candidates, kept, sizeof *candidates, by_number);
         for (size_t i = 0; i < kept; i++)
-            json_array_append_new(s->graphs, json_integer((json_int_t)candidates[i].number));
+            s->graphs[s->graph_count++] = candidates[i].number;
     }
     if (count > kept)
         uf_report_note(s->report,
@@ -95,85 +96,69 @@ static bool choose_graphs(session *s, uf_window window, uf_error *error)
     return ok;
 }
 
-static uint64_t graph_number(const session *s, size_t index)
+static bool run_job(session *s, const uf_job *job, uf_outcome *outcome, uf_error *error)
 {
-    return uf_json_as_count(json_array_get(s->graphs, index));
-}
-
-// The job's result, or NULL.
-static json_t *run_job(session *s, const uf_job *job, uf_error *error)
-{
-    uf_outcome outcome;
-    if (!uf_job_run(job, s->report, &outcome, error))
-        return NULL;
-    if (!outcome.result)
-        uf_error_set(error, UF_CANNOT_RUN,
-                     "nothing can be timed, since the run crashed (%s); replay it without --time",
-                     outcome.how);
-    return outcome.result;
+    return uf_job_run(job, s->report, outcome, error) &&
+           (!outcome->crashed ||
+            uf_fail(error, UF_CANNOT_RUN,
+                    "nothing can be timed, since the run crashed (%s); replay it without --time",
+                    outcome->how));
 }
 
 static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_error *error)
 {
     uf_replay_options *options = uf_arena_copy(s->arena, &side->options, sizeof *options);
     options->no_validation = true;
-    options->graphs = (uf_window){true, 0, graph_number(s, json_array_size(s->graphs) - 1)};
+    options->graphs = (uf_window){true, 0, s->graphs[s->graph_count - 1]};
     if (!options->engine && (options->no_fuse || options->variant))
         options->engine = UF_ENGINE_BUILTIN;
     uf_job *job = &s->jobs[index];
-    *job = (uf_job){.task = "time",
+    *job = (uf_job){.kind = UF_JOB_TIME,
                     .trace = uf_trace_catalog(s->trace)->path,
                     .options = options,
                     .engine = options->engine,
-                    .unfused = side->unfused,
-                    .folder = s->folder};
+                    .unfused = side->unfused};
     if (options->engine ? !uf_engines[options->engine].uses_build : !options->ggml)
         return true;
 
     uf_job observe = *job;
-    observe.task = "whole";
+    observe.kind = UF_JOB_WHOLE;
     observe.engine = s->profiles[index].engine = UF_ENGINE_GGML;
     observe.observe = uf_arena_printf(s->arena, "%s/side-%zu.uft", s->folder, index);
     observe.observe_data = observe.observe_shaders = true;
     observe.activity = "observing the build";
-    json_t *result = run_job(s, &observe, error);
-    json_decref(result);
+    uf_outcome outcome;
+    bool ok = run_job(s, &observe, &outcome, error);
     // The index was one of ggml's. The executor finds the observed device by its identity.
     options->device = options->ggml = NULL;
     job->trace = observe.observe;
     job->engine = UF_ENGINE_RECORDED;
     job->unfused = false;
-    return result;
+    return ok;
 }
 
-static const char *text_in(session *s, const json_t *value)
+static bool take_side(session *s, size_t side, int round, const uf_side_times *times,
+                      uf_error *error)
 {
-    return uf_arena_text(s->arena, uf_json_as_text(value));
-}
-
-static bool take_side(session *s, size_t side, int round, const json_t *result, uf_error *error)
-{
-    const json_t *rows = json_object_get(result, "dispatches");
     uf_profile *profile = &s->profiles[side];
     if (!profile->engine)
-        profile->engine = (uf_engine_id)uf_json_count_in(result, "engine");
-    profile->device = text_in(s, json_object_get(result, "device"));
-    for (size_t i = 0; round == 0 && i < json_array_size(rows); i++) {
-        const json_t *row = json_array_get(rows, i);
-        uf_measure dispatch = {.graph = uf_json_as_count(json_array_get(row, 0)),
-                               .name = text_in(s, json_array_get(row, 1)),
-                               .first = (int32_t)json_integer_value(json_array_get(row, 2)),
-                               .count = (int32_t)json_integer_value(json_array_get(row, 3)),
+        profile->engine = times->engine;
+    profile->device = uf_arena_text(s->arena, times->device);
+    for (size_t i = 0; round == 0 && i < times->dispatch_count; i++) {
+        const uf_dispatch_times *timed = &times->dispatches[i];
+        uf_measure dispatch = {.graph = timed->graph,
+                               .name = uf_arena_text(s->arena, timed->kernel),
+                               .first = timed->first,
+                               .count = timed->count,
                                .dispatches = 1};
         arrput(s->dispatches[side], dispatch);
     }
-    if (!json_array_size(rows) || json_array_size(rows) != arrlenu(s->dispatches[side]))
+    if (!times->dispatch_count || times->dispatch_count != arrlenu(s->dispatches[side]))
         return uf_fail(error, UF_CANNOT_RUN, "%s has no steady list of GPU dispatches to time",
                        uf_engines[profile->engine].name);
-    for (size_t i = 0; i < arrlenu(s->dispatches[side]); i++)
-        for (int run = 0; run < UF_TIME_RUNS; run++)
-            s->dispatches[side][i].runs[round][run] = json_number_value(
-                json_array_get(json_array_get(json_array_get(rows, i), 4), (size_t)run));
+    for (size_t i = 0; i < times->dispatch_count; i++)
+        memcpy(s->dispatches[side][i].runs[round], times->dispatches[i].seconds,
+               sizeof times->dispatches[i].seconds);
     return true;
 }
 
@@ -183,37 +168,19 @@ static size_t side_at(const session *s, int round, size_t place)
     return round % 2 ? s->count - 1 - place : place;
 }
 
-static bool write_sides(session *s, const char *path, int round, size_t first, size_t end,
-                        uf_error *error)
-{
-    const char **words = NULL;
-    char *text = NULL;
-    for (size_t place = first; place < end; place++) {
-        uf_job_to_words(s->arena, &s->jobs[side_at(s, round, place)], &words);
-        arrput(words, "");
-    }
-    for (size_t i = 0; i < arrlenu(words); i++)
-        memcpy(arraddnptr(text, strlen(words[i]) + 1), words[i], strlen(words[i]) + 1);
-    bool ok = uf_write_file(path, text, arrlenu(text), error);
-    arrfree(words);
-    arrfree(text);
-    return ok;
-}
-
 static bool run_round(session *s, int round, size_t first, size_t end, uf_error *error)
 {
-    uf_job job = s->jobs[side_at(s, round, first)];
-    job.companion = uf_arena_printf(s->arena, "%s/sides", s->folder);
-    job.arguments = json_pack("{sO}", "graphs", s->graphs);
+    uf_job *sides = UF_NEW(s->arena, uf_job, end - first);
+    for (size_t place = first; place < end; place++)
+        sides[place - first] = s->jobs[side_at(s, round, place)];
+    uf_job job = sides[0];
+    job.time = (uf_time_arguments){sides, end - first, s->graphs, s->graph_count};
     job.activity = "timing";
-    json_t *result =
-        write_sides(s, job.companion, round, first, end, error) ? run_job(s, &job, error) : NULL;
-    bool ok = result;
+    uf_outcome outcome;
+    bool ok = run_job(s, &job, &outcome, error);
     for (size_t place = first; ok && place < end; place++)
         ok = take_side(s, side_at(s, round, place), round,
-                       json_array_get(json_object_get(result, "sides"), place - first), error);
-    json_decref(result);
-    json_decref(job.arguments);
+                       &outcome.result.time.sides[place - first], error);
     return ok;
 }
 
@@ -229,9 +196,9 @@ static bool make_profiles(session *s, uf_error *error)
 {
     uf_step step = {0};
     bool ok = true;
-    for (size_t i = 0; ok && i < json_array_size(s->graphs); i++) {
+    for (size_t i = 0; ok && i < s->graph_count; i++) {
         uint64_t index;
-        ok = uf_trace_find(s->trace, graph_number(s, i), &index, error) &&
+        ok = uf_trace_find(s->trace, s->graphs[i], &index, error) &&
              uf_trace_step(s->trace, index, &step, error);
         if (ok)
             uf_add_graph(s->arena, step.number, step.graph, s->dispatches, s->profiles, s->count);
@@ -263,7 +230,6 @@ bool uf_time(uf_arena *arena, const char *trace, const uf_time_side *sides, size
     session s = {.arena = arena,
                  .trace = uf_trace_open(trace, UF_OPEN_QUICK, error),
                  .report = report,
-                 .graphs = json_array(),
                  .count = side_count,
                  .jobs = UF_NEW(arena, uf_job, side_count),
                  .profiles = profiles,
@@ -272,7 +238,6 @@ bool uf_time(uf_arena *arena, const char *trace, const uf_time_side *sides, size
     bool ok = s.folder && measure(&s, sides, error);
     for (size_t i = 0; i < side_count; i++)
         arrfree(s.dispatches[i]);
-    json_decref(s.graphs);
     if (s.folder)
         uf_remove_tree(s.folder);
     if (s.trace)

@@ -3,10 +3,10 @@
 #define UF_TIMING_H
 
 #include "core/report/output.h"
-#include "replay/protocol/options.h"
+#include "replay/protocol/job.h"
 
 // Each round is a fresh process that warms up and then runs the sides in turns.
-enum { UF_TIME_ROUNDS = 2, UF_TIME_RUNS = 15 };
+enum { UF_TIME_ROUNDS = 2 };
 
 // One way to run the trace: a build, an engine, switches, kernels or a variant.
 typedef struct uf_time_side {

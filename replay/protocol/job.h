@@ -1,0 +1,128 @@
+// The jobs that unfuse gives to a worker process: for each kind, its arguments and its results.
+//
+// To add a kind: its structs here, their fields in encoding.c, and one file in replay/worker.
+#ifndef UF_PROTOCOL_JOB_H
+#define UF_PROTOCOL_JOB_H
+
+#include "core/trace/reader.h"
+#include "replay/protocol/options.h"
+
+typedef enum uf_job_kind {
+    UF_JOB_WHOLE,   // run the graphs as they are, and compare their outputs with the recorded ones
+    UF_JOB_COMPARE, // run each group of nodes fused, unfused and on the reference
+    UF_JOB_FETCH,   // save what some bytes hold at given points of a graph
+    UF_JOB_TIME,    // measure the GPU time of each dispatch
+    UF_JOB_CHECK,   // what `unfuse check` does, in a fresh process; no arguments or results
+    UF_JOB_KINDS
+} uf_job_kind;
+
+typedef struct uf_whole_arguments {
+    const char *sketches; // a file that gets a uf_sketch of every output, or NULL
+    bool skip_repeats;    // leave out a graph that has run twice; the outputs then mean nothing
+} uf_whole_arguments;
+
+// How a replay's outputs compare with the recorded ones. A later value outranks an earlier one.
+typedef enum uf_reproduced { UF_UNKNOWN, UF_EXACT, UF_CLOSE, UF_DIFFERS } uf_reproduced;
+
+typedef struct uf_whole_result {
+    const char *device, *version; // of the engine; either may be ""
+    uf_reproduced reproduced;
+    uint64_t differs_at; // with UF_DIFFERS, the first such graph
+} uf_whole_result;
+
+typedef struct uf_compare_arguments {
+    const char *commands; // a trace of what the engine dispatches, to tell the groups by; or NULL
+    // Graph numbers to examine besides the first few, the last, and the first of each distinct one.
+    const uint64_t *graphs;
+    size_t graph_count;
+    bool only; // examine graphs[0] and no other
+} uf_compare_arguments;
+
+typedef struct uf_node_error {
+    uint64_t graph;
+    int32_t index;
+    bool fused; // of the fused against the unfused result; else of that against the reference
+    double nmse;
+} uf_node_error;
+
+typedef struct uf_compare_result {
+    uint64_t graphs, groups; // how many were examined
+    uint64_t inconclusive;   // groups that had no reference, or no result but zeros and NaNs
+    const uf_node_error *node_errors;
+    size_t node_error_count;
+} uf_compare_result;
+
+typedef struct uf_wanted_value {
+    uf_range range;
+    int32_t time;     // 2n is before node n, and 2n + 1 after it
+    const char *path; // the file that gets the bytes; it stays absent if the run dies first
+} uf_wanted_value;
+
+typedef struct uf_fetch_arguments {
+    uint64_t graph;
+    const uf_wanted_value *values;
+    size_t value_count;
+} uf_fetch_arguments;
+
+enum { UF_TIME_RUNS = 15 };
+
+typedef struct uf_time_arguments {
+    // Of these only `trace`, `options`, `engine` and `unfused` count. They run in turns. A side
+    // without an engine gets `recorded`, or else `builtin`.
+    const struct uf_job *sides;
+    size_t side_count;
+    const uint64_t *graphs; // their numbers, ascending
+    size_t graph_count;
+} uf_time_arguments;
+
+typedef struct uf_dispatch_times {
+    uint64_t graph;
+    const char *kernel;
+    int32_t first, count; // the nodes that it computes
+    double seconds[UF_TIME_RUNS];
+} uf_dispatch_times;
+
+typedef struct uf_side_times {
+    uf_engine_id engine;
+    const char *device;
+    const uf_dispatch_times *dispatches;
+    size_t dispatch_count;
+} uf_side_times;
+
+typedef struct uf_time_result {
+    const uf_side_times *sides;
+    size_t side_count;
+} uf_time_result;
+
+typedef struct uf_job {
+    uf_job_kind kind;
+    const char *trace;
+    const uf_replay_options *options;
+    uf_engine_id engine;
+    bool unfused;
+    union {
+        uf_whole_arguments whole;
+        uf_compare_arguments compare;
+        uf_fetch_arguments fetch;
+        uf_time_arguments time;
+    };
+
+    // How the worker is started. It does not see these.
+    const char *observe;            // where to record the run, without data; or NULL
+    bool observe_data;              // with data after all
+    bool observe_shaders;           // and with the SPIR-V
+    const char *const *environment; // further changes, as in uf_command_line
+    const char *activity;           // for the progress line
+} uf_job;
+
+// Only the member for the job's kind is filled.
+typedef struct uf_job_result {
+    uf_whole_result whole;
+    uf_compare_result compare;
+    uf_time_result time;
+} uf_job_result;
+
+// The index of the last step that a job with these options plays.
+uint64_t uf_last_step(const uf_trace *trace, const uf_replay_options *options);
+
+#endif
