@@ -50,7 +50,7 @@ def test_the_transfers_of_a_discrete_gpu_are_explained_too(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["hadamard-faulty", "hadamard-faulty-twice"])
-def test_a_stray_transform_is_found(sample, name):
+def test_a_transform_that_writes_the_wrong_tensor_is_found(sample, name):
     for command in ("check", "replay"):
         finding = unfuse_json(command, sample(name), check=1)["findings"][0]
         assert {"MUL", "MUL_MAT"} <= set(ops(finding))
@@ -87,7 +87,7 @@ def test_decisions_are_shown_counted_and_switched_off(sample):
     assert "MUL+MUL_MAT blocked: the result overlaps NEG 'x'" in done.stderr
     verdict = unfuse_json("replay", sample("chains"), "--no-fuse", "multi_add,RMS_NORM+MUL+ADD")
     assert counts(verdict) == ["fusions of the builtin engine: RMS_NORM+MUL 1"]
-    assert "MULTI_ADD" in unfuse("replay", sample("chains"), "--no-fuse", "multi", check=2).stderr
+    assert "ADD+ADD" in unfuse("replay", sample("chains"), "--no-fuse", "multi", check=2).stderr
 
 
 def test_an_edited_copy_of_a_kernel_replaces_it(sample, tmp_path):
