@@ -12,12 +12,12 @@ typedef struct bisect_values {
 
 static const cli_option options[] = {
     {"--builds", 0, CLI_WORDS, VALUE(builds), "DIR...",
-     "find the build, of these in order, where the verdict changes"},
+     "find the first of these builds where the fault appears or goes away"},
     {"--switches", 0, CLI_FLAG, VALUE(switches), NULL,
      "find the fewest backend switches that clear the fault"},
-    {"--fusions", 0, CLI_FLAG, VALUE(fusions), NULL, "find the fusion sites that cause it"},
+    {"--fusions", 0, CLI_FLAG, VALUE(fusions), NULL, "find the fused nodes that cause the fault"},
     {"--kernels", 0, CLI_WORDS, VALUE(kernels), "GOOD BAD",
-     "find the changed kernel that causes it"},
+     "find the changed kernel that causes the fault"},
     {"--variants", 0, CLI_FLAG, VALUE(variants), NULL,
      "check and time every variant mask of a kernel"},
     {"--time", 0, CLI_FLAG, VALUE(time), NULL, "look for a slowdown, not for a wrong result"},
@@ -62,17 +62,19 @@ static void print_json(const uf_bisection *result)
         json_array_append_new(skipped,
                               json_pack("{so so}", "name", uf_json_text(result->skipped[i].name),
                                         "reason", uf_json_text(result->skipped[i].reason)));
-    json_t *rate = result->chances ? json_pack("{si si}", "shown", (int)result->shown, "runs",
-                                               (int)result->chances)
-                                   : json_null();
-    json_t *object =
-        json_pack("{so so so so so sb so si}", "changed_at",
-                  result->changed_at ? uf_json_text(result->changed_at) : json_null(), "culprits",
-                  text_list(result->culprits), "conclusion", uf_json_text(result->conclusion),
-                  "evidence", text_list(result->evidence), "skipped", skipped, "flaky",
-                  result->shown < result->chances, "rate", rate, "replays", (int)result->replays);
+    json_t *rate = result->rate.runs ? json_pack("{si si}", "shown", (int)result->rate.shown,
+                                                 "runs", (int)result->rate.runs)
+                                     : json_null();
+    json_t *object = json_pack(
+        "{so so so so so sb so si}", "changed_at",
+        result->changed_at ? uf_json_text(result->changed_at) : json_null(), "culprits",
+        text_list(result->culprits), "conclusion", uf_json_text(result->conclusion), "evidence",
+        text_list(result->evidence), "skipped", skipped, "flaky",
+        result->rate.shown < result->rate.runs, "rate", rate, "replays", (int)result->replays);
     uf_report_to_json(&result->report, object);
     json_object_update(object, result->details);
+    if (result->exchanged)
+        json_object_set_new(object, "exchanged", json_true());
     cli_print_json(object);
 }
 
@@ -82,9 +84,9 @@ static void print_text(uf_arena *arena, const uf_bisection *result)
     for (ptrdiff_t i = 0; i < arrlen(result->skipped); i++)
         printf("skipped %s: %s\n", uf_text_clean(arena, result->skipped[i].name),
                uf_text_clean(arena, result->skipped[i].reason));
-    if (result->shown < result->chances)
-        printf("flaky: the fault showed in %u of %u replays, so each was retried\n", result->shown,
-               result->chances);
+    if (result->rate.shown < result->rate.runs)
+        printf("flaky: the fault showed in %u of %u replays, so replays without it were repeated\n",
+               result->rate.shown, result->rate.runs);
     puts(uf_text_clean(arena, result->conclusion));
     for (ptrdiff_t i = 0; i < arrlen(result->evidence); i++)
         printf("    %s\n", uf_text_clean(arena, result->evidence[i]));

@@ -68,11 +68,8 @@ void cli_print_help(const cli_command *command, FILE *out);
 void cli_print_json(json_t *object);
 // A line on standard error, as clean text.
 void cli_warn(const char *format, ...) UF_PRINTF(1, 2);
-// Has the viewer draw a trace, with the findings in a JSON file, as a PNG.
-bool cli_draw(uf_arena *arena, const char *trace, const char *report, const char *png,
-              uf_error *error);
 
-// What comes first after a recorded command: its death, and a process that was left alone.
+// Says if a recorded command was killed, and if one of its processes was not recorded.
 void cli_say_how_it_ended(uf_arena *arena, const uf_captured *captured);
 
 #endif

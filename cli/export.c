@@ -1,9 +1,7 @@
 #include "replay/tools/export/export.h"
 #include "cli/cli.h"
-#include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
-#include "replay/tools/reduce/reduce.h"
 
 #include <string.h>
 
@@ -17,35 +15,17 @@ static bool has_ending(const char *path, const char *ending)
     return dot && uf_same_name(dot, ending);
 }
 
-static bool reduce_and_export(cli_call *call, const char *output, uf_error *error)
-{
-    const char *folder = uf_make_temp_dir(&call->arena, error);
-    if (!folder)
-        return false;
-    uf_reduce_setup setup = {call->trace, uf_arena_printf(&call->arena, "%s/small.uft", folder),
-                             call->replay, .keep_healthy = true};
-    uf_reduction result = {0};
-    bool ok = uf_reduce(&setup, &result, error) &&
-              uf_export_repro(setup.output, result.report.findings, output, error);
-    if (ok && !result.report.findings)
-        cli_warn("no fault was found%s, so a whole graph is exported",
-                 call->replay.ggml ? "" : " without a replay (see --ggml)");
-    if (ok)
-        puts(uf_reduction_privacy(&call->arena, &result));
-    uf_reduction_free(&result);
-    uf_remove_tree(folder);
-    return ok;
-}
-
 static bool export_program(cli_call *call, const char *output, uf_error *error)
 {
-    uf_trace *trace = uf_trace_open(call->trace, UF_OPEN_QUICK, error);
-    if (!trace)
+    uf_exported exported;
+    if (!uf_reduce_and_export(&call->arena, call->trace, &call->replay, output, &exported, error))
         return false;
-    bool reduced = uf_is_reduced(uf_trace_catalog(trace));
-    uf_trace_close(trace);
-    return reduced ? uf_export_repro(call->trace, NULL, output, error)
-                   : reduce_and_export(call, output, error);
+    if (exported.whole_graph)
+        cli_warn("no fault was found%s, so a whole graph is exported",
+                 call->replay.ggml ? "" : " without a replay (see --ggml)");
+    if (exported.privacy)
+        puts(exported.privacy);
+    return true;
 }
 
 static int run(cli_call *call, uf_error *error)

@@ -12,19 +12,22 @@ static const cli_option replay_options[] = {
     {"--ggml", 0, CLI_TEXT, REPLAY(ggml), "DIR",
      "run in this ggml: an install prefix, a build tree or the library"},
     {"--backend", 0, CLI_TEXT, REPLAY(backend), "NAME",
-     "the ggml backend that stands in for the recorded GPU"},
+     "the ggml backend to use in place of the recorded GPU"},
     {"--device", 0, CLI_TEXT, REPLAY(device), "N", "the device to run on, from 0"},
     {"--model", 0, CLI_TEXT, REPLAY(model), "GGUF", "where the model is now"},
-    {"--graphs", 0, CLI_WINDOW, REPLAY(graphs), "A-B", "judge only these graphs"},
+    {"--graphs", 0, CLI_WINDOW, REPLAY(graphs), "A-B", "check only these graphs"},
     {"--engine", 0, CLI_ENGINE, REPLAY(engine), "NAME", "ggml, recorded, builtin or reference"},
-    {"--kernel", 0, CLI_LIST, REPLAY(kernels), "NAME=FILE", "swap a kernel for GLSL or SPIR-V"},
+    {"--kernel", 0, CLI_LIST, REPLAY(kernels), "NAME=FILE",
+     "replace a kernel with a GLSL or SPIR-V file"},
     {"--variant", 0, CLI_TEXT, REPLAY(variant), "NAME=MASK", "set a kernel's variant mask"},
-    {"--no-fuse", 0, CLI_LIST, REPLAY(no_fuse), "NAME,...", "switch off fusions of builtin"},
+    {"--no-fuse", 0, CLI_LIST, REPLAY(no_fuse), "NAME,...",
+     "turn off these fusions of the builtin engine"},
     {"--reschedule", 0, CLI_FLAG, REPLAY(reschedule), NULL,
      "let the build's scheduler order and lay out each graph anew"},
     {"--no-validation", 0, CLI_FLAG, REPLAY(no_validation), NULL,
      "leave the Vulkan validation layer off"},
-    {"--verbose", 'v', CLI_FLAG, REPLAY(verbose), NULL, "show fusion decisions and workers' logs"},
+    {"--verbose", 'v', CLI_FLAG, REPLAY(verbose), NULL,
+     "show fusion decisions and the replay processes' logs"},
     {0},
 };
 
@@ -36,7 +39,7 @@ typedef struct common_values {
 
 static const cli_option timeout_option[] = {
     {"--timeout", 0, CLI_NUMBER, offsetof(common_values, timeout), "SECONDS",
-     "call it a hang after this long without progress (300)"},
+     "report a hang after this long without progress (300)"},
     {0},
 };
 static const cli_option json_option[] = {

@@ -23,7 +23,7 @@ static const cli_option options[] = {
     {0},
 };
 
-static bool take_options(const values *given, uf_capture_options *capture, uf_error *error)
+static bool check_options(const values *given, uf_capture_options *capture, uf_error *error)
 {
     static const char *const modes[] = {
         [UF_DATA_REFS] = "refs", [UF_DATA_ALL] = "all", [UF_DATA_NONE] = "none"};
@@ -51,7 +51,7 @@ static bool take_options(const values *given, uf_capture_options *capture, uf_er
 }
 
 // A trace replaces what is at its path, so that must not be something the command needs.
-static bool spares_inputs(const char *output, const char *const *command, uf_error *error)
+static bool check_output(const char *output, const char *const *command, uf_error *error)
 {
     for (; *command; command++)
         if (uf_is_file(output) && uf_same_file(output, *command))
@@ -74,8 +74,8 @@ static int run(cli_call *call, uf_error *error)
     uf_capture_options capture;
     uf_captured captured;
     uf_error failure = {0};
-    if (!take_options(call->values, &capture, error) ||
-        !spares_inputs(capture.output, call->command, error))
+    if (!check_options(call->values, &capture, error) ||
+        !check_output(capture.output, call->command, error))
         return UF_BAD_INPUT;
     uf_command_line command = {.argv = call->command, .forwards_signals = true};
     if (!uf_run_captured(&call->arena, &command, &capture, &captured, &failure)) {
@@ -95,7 +95,7 @@ static int run(cli_call *call, uf_error *error)
 static const cli_command record = {
     .name = "record",
     .usage = "[OPTIONS] -- COMMAND...",
-    .summary = "Runs a ggml program and records its graphs, data and GPU commands.\n"
+    .summary = "Run a ggml program and record its graphs, data and GPU commands\n"
                "Exits as the command did; with 2 if that succeeded and no graph was recorded.",
     .example = "unfuse record -o run.uft -- llama-simple -m model.gguf -n 8 -ngl 99 hello",
     .options = options,

@@ -20,7 +20,7 @@ static json_t *to_json(const uf_reduce_setup *setup, const uf_reduction *result)
                   "graph", (json_int_t)result->graph, "graphs", (int)result->graphs, "nodes_before",
                   result->nodes_before, "nodes", result->nodes, "bytes", (json_int_t)result->size,
                   "user_data", names, "attempts", (int)result->attempts, "verified", "shown",
-                  (int)result->shown, "runs", (int)result->chances);
+                  (int)result->rate.shown, "runs", (int)result->rate.runs);
     uf_report_to_json(&result->report, object);
     return object;
 }
@@ -32,9 +32,9 @@ static void print_text(uf_arena *arena, const uf_reduce_setup *setup, const uf_r
     printf("Wrote %s: %" PRId32 " of the %" PRId32 " node%s of %s, %s.\n", output, result->nodes,
            result->nodes_before, uf_plural((uint64_t)result->nodes_before),
            uf_reduction_graphs(arena, result), uf_text_size(arena, result->size));
-    printf("The finding showed in %" PRIu32 " of %" PRIu32 " fresh run%s%s.\n", result->shown,
-           result->chances, uf_plural(result->chances),
-           result->shown < result->chances ? ": it is flaky" : "");
+    printf("The finding showed in %" PRIu32 " of %" PRIu32 " fresh run%s%s.\n", result->rate.shown,
+           result->rate.runs, uf_plural(result->rate.runs),
+           result->rate.shown < result->rate.runs ? ": it is flaky" : "");
     puts(uf_reduction_privacy(arena, result));
     printf("next: unfuse export %s -o repro.c\n", output);
 }

@@ -3,7 +3,7 @@ unfuse_room(replay/protocol USES ${CORE})
 unfuse_room(replay/engines USES ${CORE} kernels replay/protocol)
 unfuse_room(replay/worker USES ${CORE} replay/protocol replay/engines EXCEPT main.c)
 unfuse_room(replay/verdict USES ${CORE} capture/inject replay/protocol)
-unfuse_room(replay/tools USES ${CORE} kernels replay/protocol replay/verdict)
+unfuse_room(replay/tools USES ${CORE} kernels capture/inject replay/protocol replay/verdict)
 
 # The fixed part of an exported reproducer, as the bytes of an array.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS tools/export/repro.c.in)

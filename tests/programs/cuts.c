@@ -18,7 +18,7 @@ static bool write_part(const uf_selection *selections, size_t count, uf_trace *s
     for (uf_cut *cut = excerpt.cuts; cut < excerpt.cuts + excerpt.count; cut++) {
         const void **bytes = UF_NEW(&excerpt.arena, const void *, arrlenu(cut->feeds));
         for (size_t i = 0; i < arrlenu(cut->feeds); i++)
-            bytes[i] = uf_feed_invent(&excerpt.arena, cut, i, NULL);
+            bytes[i] = uf_feed_random(&excerpt.arena, cut, i, NULL);
         uf_feeds_attach(&excerpt.arena, cut, bytes);
     }
     bool ok = uf_excerpt_write(&excerpt, source, path, error);
@@ -57,7 +57,7 @@ static bool try_parts(uf_trace *trace, const uf_step *steps, size_t count, const
     uf_piece *pieces = NULL;
     for (size_t i = 0; i < count; i++) {
         selections[i] = uf_selection_make(&arena, uf_trace_catalog(trace), &steps[i]);
-        uf_list_pieces(&selections[i], &(uf_predicate){0}, i > 0, &pieces);
+        uf_list_pieces(&selections[i], &(uf_target){0}, i > 0, &pieces);
     }
     uint64_t seed = steps->number;
     bool ok = true;

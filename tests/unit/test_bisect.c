@@ -87,7 +87,7 @@ static bool scripted_time(uf_arena *arena, const char *trace, const uf_time_side
                                noisy_measure("RMS_NORM+MUL", norm)};
         groups[1].fused = !sides[i].unfused;
         uf_measure total = noisy_measure("", product + norm);
-        profiles[i] = (uf_profile){"",
+        profiles[i] = (uf_profile){UF_ENGINE_GGML,
                                    "",
                                    measures(arena, &total, 1),
                                    measures(arena, kernels, 2),
@@ -125,7 +125,7 @@ static void every_place_of_a_change_is_found_in_few_replays(void **state)
             script[i] = (i < place) == place % 2 ? 'x' : '.';
         assert_int_equal(changed_at(script, false), place);
         assert_in_range(result.replays, 6, 14);
-        assert_int_equal(result.shown, result.chances);
+        assert_int_equal(result.rate.shown, result.rate.runs);
     }
 }
 
@@ -162,15 +162,15 @@ static void a_flaky_finding_is_retried_and_has_a_rate(void **state)
 {
     (void)state;
     int right = 0;
-    uint32_t shown = 0, chances = 0;
+    uint32_t shown = 0, runs = 0;
     luck = 0;
     for (int search = 0; search < 200; search++) {
         right += changed_at(".....fffffff", false) == 5;
-        shown += result.shown;
-        chances += result.chances;
+        shown += result.rate.shown;
+        runs += result.rate.runs;
     }
     assert_in_range(right, 180, 200);
-    assert_in_range(100 * shown / chances, 45, 60);
+    assert_in_range(100 * shown / runs, 45, 60);
 }
 
 static const char *culprits(void)
@@ -222,7 +222,7 @@ static void the_smallest_set_of_switches_is_found(void **state)
     assert_string_equal(switches(from_the_optimiser, "!never"), "GGML_VK_DISABLE_GRAPH_OPTIMIZE");
     luck = 1;
     assert_string_equal(switches(flaky_until_async, "!never"), "GGML_VK_DISABLE_ASYNC");
-    assert_true(result.shown < result.chances);
+    assert_true(result.rate.shown < result.rate.runs);
 }
 
 static void a_switch_gets_no_credit_that_it_has_not_earned(void **state)

@@ -3,7 +3,7 @@
 #define UF_BISECT_H
 
 #include "replay/tools/timing/timing.h"
-#include "replay/verdict/verdict.h"
+#include "replay/verdict/predicate.h"
 
 typedef struct uf_bisect_setup {
     const char *trace;
@@ -31,8 +31,8 @@ typedef struct uf_bisection {
     const char **culprits;  // switches by their variable, kernels, fusion sites, variant bits
     const char *changed_at; // one of the builds, as given; or NULL
     uf_skipped *skipped;    // what crashed or could not run
-    // Of the replays that should have shown the finding, how many did. Fewer than all: it is flaky.
-    uint32_t shown, chances;
+    bool exchanged; // the culprits are kernels, confirmed by exchanging them between two builds
+    uf_rate rate;
     uint32_t replays;
     json_t *details; // further fields for JSON output
 } uf_bisection;
@@ -45,7 +45,7 @@ bool uf_bisect_builds(const uf_bisect_setup *setup, const char *const *builds, u
                       uf_error *error);
 // The smallest set of backend switches that clears the fault. Each culprit is to be set to 1.
 bool uf_bisect_switches(const uf_bisect_setup *setup, uf_bisection *result, uf_error *error);
-// The fusion sites of the guilty graph that have to be turned off.
+// The fusion sites of the finding's graph that have to be turned off.
 bool uf_bisect_fusions(const uf_bisect_setup *setup, uf_bisection *result, uf_error *error);
 // The kernels that differ between two builds and cause the fault.
 bool uf_bisect_kernels(const uf_bisect_setup *setup, const char *good, const char *bad,

@@ -2,16 +2,17 @@
 #include "core/os/file.h"
 #include "replay/tools/bisect/change.h"
 
-// If the two ends agree, a fault may still have come and gone. This many builds are looked at.
+// If the first and last builds agree, a fault may still have come and gone. This many builds are
+// looked at.
 enum { MOST_BETWEEN = 8 };
 
-typedef struct history {
-    uf_search hunt;
+typedef struct build_search {
+    uf_search search;
     uf_trial **builds;       // an stb_ds array
     ptrdiff_t first;         // the first usable one
     ptrdiff_t before, after; // on either side of the change; `after` is 0 if there is none
-    uf_timed_pair race;      // with --time, the latest that had a loser: `first` against `after`
-} history;
+    uf_timed_pair pair; // with --time, the latest in which one was slower: `first` against `after`
+} build_search;
 
 typedef enum relation { ALIKE, DIFFERENT, UNUSABLE } relation;
 
@@ -26,62 +27,64 @@ static const uf_finding *finding_only_in(const uf_trial *trial, const uf_trial *
     return NULL;
 }
 
-static relation relate_verdicts(history *h, uf_trial *build)
+static relation relate_verdicts(build_search *h, uf_trial *build)
 {
-    uf_search *hunt = &h->hunt;
+    uf_search *search = &h->search;
     uf_trial *first = h->builds[h->first];
-    uf_answer here = uf_search_ask(hunt, build), there = uf_search_ask(hunt, first);
+    uf_answer here = uf_predicate_ask(&search->predicate, build),
+              there = uf_predicate_ask(&search->predicate, first);
     return here == UF_UNUSABLE || there == UF_UNUSABLE ? UNUSABLE
            : here == there                             ? ALIKE
                                                        : DIFFERENT;
 }
 
 // Until a finding is held, any that only one of the two has will do.
-static relation find_difference(history *h, uf_trial *build, uint32_t runs)
+static relation find_difference(build_search *h, uf_trial *build, uint32_t runs)
 {
-    uf_search *hunt = &h->hunt;
+    uf_search *search = &h->search;
     uf_trial *first = h->builds[h->first];
     for (uint32_t run = 1; run <= runs; run++) {
-        if (!uf_search_run(hunt, first, run) || !uf_search_run(hunt, build, run))
+        if (!uf_predicate_run(&search->predicate, first, run) ||
+            !uf_predicate_run(&search->predicate, build, run))
             return UNUSABLE;
         const uf_finding *gone = finding_only_in(first, build),
                          *new = finding_only_in(build, first);
         if (!gone && !new)
             continue;
-        uf_search_hold(hunt, gone ? first : build, gone ? gone : new);
-        if (uf_search_confirm(hunt, gone ? build : first) == UF_GONE)
+        uf_search_hold(search, gone ? first : build, gone ? gone : new);
+        if (uf_predicate_confirm(&search->predicate, gone ? build : first) == UF_GONE)
             return DIFFERENT;
-        uf_search_release(hunt);
+        uf_search_release(search);
     }
     return build->failure.status ? UNUSABLE : ALIKE;
 }
 
-static relation relate(history *h, ptrdiff_t index, uint32_t runs)
+static relation relate(build_search *h, ptrdiff_t index, uint32_t runs)
 {
     uf_trial *build = h->builds[index];
-    if (!h->hunt.setup->time)
-        return uf_search_finding(&h->hunt) ? relate_verdicts(h, build)
-                                           : find_difference(h, build, runs);
-    uf_timed_pair race;
-    if (!uf_race_run(&h->hunt, h->builds[h->first], build, &race))
+    if (!h->search.setup->time)
+        return uf_search_finding(&h->search) ? relate_verdicts(h, build)
+                                             : find_difference(h, build, runs);
+    uf_timed_pair pair;
+    if (!uf_time_pair(&h->search, h->builds[h->first], build, &pair))
         return UNUSABLE;
-    if (race.order != UF_LEVEL)
-        h->race = race;
-    return race.order == UF_LEVEL ? ALIKE : DIFFERENT;
+    if (pair.order != UF_EQUALLY_FAST)
+        h->pair = pair;
+    return pair.order == UF_EQUALLY_FAST ? ALIKE : DIFFERENT;
 }
 
-static bool first_is_usable(const history *h)
+static bool first_is_usable(const build_search *h)
 {
     return !h->builds[h->first]->failure.status;
 }
 
 // Some build that differs from the first, or 0. Sets `compared` if any could be.
-static ptrdiff_t any_different(history *h, bool *compared)
+static ptrdiff_t any_different(build_search *h, bool *compared)
 {
     ptrdiff_t last = arrlen(h->builds) - 1;
     relation at_end = UNUSABLE;
     while (last > h->first && first_is_usable(h) &&
-           (at_end = relate(h, last, UF_HUNT_REPEATS)) == UNUSABLE)
+           (at_end = relate(h, last, UF_CONFIRM_RUNS)) == UNUSABLE)
         last--;
     *compared = at_end != UNUSABLE;
     if (at_end != ALIKE)
@@ -93,14 +96,15 @@ static ptrdiff_t any_different(history *h, bool *compared)
             return index;
     }
     if (looks < between)
-        uf_report_note(&h->hunt.result->report,
-                       "the ends agree, so only %td of the %td builds between them were tried",
+        uf_report_note(&h->search.result->report,
+                       "the first and the last build agree, so only %td of the %td builds between "
+                       "them were tried",
                        looks, between);
     return 0;
 }
 
 // The usable build nearest to the middle, or 0.
-static ptrdiff_t middle(const history *h)
+static ptrdiff_t middle(const build_search *h)
 {
     ptrdiff_t centre = (h->before + h->after) / 2;
     for (ptrdiff_t step = 0; step < 2 * (h->after - h->before); step++) {
@@ -111,21 +115,21 @@ static ptrdiff_t middle(const history *h)
     return 0;
 }
 
-static void narrow(history *h)
+static void narrow(build_search *h)
 {
     for (ptrdiff_t index; first_is_usable(h) && (index = middle(h));) {
         relation found = relate(h, index, 1);
         if (found != UNUSABLE)
             *(found == ALIKE ? &h->before : &h->after) = index;
     }
-    if (h->hunt.setup->time)
+    if (h->search.setup->time)
         return;
-    uf_search_confirm(&h->hunt, h->builds[h->before]);
-    uf_search_confirm(&h->hunt, h->builds[h->after]);
+    uf_predicate_confirm(&h->search.predicate, h->builds[h->before]);
+    uf_predicate_confirm(&h->search.predicate, h->builds[h->after]);
 }
 
 // False if no two builds could be compared.
-static bool locate_change(history *h)
+static bool locate_change(build_search *h)
 {
     for (h->first = 0; h->first + 1 < arrlen(h->builds); h->first++) {
         bool compared;
@@ -134,86 +138,86 @@ static bool locate_change(history *h)
             h->after = any_different(h, &compared);
             if (h->after)
                 narrow(h);
-        } while (uf_search_again(&h->hunt) && first_is_usable(h));
+        } while (uf_predicate_in_doubt(&h->search.predicate) && first_is_usable(h));
         if (first_is_usable(h))
             return compared;
-        uf_search_release(&h->hunt);
+        uf_search_release(&h->search);
     }
     return false;
 }
 
-static void conclude_no_change(history *h)
+static void conclude_no_change(build_search *h)
 {
-    uf_search *hunt = &h->hunt;
+    uf_search *search = &h->search;
     const uf_finding *common = finding_only_in(h->builds[h->first], &(uf_trial){0});
-    if (common && !uf_search_finding(hunt))
-        uf_report_adopt(&hunt->result->report, common);
-    if (hunt->setup->time)
-        uf_search_conclude(hunt, "No build differs from %s by more than the noise.",
+    if (common && !uf_search_finding(search))
+        uf_report_adopt(&search->result->report, common);
+    if (search->setup->time)
+        uf_search_conclude(search, "No build differs from %s by more than the noise.",
                            h->builds[h->first]->label);
-    else if (uf_search_finding(hunt))
-        uf_search_conclude(hunt,
+    else if (uf_search_finding(search))
+        uf_search_conclude(search,
                            "The verdict does not change: every build that was tried has the %s.",
-                           uf_search_fault(hunt, uf_search_finding(hunt)));
+                           uf_fault_name(search->arena, uf_search_finding(search)));
     else
-        uf_search_conclude(hunt,
+        uf_search_conclude(search,
                            "The verdict does not change: no build that was tried has a fault.");
 }
 
 // Whether the change is for the worse.
-static bool worsens(const history *h)
+static bool worsens(const build_search *h)
 {
-    return h->hunt.setup->time
-               ? h->race.order == UF_SECOND_SLOWER
-               : uf_trial_showing(h->builds[h->after], uf_search_finding(&h->hunt), NULL) != NULL;
+    return h->search.setup->time
+               ? h->pair.order == UF_SECOND_SLOWER
+               : uf_trial_showing(h->builds[h->after], uf_search_finding(&h->search), NULL) != NULL;
 }
 
-static void conclude_change(history *h)
+static void conclude_change(build_search *h)
 {
-    uf_search *hunt = &h->hunt;
+    uf_search *search = &h->search;
     uf_trial *before = h->builds[h->before], *after = h->builds[h->after];
-    hunt->result->changed_at = after->label;
-    json_object_set_new(hunt->result->details, "before", uf_json_text(before->label));
-    json_object_set_new(hunt->result->details, "change",
+    search->result->changed_at = after->label;
+    json_object_set_new(search->result->details, "before", uf_json_text(before->label));
+    json_object_set_new(search->result->details, "change",
                         json_string(worsens(h) ? "worse" : "better"));
     if (h->after - h->before > 1)
-        uf_report_note(&hunt->result->report,
+        uf_report_note(&search->result->report,
                        "the change may lie in a build that was skipped between %s and %s",
                        before->label, after->label);
-    if (hunt->setup->time) {
-        uf_search_conclude(hunt, "%s is the first build that is %s than %s; %s is not.",
+    if (search->setup->time) {
+        uf_search_conclude(search, "%s is the first build that is %s than %s; %s is not.",
                            after->label, worsens(h) ? "slower" : "faster",
                            h->builds[h->first]->label, before->label);
-        uf_explain_slowdown(hunt, before, after, &h->race);
+        uf_explain_slowdown(search, before, after, &h->pair);
         return;
     }
-    uf_search_conclude(hunt, "%s is the first build %s the %s; %s %s it.", after->label,
+    uf_search_conclude(search, "%s is the first build %s the %s; %s %s it.", after->label,
                        worsens(h) ? "with" : "without",
-                       uf_search_fault(hunt, uf_search_finding(hunt)), before->label,
+                       uf_fault_name(search->arena, uf_search_finding(search)), before->label,
                        worsens(h) ? "does not have" : "has");
-    uf_search_note_others(hunt, before);
-    uf_search_note_others(hunt, after);
+    uf_search_note_others(search, before);
+    uf_search_note_others(search, after);
     uf_error error;
-    if (!uf_explain_fault(hunt, before, after, &error))
-        uf_report_note(&hunt->result->report, "%s", error.message);
+    if (!uf_explain_fault(search, before, after, &error))
+        uf_report_note(&search->result->report, "%s", error.message);
 }
 
-static void conclude_kernels(history *h)
+static void conclude_kernels(build_search *h)
 {
-    uf_search *hunt = &h->hunt;
-    const char *fault = uf_search_fault(hunt, uf_search_finding(hunt));
+    uf_search *search = &h->search;
+    const char *fault = uf_fault_name(search->arena, uf_search_finding(search));
     if (!worsens(h))
-        uf_report_note(&hunt->result->report,
+        uf_report_note(&search->result->report,
                        "the builds were given the other way round: %s is the bad one",
                        h->builds[0]->label);
-    bool all_count = hunt->setup->time || json_object_get(hunt->result->details, "exchanged");
-    if (hunt->result->culprits)
+    bool all_count = search->setup->time || search->result->exchanged;
+    if (search->result->culprits)
         uf_search_conclude(
-            hunt, "The %s comes from the change to %s.", fault,
-            uf_search_join(hunt, hunt->result->culprits, all_count ? " and " : " or "));
+            search, "The %s comes from the change to %s.", fault,
+            uf_search_join(search, search->result->culprits, all_count ? " and " : " or "));
     else
-        uf_search_conclude(hunt, "No changed kernel accounts for the %s, which only %s has.", fault,
-                           h->builds[worsens(h)]->label);
+        uf_search_conclude(search, "No changed kernel accounts for the %s, which only %s has.",
+                           fault, h->builds[worsens(h)]->label);
 }
 
 // A crash is the fault to look for only if the recorded program, too, stopped inside a graph.
@@ -227,24 +231,24 @@ static bool ended_in_graph(uf_trace *trace)
     return inside;
 }
 
-static bool list_builds(history *h, const char *const *builds, uf_error *error)
+static bool list_builds(build_search *h, const char *const *builds, uf_error *error)
 {
-    uf_replay_options options = h->hunt.setup->options;
+    uf_replay_options options = h->search.setup->options;
     if (options.ggml)
-        return uf_fail(error, UF_BAD_INPUT, "--ggml has no use beside a list of builds");
+        return uf_fail(error, UF_BAD_INPUT, "--ggml cannot be combined with a list of builds");
     for (; *builds; builds++) {
         if (!uf_is_dir(*builds) && !uf_is_file(*builds))
             return uf_fail(error, UF_BAD_INPUT, "there is no build at %s", *builds);
         options.ggml = *builds;
-        arrput(h->builds, uf_search_trial(&h->hunt, *builds, &options));
+        arrput(h->builds, uf_predicate_trial(&h->search.predicate, *builds, &options));
     }
-    h->hunt.crash_is_fault = ended_in_graph(h->hunt.trace);
+    h->search.predicate.skips_crashes = !ended_in_graph(h->search.trace);
     return arrlen(h->builds) >= 2 ||
            uf_fail(error, UF_BAD_INPUT, "it takes two builds to find a change");
 }
 
-// What stops every build alike, such as a missing model, is the user's to mend.
-static bool too_few_builds(const history *h, uf_error *error)
+// What stops every build alike, such as a missing model, is the user's to fix.
+static bool too_few_builds(const build_search *h, uf_error *error)
 {
     const uf_trial *example = NULL;
     for (ptrdiff_t i = arrlen(h->builds) - 1; i >= 0; i--)
@@ -258,8 +262,8 @@ static bool too_few_builds(const history *h, uf_error *error)
 static bool bisect(const uf_bisect_setup *setup, const char *const *builds, bool kernels,
                    uf_bisection *result, uf_error *error)
 {
-    history h = {0};
-    bool ok = uf_search_open(&h.hunt, setup, result, error) && list_builds(&h, builds, error) &&
+    build_search h = {0};
+    bool ok = uf_search_open(&h.search, setup, result, error) && list_builds(&h, builds, error) &&
               (locate_change(&h) || too_few_builds(&h, error));
     if (ok && !h.after)
         conclude_no_change(&h);
@@ -268,7 +272,7 @@ static bool bisect(const uf_bisect_setup *setup, const char *const *builds, bool
     if (ok && h.after && kernels)
         conclude_kernels(&h);
     arrfree(h.builds);
-    uf_search_close(&h.hunt);
+    uf_search_close(&h.search);
     return ok;
 }
 

@@ -7,9 +7,15 @@
 #include <string.h>
 
 // From the least change to the greatest.
-typedef enum likeness { SAME, OTHER_ARGUMENTS, OTHER_CONSTANTS, OTHER_CODE, OTHER_KERNEL } likeness;
+typedef enum difference {
+    SAME,
+    OTHER_ARGUMENTS,
+    OTHER_CONSTANTS,
+    OTHER_CODE,
+    OTHER_KERNEL
+} difference;
 
-static likeness compare(uf_dispatch a, uf_dispatch b)
+static difference compare(uf_dispatch a, uf_dispatch b)
 {
     if (a.pipeline->code_hash != b.pipeline->code_hash)
         return strcmp(a.pipeline->name, b.pipeline->name) == 0 ? OTHER_CODE : OTHER_KERNEL;
@@ -18,40 +24,40 @@ static likeness compare(uf_dispatch a, uf_dispatch b)
     return uf_dispatch_identity(a) == uf_dispatch_identity(b) ? SAME : OTHER_ARGUMENTS;
 }
 
-static likeness closest(uf_dispatch guilty, const uf_dispatch *sound)
+static difference closest(uf_dispatch bad, const uf_dispatch *good)
 {
-    likeness least = OTHER_KERNEL;
-    for (ptrdiff_t i = 0; i < arrlen(sound); i++)
-        least = UF_MIN(least, compare(guilty, sound[i]));
+    difference least = OTHER_KERNEL;
+    for (ptrdiff_t i = 0; i < arrlen(good); i++)
+        least = UF_MIN(least, compare(bad, good[i]));
     return least;
 }
 
 // Replay has pinned the fault to these nodes from identical inputs, so only their kernels can be
 // to blame, however many others changed. Replaces the culprits and the evidence.
-static void name_changed(uf_search *hunt, const uf_observed runs[2], const uf_finding *finding)
+static void name_changed(uf_search *search, const uf_observed runs[2], const uf_finding *finding)
 {
     static const char *const words[] = {
         [SAME] = "is the same in both builds",
-        [OTHER_ARGUMENTS] = "has the same code, but other push constants or workgroups",
-        [OTHER_CONSTANTS] = "has the same code, but other specialisation constants",
-        [OTHER_CODE] = "has other code in the good build",
-        [OTHER_KERNEL] = "does not serve them in the good build",
+        [OTHER_ARGUMENTS] = "has the same code, but different push constants or workgroup counts",
+        [OTHER_CONSTANTS] = "has the same code, but different specialisation constants",
+        [OTHER_CODE] = "has different code in the good build",
+        [OTHER_KERNEL] = "is not used for them in the good build",
     };
-    uf_dispatch *guilty = uf_dispatches_for(&runs[UF_BAD], runs[UF_BAD].step.graph, finding);
-    uf_dispatch *sound = uf_dispatches_for(&runs[UF_GOOD], runs[UF_BAD].step.graph, finding);
-    arrfree(hunt->result->culprits);
-    arrfree(hunt->result->evidence);
-    for (ptrdiff_t i = 0; i < arrlen(guilty); i++) {
-        likeness change = closest(guilty[i], sound);
-        const char *name = guilty[i].pipeline->name;
-        if (change == SAME || uf_search_blame(hunt, name))
-            uf_search_evidence(hunt, "%s serves the guilty nodes, and %s", name, words[change]);
+    uf_dispatch *bad = uf_dispatches_for(&runs[UF_BAD], runs[UF_BAD].step.graph, finding);
+    uf_dispatch *good = uf_dispatches_for(&runs[UF_GOOD], runs[UF_BAD].step.graph, finding);
+    arrfree(search->result->culprits);
+    arrfree(search->result->evidence);
+    for (ptrdiff_t i = 0; i < arrlen(bad); i++) {
+        difference change = closest(bad[i], good);
+        const char *name = bad[i].pipeline->name;
+        if (change == SAME || uf_search_blame(search, name))
+            uf_search_evidence(search, "%s computes the faulty nodes, and %s", name, words[change]);
     }
-    arrfree(guilty);
-    arrfree(sound);
+    arrfree(bad);
+    arrfree(good);
 }
 
-// A node that is wrong when it runs alone may be fused in the graph, by a kernel that is sound.
+// A node that is wrong when it runs alone may be fused in the graph, by a kernel that is correct.
 static bool is_hidden_by_fusion(const uf_observed *run, const uf_finding *finding)
 {
     for (int32_t i = 0; i < run->attribution->group_count; i++)
@@ -61,12 +67,12 @@ static bool is_hidden_by_fusion(const uf_observed *run, const uf_finding *findin
     return false;
 }
 
-// Works on a reduced trace, which has the guilty nodes once and needs no model.
-static bool look_closer(uf_search *hunt, uf_trial *const builds[2], const uf_finding *finding,
-                        bool unfused, const char *folder, uf_error *error)
+// Works on a reduced trace, which has the faulty nodes once and needs no model.
+static bool compare_reduced(uf_search *search, uf_trial *const builds[2], const uf_finding *finding,
+                            bool unfused, const char *folder, uf_error *error)
 {
-    uf_reduce_setup setup = {hunt->setup->trace,
-                             uf_arena_printf(hunt->arena, "%s/small.uft", folder),
+    uf_reduce_setup setup = {search->setup->trace,
+                             uf_arena_printf(search->arena, "%s/small.uft", folder),
                              builds[UF_BAD]->options, finding, .keep_data = true};
     uf_reduction small = {0};
     uf_observed runs[2] = {0};
@@ -78,35 +84,35 @@ static bool look_closer(uf_search *hunt, uf_trial *const builds[2], const uf_fin
         uf_job job = {.trace = setup.output,
                       .options = &options,
                       .unfused = unfused,
-                      .observe = uf_arena_printf(hunt->arena, "%s/build-%d.uft", folder, side),
+                      .observe = uf_arena_printf(search->arena, "%s/build-%d.uft", folder, side),
                       .observe_data = true,
                       .observe_shaders = true};
         ok = uf_observe_build(job, error) &&
              uf_observed_open(&runs[side], job.observe, small.report.findings->graph, error);
     }
     if (ok)
-        name_changed(hunt, runs, small.report.findings);
-    if (ok && arrlen(hunt->result->culprits) > 1)
-        ok = uf_exchange_kernels(hunt, &runs[UF_GOOD], &runs[UF_BAD], small.report.findings, folder,
-                                 error);
+        name_changed(search, runs, small.report.findings);
+    if (ok && arrlen(search->result->culprits) > 1)
+        ok = uf_exchange_kernels(search, &runs[UF_GOOD], &runs[UF_BAD], small.report.findings,
+                                 folder, error);
     uf_observed_close(&runs[UF_GOOD]);
     uf_observed_close(&runs[UF_BAD]);
     uf_reduction_free(&small);
     return ok;
 }
 
-void uf_blame_kernels(uf_search *hunt, uf_trial *const builds[2], const uf_observed runs[2],
+void uf_blame_kernels(uf_search *search, uf_trial *const builds[2], const uf_observed runs[2],
                       const uf_finding *finding)
 {
     bool hidden = is_hidden_by_fusion(&runs[UF_BAD], finding);
     if (!hidden)
-        name_changed(hunt, runs, finding);
-    if (!hidden && arrlen(hunt->result->culprits) < 2)
+        name_changed(search, runs, finding);
+    if (!hidden && arrlen(search->result->culprits) < 2)
         return;
     uf_error error;
-    const char *folder = uf_make_temp_dir(hunt->arena, &error);
-    if (!folder || !look_closer(hunt, builds, finding, hidden, folder, &error))
-        uf_report_note(&hunt->result->report,
+    const char *folder = uf_make_temp_dir(search->arena, &error);
+    if (!folder || !compare_reduced(search, builds, finding, hidden, folder, &error))
+        uf_report_note(&search->result->report,
                        "exchanging kernels did not tell which is at fault: %s", error.message);
     if (folder)
         uf_remove_tree(folder);

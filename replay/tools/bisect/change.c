@@ -8,15 +8,15 @@
 // A kernel is named for a slowdown if it has at least this share of the time lost.
 static const double notable_share = 0.1;
 
-static bool open_both(uf_search *hunt, uf_trial *const trials[2], uf_observed sides[2],
+static bool open_both(uf_search *search, uf_trial *const trials[2], uf_observed sides[2],
                       uint64_t graph, uf_error *error)
 {
     for (int side = 0; side < 2; side++) {
-        if (!trials[side]->verdicts && !uf_search_run(hunt, trials[side], 1)) {
+        if (!trials[side]->verdicts && !uf_predicate_run(&search->predicate, trials[side], 1)) {
             *error = trials[side]->failure;
             return false;
         }
-        const uf_verdict *verdict = uf_trial_showing(trials[side], uf_search_finding(hunt), NULL);
+        const uf_verdict *verdict = uf_trial_showing(trials[side], uf_search_finding(search), NULL);
         if (!uf_observed_open(&sides[side], (verdict ? verdict : trials[side]->verdicts)->observed,
                               graph, error))
             return false;
@@ -24,20 +24,20 @@ static bool open_both(uf_search *hunt, uf_trial *const trials[2], uf_observed si
     return true;
 }
 
-bool uf_explain_fault(uf_search *hunt, uf_trial *before, uf_trial *after, uf_error *error)
+bool uf_explain_fault(uf_search *search, uf_trial *before, uf_trial *after, uf_error *error)
 {
     uf_trial *trials[] = {before, after};
-    const uf_finding *finding = uf_search_finding(hunt);
+    const uf_finding *finding = uf_search_finding(search);
     int bad = uf_trial_showing(after, finding, NULL) != NULL;
-    uf_trial_showing(trials[bad], uf_search_finding(hunt), &finding);
+    uf_trial_showing(trials[bad], uf_search_finding(search), &finding);
     uf_observed sides[2] = {0};
-    bool ok = open_both(hunt, trials, sides, finding->graph, error);
+    bool ok = open_both(search, trials, sides, finding->graph, error);
     // Order is decided on the host, whatever the kernels are.
     if (ok && finding->kind != UF_REORDER && finding->kind != UF_HOST_RACE)
-        uf_blame_kernels(hunt, (uf_trial *[]){trials[!bad], trials[bad]},
+        uf_blame_kernels(search, (uf_trial *[]){trials[!bad], trials[bad]},
                          (const uf_observed[]){sides[!bad], sides[bad]}, finding);
     if (ok)
-        uf_list_differences(hunt, sides, (const char *[]){before->label, after->label});
+        uf_list_differences(search, sides, (const char *[]){before->label, after->label});
     uf_observed_close(&sides[0]);
     uf_observed_close(&sides[1]);
     return ok;
@@ -57,7 +57,7 @@ static bool serves_slower_nodes(const uf_measure *kernel, const uf_profile *fast
     return false;
 }
 
-static void blame_slow_kernels(uf_search *hunt, const uf_profile *fast, const uf_profile *slow,
+static void blame_slow_kernels(uf_search *search, const uf_profile *fast, const uf_profile *slow,
                                uint64_t graph)
 {
     const uf_measure *whole[] = {uf_find_measure(fast->graphs, graph, ""),
@@ -70,26 +70,26 @@ static void blame_slow_kernels(uf_search *hunt, const uf_profile *fast, const uf
         if (now->graph != graph || now->median - (then ? then->median : 0) < notable ||
             !(then ? uf_is_slower(then, now) : serves_slower_nodes(now, fast, slow)))
             continue;
-        uf_search_blame(hunt, now->name);
-        uf_search_evidence(hunt, "%s takes %s in the slower build, and %s in the faster", now->name,
-                           uf_measure_text(hunt, now),
-                           then ? uf_measure_text(hunt, then) : "is not used");
+        uf_search_blame(search, now->name);
+        uf_search_evidence(search, "%s takes %s in the slower build, and %s in the faster",
+                           now->name, uf_measure_text(search, now),
+                           then ? uf_measure_text(search, then) : "is not used");
     }
 }
 
-void uf_explain_slowdown(uf_search *hunt, uf_trial *before, uf_trial *after,
-                         const uf_timed_pair *race)
+void uf_explain_slowdown(uf_search *search, uf_trial *before, uf_trial *after,
+                         const uf_timed_pair *pair)
 {
-    int loser = race->order == UF_SECOND_SLOWER;
-    uint64_t graph = uf_race_report(hunt, race)->graph;
-    blame_slow_kernels(hunt, &race->profiles[!loser], &race->profiles[loser], graph);
+    int slower = pair->order == UF_SECOND_SLOWER;
+    uint64_t graph = uf_report_slowdown(search, pair)->graph;
+    blame_slow_kernels(search, &pair->profiles[!slower], &pair->profiles[slower], graph);
     uf_observed sides[2] = {0};
     uf_error error;
-    hunt->graphs = (uf_window){true, graph, graph};
-    if (open_both(hunt, (uf_trial *[]){before, after}, sides, graph, &error))
-        uf_list_differences(hunt, sides, (const char *[]){before->label, after->label});
+    search->predicate.graphs = (uf_window){true, graph, graph};
+    if (open_both(search, (uf_trial *[]){before, after}, sides, graph, &error))
+        uf_list_differences(search, sides, (const char *[]){before->label, after->label});
     else
-        uf_report_note(&hunt->result->report, "%s", error.message);
+        uf_report_note(&search->result->report, "%s", error.message);
     uf_observed_close(&sides[0]);
     uf_observed_close(&sides[1]);
 }

@@ -4,9 +4,9 @@
 
 #include "replay/tools/bisect/observed.h"
 
-// Narrows the hunt's culprits down to the kernels that have to be exchanged to clear `finding`.
+// Narrows the search's culprits down to the kernels that have to be exchanged to clear `finding`.
 // Both runs are of one trace, and have their data and shaders. False if nothing could be learnt.
-bool uf_exchange_kernels(uf_search *hunt, const uf_observed *good, const uf_observed *bad,
+bool uf_exchange_kernels(uf_search *search, const uf_observed *good, const uf_observed *bad,
                          const uf_finding *finding, const char *folder, uf_error *error);
 
 #endif

@@ -1,7 +1,7 @@
 // bisect --fusions
 #include "replay/tools/bisect/minimal_set.h"
 #include "replay/tools/bisect/observed.h"
-#include "replay/tools/bisect/stopwatch.h"
+#include "replay/tools/bisect/slowdown.h"
 
 #include "core/base/text.h"
 
@@ -18,11 +18,11 @@ static int32_t last_node(const uf_group *group)
     return group->nodes[group->node_count - 1];
 }
 
-// The last node of a site is raised too, or it might start a fusion that was not there before.
-static uf_trial *trial_without(const uf_minimal_set *remedies, const int32_t *set)
+// The last node of a site is kept from fusing too, or it might start a new fusion.
+static uf_trial *trial_without(const uf_minimal_set *problem, const int32_t *set)
 {
-    const sites *s = remedies->context;
-    uf_arena *arena = remedies->hunt->arena;
+    const sites *s = problem->context;
+    uf_arena *arena = problem->search->arena;
     int32_t *nodes = NULL;
     const char **spans = NULL;
     for (ptrdiff_t i = 0, start = 0; i < arrlen(set); i++) {
@@ -39,17 +39,17 @@ static uf_trial *trial_without(const uf_minimal_set *remedies, const int32_t *se
     options.unfused_nodes = uf_arena_copy(arena, nodes, arrlenu(nodes) * sizeof *nodes);
     options.unfused_node_count = (uint32_t)arrlen(nodes);
     const char *label =
-        uf_arena_printf(arena, "nodes %s unfused", uf_search_join(remedies->hunt, spans, ", "));
+        uf_arena_printf(arena, "nodes %s unfused", uf_search_join(problem->search, spans, ", "));
     arrfree(nodes);
     arrfree(spans);
-    return uf_search_trial(remedies->hunt, label, &options);
+    return uf_predicate_trial(&problem->search->predicate, label, &options);
 }
 
 // The sites at which a verdict shows the finding, which may be several with the same ops.
-static int32_t *suspects(const uf_search *hunt, const sites *s, const uf_verdict *verdict)
+static int32_t *named_sites(const uf_search *search, const sites *s, const uf_verdict *verdict)
 {
     int32_t *set = NULL;
-    const uf_finding *held = uf_search_finding(hunt), *findings = verdict->report.findings;
+    const uf_finding *held = uf_search_finding(search), *findings = verdict->report.findings;
     for (int32_t i = 0; i < arrlen(s->groups); i++) {
         bool named = false;
         for (ptrdiff_t k = 0; k < arrlen(findings); k++)
@@ -61,57 +61,58 @@ static int32_t *suspects(const uf_search *hunt, const sites *s, const uf_verdict
     return set;
 }
 
-static void name_sites(uf_search *hunt, const sites *s, const int32_t *set)
+static void name_sites(uf_search *search, const sites *s, const int32_t *set)
 {
     json_t *list = json_array();
     for (ptrdiff_t i = 0; i < arrlen(set); i++) {
         const uf_group *group = s->groups[set[i]];
-        const char *ops = uf_group_ops(hunt, &s->observed, group);
+        const char *ops = uf_group_ops(search, &s->observed, group);
         const char *name = s->observed.step.graph->tensors[last_node(group)].name;
-        arrput(hunt->result->culprits, uf_arena_printf(hunt->arena, "%s '%s' (nodes %d-%d)", ops,
-                                                       name, group->nodes[0], last_node(group)));
+        arrput(search->result->culprits,
+               uf_arena_printf(search->arena, "%s '%s' (nodes %d-%d)", ops, name, group->nodes[0],
+                               last_node(group)));
         json_array_append_new(list, json_pack("{sI si si so so}", "graph",
                                               (json_int_t)s->observed.step.number, "first",
                                               group->nodes[0], "last", last_node(group), "ops",
                                               uf_json_text(ops), "name", uf_json_text(name)));
     }
-    json_object_set_new(hunt->result->details, "sites", list);
+    json_object_set_new(search->result->details, "sites", list);
 }
 
-static void conclude(uf_search *hunt, const sites *s, const int32_t *set)
+static void conclude(uf_search *search, const sites *s, const int32_t *set)
 {
-    const uf_finding *held = uf_search_finding(hunt);
-    const char *fault = uf_search_fault(hunt, held);
+    const uf_finding *held = uf_search_finding(search);
+    const char *fault = uf_fault_name(search->arena, held);
     size_t count = arrlenu(s->groups);
-    name_sites(hunt, s, set);
-    json_object_set_new(hunt->result->details, "site_count", json_integer((json_int_t)count));
+    name_sites(search, s, set);
+    json_object_set_new(search->result->details, "site_count", json_integer((json_int_t)count));
     if (set) {
         bool many = arrlen(set) > 2;
-        const char *named = many ? uf_arena_printf(hunt->arena, "these %td", arrlen(set))
-                                 : uf_search_join(hunt, hunt->result->culprits, " and ");
+        const char *named = many ? uf_arena_printf(search->arena, "these %td", arrlen(set))
+                                 : uf_search_join(search, search->result->culprits, " and ");
         for (ptrdiff_t i = 0; many && i < arrlen(set); i++)
-            uf_search_evidence(hunt, "%s", hunt->result->culprits[i]);
+            uf_search_evidence(search, "%s", search->result->culprits[i]);
         uf_search_conclude(
-            hunt, "Of %zu fusion site%s in graph %" PRIu64 ", turning off %s clears the %s.", count,
-            uf_plural(count), held->graph, named, fault);
+            search, "Of %zu fusion site%s in graph %" PRIu64 ", turning off %s clears the %s.",
+            count, uf_plural(count), held->graph, named, fault);
         return;
     }
-    uf_search_conclude(hunt,
+    uf_search_conclude(search,
                        "Graph %" PRIu64 " has %zu fusion site%s, and the %s is there without them.",
                        held->graph, count, uf_plural(count), fault);
     if (count)
         uf_report_note(
-            &hunt->result->report,
+            &search->result->report,
             "a fusion that ignores use counts cannot be turned off at one site; --switches "
             "tries the backend without any fusion");
 }
 
-static bool search(uf_search *hunt, sites *s, uf_error *error)
+static bool find_sites(uf_search *search, sites *s, uf_error *error)
 {
-    uf_trial *plain = uf_search_trial(hunt, "every site fused", &s->base);
-    if (!uf_search_start(hunt, plain, error))
+    uf_trial *plain = uf_predicate_trial(&search->predicate, "every site fused", &s->base);
+    if (!uf_search_start(search, plain, error))
         return false;
-    const uf_finding *held = uf_search_finding(hunt);
+    const uf_finding *held = uf_search_finding(search);
     if (!held)
         return true;
     const uf_verdict *showing = uf_trial_showing(plain, held, NULL);
@@ -123,15 +124,15 @@ static bool search(uf_search *hunt, sites *s, uf_error *error)
             arrput(s->groups, &attribution->groups[i]);
     // Node numbers mean something in this graph only. A race may need its neighbours, though.
     if (held->kind != UF_HOST_RACE && held->kind != UF_MISSING_BARRIER)
-        hunt->graphs = (uf_window){true, held->graph, held->graph};
-    uf_minimal_set remedies = {hunt, (int32_t)arrlen(s->groups), trial_without, .context = s};
+        search->predicate.graphs = (uf_window){true, held->graph, held->graph};
+    uf_minimal_set problem = {search, (int32_t)arrlen(s->groups), trial_without, .context = s};
     // These kinds are pinned to a site from its own inputs. A wrong fused kernel has one at each of
     // its sites, which may be hundreds.
-    remedies.sure_guesses = held->kind == UF_FUSION_MISMATCH || held->kind == UF_FUSION_OVERLAP ||
-                            held->kind == UF_DOUBLE_RUN;
-    arrput(remedies.guesses, suspects(hunt, s, showing));
-    int32_t *set = uf_minimal_set_find(&remedies);
-    conclude(hunt, s, set);
+    problem.sure_guesses = held->kind == UF_FUSION_MISMATCH || held->kind == UF_FUSION_OVERLAP ||
+                           held->kind == UF_DOUBLE_RUN;
+    arrput(problem.guesses, named_sites(search, s, showing));
+    int32_t *set = uf_minimal_set_find(&problem);
+    conclude(search, s, set);
     arrfree(set);
     return true;
 }
@@ -143,36 +144,36 @@ static bool costs_time(const uf_profile profiles[2], size_t i)
            uf_is_slower(&profiles[1].groups.items[i], &profiles[0].groups.items[i]);
 }
 
-static void blame_fusion(uf_search *hunt, const uf_measure *fused, const uf_measure *apart)
+static void blame_fusion(uf_search *search, const uf_measure *fused, const uf_measure *apart)
 {
-    uf_report_add(&hunt->result->report, UF_SLOWDOWN, fused->graph,
-                  "%s takes %s fused, and %s unfused", fused->name, uf_measure_text(hunt, fused),
-                  uf_measure_text(hunt, apart));
-    uf_search_blame(hunt, fused->name);
+    uf_report_add(&search->result->report, UF_SLOWDOWN, fused->graph,
+                  "%s takes %s fused, and %s unfused", fused->name, uf_measure_text(search, fused),
+                  uf_measure_text(search, apart));
+    uf_search_blame(search, fused->name);
 }
 
 // Timestamps tell the fusions apart, so no search is needed.
-static bool search_in_time(uf_search *hunt, const sites *s, uf_error *error)
+static bool find_slow_fusions(uf_search *search, const sites *s, uf_error *error)
 {
-    uf_trial *trials[] = {uf_search_trial(hunt, "every site fused", &s->base),
-                          uf_search_trial(hunt, "no site fused", &s->base)};
+    uf_trial *trials[] = {uf_predicate_trial(&search->predicate, "every site fused", &s->base),
+                          uf_predicate_trial(&search->predicate, "no site fused", &s->base)};
     trials[1]->unfused = true;
     uf_profile first[2], second[2] = {0};
-    bool ok = uf_stopwatch(hunt, trials, 2, first), suspect = false;
+    bool ok = uf_time_trials(search, trials, 2, first), any_slower = false;
     for (size_t i = 0; ok && i < first->groups.count; i++)
-        suspect |= costs_time(first, i);
-    if (!ok || (suspect && !uf_stopwatch(hunt, trials, 2, second))) {
+        any_slower |= costs_time(first, i);
+    if (!ok || (any_slower && !uf_time_trials(search, trials, 2, second))) {
         *error = trials[!trials[0]->failure.status]->failure;
         return false;
     }
     for (size_t i = 0; i < first->groups.count; i++)
         if (costs_time(first, i) && costs_time(second, i))
-            blame_fusion(hunt, &second[0].groups.items[i], &second[1].groups.items[i]);
-    if (hunt->result->culprits)
-        uf_search_conclude(hunt, "Slower fused than unfused: %s.",
-                           uf_search_join(hunt, hunt->result->culprits, ", "));
+            blame_fusion(search, &second[0].groups.items[i], &second[1].groups.items[i]);
+    if (search->result->culprits)
+        uf_search_conclude(search, "Slower fused than unfused: %s.",
+                           uf_search_join(search, search->result->culprits, ", "));
     else
-        uf_search_conclude(hunt, "No fusion is slower than its nodes unfused.");
+        uf_search_conclude(search, "No fusion is slower than its nodes unfused.");
     return true;
 }
 
@@ -184,14 +185,15 @@ bool uf_bisect_fusions(const uf_bisect_setup *setup, uf_bisection *result, uf_er
     if (!setup->time && !setup->options.ggml && !uf_engines[setup->options.engine].has_variants)
         return uf_fail(error, UF_BAD_INPUT,
                        "recorded commands cannot be unfused site by site: give --ggml DIR, or "
-                       "--engine builtin for our own fusions");
-    uf_search hunt;
+                       "--engine builtin for unfuse's own fusions");
+    uf_search search;
     sites s = {.base = setup->options};
     s.base.keep_schedule = true;
-    bool ok = uf_search_open(&hunt, setup, result, error) &&
-              (setup->time ? search_in_time(&hunt, &s, error) : search(&hunt, &s, error));
+    bool ok =
+        uf_search_open(&search, setup, result, error) &&
+        (setup->time ? find_slow_fusions(&search, &s, error) : find_sites(&search, &s, error));
     arrfree(s.groups);
     uf_observed_close(&s.observed);
-    uf_search_close(&hunt);
+    uf_search_close(&search);
     return ok;
 }

@@ -1,5 +1,7 @@
 #include "replay/tools/bisect/minimal_set.h"
 
+#include "replay/verdict/minimize.h"
+
 int32_t *uf_set_of(int32_t member)
 {
     int32_t *set = NULL;
@@ -7,83 +9,59 @@ int32_t *uf_set_of(int32_t member)
     return set;
 }
 
-// The members of `set` outside places [first, first + count).
-static int32_t *without(const int32_t *set, ptrdiff_t first, ptrdiff_t count)
+static bool clears(void *context, const int32_t *set)
 {
-    int32_t *rest = NULL;
-    for (ptrdiff_t i = 0; i < arrlen(set); i++)
-        if (i < first || i >= first + count)
-            arrput(rest, set[i]);
-    return rest;
+    const uf_minimal_set *problem = context;
+    return arrlen(set) &&
+           uf_predicate_ask(&problem->search->predicate, problem->trial(problem, set)) == UF_GONE;
 }
 
-static bool clears(const uf_minimal_set *r, const int32_t *set)
+static int32_t *single(uf_minimal_set *problem)
 {
-    return arrlen(set) && uf_search_ask(r->hunt, r->trial(r, set)) == UF_GONE;
-}
-
-// Drops ever smaller runs of members, the last ones first, which prefers the early ones. It takes
-// about 2 log n replays for each member that has to stay.
-static int32_t *shrink(const uf_minimal_set *r, int32_t *set)
-{
-    for (ptrdiff_t run = arrlen(set); run > 1;) {
-        run = (UF_MIN(run, arrlen(set)) + 1) / 2;
-        for (ptrdiff_t first = (arrlen(set) - 1) / run * run; first >= 0; first -= run) {
-            int32_t *rest = without(set, first, run);
-            bool enough = clears(r, rest);
-            int32_t *unwanted = enough ? set : rest;
-            set = enough ? rest : set;
-            arrfree(unwanted);
-        }
-    }
-    return set;
-}
-
-static int32_t *single(const uf_minimal_set *r)
-{
-    for (int32_t i = 0; i < r->count; i++) {
+    for (int32_t i = 0; i < problem->count; i++) {
         int32_t *set = uf_set_of(i);
-        if (clears(r, set))
+        if (clears(problem, set))
             return set;
         arrfree(set);
     }
     return NULL;
 }
 
-static int32_t *search(const uf_minimal_set *r, const int32_t *all)
+static int32_t *find_once(uf_minimal_set *problem, const int32_t *all)
 {
     int32_t *set = NULL;
-    for (ptrdiff_t i = 0; !set && i <= arrlen(r->guesses); i++) {
-        const int32_t *guess = i < arrlen(r->guesses) ? r->guesses[i] : all;
-        if (!clears(r, guess))
+    for (ptrdiff_t i = 0; !set && i <= arrlen(problem->guesses); i++) {
+        const int32_t *guess = i < arrlen(problem->guesses) ? problem->guesses[i] : all;
+        if (!clears(problem, guess))
             continue;
-        set = without(guess, 0, 0);
-        if (guess == all || !r->sure_guesses)
-            set = shrink(r, set);
+        for (ptrdiff_t k = 0; k < arrlen(guess); k++)
+            arrput(set, guess[k]);
+        if (guess == all || !problem->sure_guesses)
+            uf_minimize(&set, clears, problem);
     }
-    bool doubtful = set ? arrlen(set) > 1 : all && r->trial(r, all)->failure.status;
-    int32_t *one = r->few && doubtful ? single(r) : NULL;
+    bool doubtful = set ? arrlen(set) > 1 : all && problem->trial(problem, all)->failure.status;
+    int32_t *one = problem->few && doubtful ? single(problem) : NULL;
     if (one)
         arrfree(set);
     return one ? one : set;
 }
 
-int32_t *uf_minimal_set_find(uf_minimal_set *remedies)
+int32_t *uf_minimal_set_find(uf_minimal_set *problem)
 {
     int32_t *all = NULL, *set = NULL;
-    for (int32_t i = 0; i < remedies->count; i++)
+    for (int32_t i = 0; i < problem->count; i++)
         arrput(all, i);
     do {
         arrfree(set);
-        set = search(remedies, all);
+        set = find_once(problem, all);
         if (set)
-            uf_search_confirm(remedies->hunt, remedies->trial(remedies, set));
-    } while (uf_search_again(remedies->hunt));
+            uf_predicate_confirm(&problem->search->predicate, problem->trial(problem, set));
+    } while (uf_predicate_in_doubt(&problem->search->predicate));
     if (set)
-        uf_search_note_others(remedies->hunt, remedies->trial(remedies, set));
-    for (ptrdiff_t i = 0; i < arrlen(remedies->guesses); i++)
-        arrfree(remedies->guesses[i]);
-    arrfree(remedies->guesses);
+        uf_search_note_others(problem->search, problem->trial(problem, set));
+    for (ptrdiff_t i = 0; i < arrlen(problem->guesses); i++)
+        arrfree(problem->guesses[i]);
+    arrfree(problem->guesses);
     arrfree(all);
     return set;
 }

@@ -51,13 +51,13 @@ void uf_observed_close(uf_observed *observed)
     *observed = (uf_observed){0};
 }
 
-const char *uf_group_ops(uf_search *hunt, const uf_observed *observed, const uf_group *group)
+const char *uf_group_ops(uf_search *search, const uf_observed *observed, const uf_group *group)
 {
     const char **ops = NULL;
     for (int32_t i = 0; i < group->node_count; i++)
         if (uf_does_work(&observed->step.graph->tensors[group->nodes[i]]))
             arrput(ops, observed->step.graph->tensors[group->nodes[i]].op_name);
-    const char *text = uf_search_join(hunt, ops, "+");
+    const char *text = uf_search_join(search, ops, "+");
     arrfree(ops);
     return text;
 }
@@ -154,25 +154,25 @@ static uint64_t hash_commands(const char *path)
     return hash;
 }
 
-static uint64_t commands_of(uf_search *hunt, uf_trial *trial)
+static uint64_t commands_of(uf_search *search, uf_trial *trial)
 {
     uf_error error;
     const char *folder =
-        trial->commands || !trial->options.ggml ? NULL : uf_make_temp_dir(hunt->arena, &error);
+        trial->commands || !trial->options.ggml ? NULL : uf_make_temp_dir(search->arena, &error);
     if (!folder)
         return trial->commands;
-    uf_job job = {.trace = hunt->setup->trace,
+    uf_job job = {.trace = search->setup->trace,
                   .options = &trial->options,
                   .unfused = trial->unfused,
-                  .observe = uf_arena_printf(hunt->arena, "%s/observed.uft", folder)};
+                  .observe = uf_arena_printf(search->arena, "%s/observed.uft", folder)};
     trial->commands = uf_observe_build(job, &error) ? hash_commands(job.observe) : 0;
     uf_remove_tree(folder);
     return trial->commands;
 }
 
-bool uf_dispatch_alike(uf_search *hunt, uf_trial *a, uf_trial *b)
+bool uf_dispatch_alike(uf_search *search, uf_trial *a, uf_trial *b)
 {
-    return commands_of(hunt, a) && commands_of(hunt, b) == a->commands;
+    return commands_of(search, a) && commands_of(search, b) == a->commands;
 }
 
 // What each of two runs has under one name: a count of sites, or a sum of hashes.
@@ -181,14 +181,14 @@ typedef struct pair {
     uint64_t value[2];
 } pair;
 
-static void add(uf_search *hunt, pair **pairs, const char *name, int side, uint64_t amount)
+static void add(uf_search *search, pair **pairs, const char *name, int side, uint64_t amount)
 {
     if (shgeti(*pairs, name) < 0)
-        shputs(*pairs, ((pair){.key = uf_arena_text(hunt->arena, name)}));
+        shputs(*pairs, ((pair){.key = uf_arena_text(search->arena, name)}));
     shgetp(*pairs, name)->value[side] += amount;
 }
 
-static void add_kernels(uf_search *hunt, pair **kernels, const uf_observed *observed, int side)
+static void add_kernels(uf_search *search, pair **kernels, const uf_observed *observed, int side)
 {
     const uf_pipeline **seen = NULL;
     for (int32_t i = 0; i < observed->step.command_count; i++) {
@@ -199,20 +199,20 @@ static void add_kernels(uf_search *hunt, pair **kernels, const uf_observed *obse
         if (!pipeline)
             continue;
         arrput(seen, pipeline);
-        add(hunt, kernels, pipeline->name, side, uf_pipeline_identity(pipeline));
+        add(search, kernels, pipeline->name, side, uf_pipeline_identity(pipeline));
     }
     arrfree(seen);
 }
 
-static void add_fusions(uf_search *hunt, pair **fusions, const uf_observed *observed, int side)
+static void add_fusions(uf_search *search, pair **fusions, const uf_observed *observed, int side)
 {
     const uf_attribution *attribution = observed->attribution;
     for (int32_t i = 0; i < attribution->group_count; i++)
         if (attribution->groups[i].fused)
-            add(hunt, fusions, uf_group_ops(hunt, observed, &attribution->groups[i]), side, 1);
+            add(search, fusions, uf_group_ops(search, observed, &attribution->groups[i]), side, 1);
 }
 
-static void list_kernels(uf_search *hunt, const pair *kernels, const char *const labels[2])
+static void list_kernels(uf_search *search, const pair *kernels, const char *const labels[2])
 {
     static const char *const changes[] = {"changed", "removed", "added"};
     json_t *list = json_array();
@@ -225,41 +225,42 @@ static void list_kernels(uf_search *hunt, const pair *kernels, const char *const
                                                       "change", changes[change]));
             }
         if (names)
-            uf_search_evidence(hunt, "kernels %s%s: %s", change ? "only in " : "that changed",
-                               change ? labels[change - 1] : "", uf_search_join(hunt, names, ", "));
+            uf_search_evidence(search, "kernels %s%s: %s", change ? "only in " : "that changed",
+                               change ? labels[change - 1] : "",
+                               uf_search_join(search, names, ", "));
         arrfree(names);
     }
     if (!json_array_size(list))
-        uf_search_evidence(hunt, "both run the same kernels");
-    json_object_set_new(hunt->result->details, "kernels", list);
+        uf_search_evidence(search, "both run the same kernels");
+    json_object_set_new(search->result->details, "kernels", list);
 }
 
-static void list_fusions(uf_search *hunt, const pair *fusions, const char *const labels[2])
+static void list_fusions(uf_search *search, const pair *fusions, const char *const labels[2])
 {
     json_t *list = json_array();
     for (const pair *p = fusions; p && p < fusions + shlen(fusions); p++) {
         if (p->value[0] == p->value[1])
             continue;
-        uf_search_evidence(hunt, "sites of the fusion %s: %" PRIu64 " in %s, %" PRIu64 " in %s",
+        uf_search_evidence(search, "sites of the fusion %s: %" PRIu64 " in %s, %" PRIu64 " in %s",
                            p->key, p->value[0], labels[0], p->value[1], labels[1]);
         json_array_append_new(list,
                               json_pack("{so sI sI}", "name", uf_json_text(p->key), "before",
                                         (json_int_t)p->value[0], "after", (json_int_t)p->value[1]));
     }
     if (!json_array_size(list))
-        uf_search_evidence(hunt, "both make the same fusions");
-    json_object_set_new(hunt->result->details, "fusions", list);
+        uf_search_evidence(search, "both make the same fusions");
+    json_object_set_new(search->result->details, "fusions", list);
 }
 
-void uf_list_differences(uf_search *hunt, const uf_observed sides[2], const char *const labels[2])
+void uf_list_differences(uf_search *search, const uf_observed sides[2], const char *const labels[2])
 {
     pair *kernels = NULL, *fusions = NULL;
     for (int side = 0; side < 2; side++) {
-        add_kernels(hunt, &kernels, &sides[side], side);
-        add_fusions(hunt, &fusions, &sides[side], side);
+        add_kernels(search, &kernels, &sides[side], side);
+        add_fusions(search, &fusions, &sides[side], side);
     }
-    list_kernels(hunt, kernels, labels);
-    list_fusions(hunt, fusions, labels);
+    list_kernels(search, kernels, labels);
+    list_fusions(search, fusions, labels);
     shfree(kernels);
     shfree(fusions);
 }

@@ -21,7 +21,7 @@ bool uf_observed_open(uf_observed *observed, const char *path, uint64_t graph, u
 void uf_observed_close(uf_observed *observed);
 
 // "MUL_MAT+ADD".
-const char *uf_group_ops(uf_search *hunt, const uf_observed *observed, const uf_group *group);
+const char *uf_group_ops(uf_search *search, const uf_observed *observed, const uf_group *group);
 // Whether the group has one of the finding's nodes.
 bool uf_group_serves(const uf_group *group, const uf_finding *finding);
 // NULL for a command that is no dispatch.
@@ -40,10 +40,11 @@ uint64_t uf_dispatch_identity(uf_dispatch dispatch);
 uf_dispatch *uf_dispatches_for(const uf_observed *run, const uf_graph *numbering,
                                const uf_finding *finding);
 // Whether two trials are known to give the GPU the very same work.
-bool uf_dispatch_alike(uf_search *hunt, uf_trial *a, uf_trial *b);
+bool uf_dispatch_alike(uf_search *search, uf_trial *a, uf_trial *b);
 
 // Lists the kernels and the fusion decisions that differ between two runs of a graph, as evidence
 // and in the details.
-void uf_list_differences(uf_search *hunt, const uf_observed sides[2], const char *const labels[2]);
+void uf_list_differences(uf_search *search, const uf_observed sides[2],
+                         const char *const labels[2]);
 
 #endif

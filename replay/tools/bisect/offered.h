@@ -4,8 +4,8 @@
 
 #include "replay/protocol/switches.h"
 
-// Our list, then the other switches in the build's backends that turn a feature off. An stb_ds
-// array. A build that cannot be read adds none.
+// The known switches, then the other switches in the build's backends that turn a feature off. An
+// stb_ds array. A build that cannot be read adds none.
 uf_switch *uf_offered_switches(uf_arena *arena, const char *build);
 
 #endif

@@ -2,21 +2,21 @@
 #include "core/base/text.h"
 #include "replay/tools/bisect/minimal_set.h"
 #include "replay/tools/bisect/offered.h"
-#include "replay/tools/bisect/stopwatch.h"
+#include "replay/tools/bisect/slowdown.h"
 
 #include <string.h>
 
-typedef struct switchboard {
+typedef struct switch_search {
     uf_replay_options base;
     uf_switch *offered;           // an stb_ds array
     const uf_switch **candidates; // an stb_ds array, the narrow ones first
-} switchboard;
+} switch_search;
 
 // Whether the replay uses the switch's backend.
-static bool applies(const uf_search *hunt, const uf_switch *known)
+static bool applies(const uf_search *search, const uf_switch *known)
 {
-    const uf_catalog *catalog = uf_trace_catalog(hunt->trace);
-    const char *chosen = hunt->setup->options.backend;
+    const uf_catalog *catalog = uf_trace_catalog(search->trace);
+    const char *chosen = search->setup->options.backend;
     if (chosen && uf_name_starts_with(chosen, known->registry))
         return true;
     for (uint32_t i = 0; i < catalog->backend_count; i++)
@@ -26,37 +26,36 @@ static bool applies(const uf_search *hunt, const uf_switch *known)
     return false;
 }
 
-static void list_candidates(const uf_search *hunt, switchboard *board)
+static void list_candidates(const uf_search *search, switch_search *s)
 {
-    arrclear(board->candidates);
-    for (const uf_switch *known = board->offered; known < board->offered + arrlen(board->offered);
-         known++)
-        if (known->role != UF_SWITCH_TUNES && applies(hunt, known) &&
-            (known->role != UF_SWITCH_UNREORDERS || board->base.reschedule))
-            arrput(board->candidates, known);
+    arrclear(s->candidates);
+    for (const uf_switch *known = s->offered; known < s->offered + arrlen(s->offered); known++)
+        if (known->role != UF_SWITCH_TUNES && applies(search, known) &&
+            (known->role != UF_SWITCH_UNREORDERS || s->base.reschedule))
+            arrput(s->candidates, known);
 }
 
-static uf_trial *trial_with(uf_search *hunt, const switchboard *board, const int32_t *set)
+static uf_trial *trial_with(uf_search *search, const switch_search *s, const int32_t *set)
 {
     const char **settings = NULL;
     for (ptrdiff_t i = 0; i < arrlen(set); i++)
-        arrput(settings, uf_arena_printf(hunt->arena, "%s=1", board->candidates[set[i]]->name));
-    const char *label = set ? uf_search_join(hunt, settings, " ") : "no further switch";
-    if (board->base.reschedule && !hunt->setup->options.reschedule)
-        label = uf_arena_printf(hunt->arena, "%s, rescheduled", label);
-    // Ours come last, so that they win.
-    for (size_t i = 0; board->base.switches && board->base.switches[i]; i++)
-        arrins(settings, i, board->base.switches[i]);
+        arrput(settings, uf_arena_printf(search->arena, "%s=1", s->candidates[set[i]]->name));
+    const char *label = set ? uf_search_join(search, settings, " ") : "default settings";
+    if (s->base.reschedule && !search->setup->options.reschedule)
+        label = uf_arena_printf(search->arena, "%s, rescheduled", label);
+    // The trial's switches come last, so that they override the caller's.
+    for (size_t i = 0; s->base.switches && s->base.switches[i]; i++)
+        arrins(settings, i, s->base.switches[i]);
     arrput(settings, NULL);
-    uf_replay_options options = board->base;
-    options.switches = uf_arena_copy(hunt->arena, settings, arrlenu(settings) * sizeof *settings);
+    uf_replay_options options = s->base;
+    options.switches = uf_arena_copy(search->arena, settings, arrlenu(settings) * sizeof *settings);
     arrfree(settings);
-    return uf_search_trial(hunt, label, &options);
+    return uf_predicate_trial(&search->predicate, label, &options);
 }
 
-static uf_trial *remedy_trial(const uf_minimal_set *remedies, const int32_t *set)
+static uf_trial *set_trial(const uf_minimal_set *problem, const int32_t *set)
 {
-    return trial_with(remedies->hunt, remedies->context, set);
+    return trial_with(problem->search, problem->context, set);
 }
 
 #define KIND(name) (1U << UF_##name)
@@ -78,7 +77,7 @@ static const struct {
     {KIND(HOST_RACE), NULL, UF_SWITCH_DISABLES, "ASYNC"},
 };
 
-static int32_t **guess(const switchboard *board, const uf_finding *finding)
+static int32_t **guess(const switch_search *s, const uf_finding *finding)
 {
     int32_t **guesses = NULL;
     const char *first_op = arrlen(finding->nodes) ? finding->nodes->op : "";
@@ -86,96 +85,96 @@ static int32_t **guess(const switchboard *board, const uf_finding *finding)
         if (!(usual[row].kinds >> finding->kind & 1) ||
             (usual[row].first_op && strcmp(usual[row].first_op, first_op) != 0))
             continue;
-        for (int32_t i = 0; i < arrlen(board->candidates); i++)
-            if (board->candidates[i]->role == usual[row].role &&
-                strstr(board->candidates[i]->name, usual[row].word))
+        for (int32_t i = 0; i < arrlen(s->candidates); i++)
+            if (s->candidates[i]->role == usual[row].role &&
+                strstr(s->candidates[i]->name, usual[row].word))
                 arrput(guesses, uf_set_of(i));
     }
     return guesses;
 }
 
-static int32_t *find_switches(uf_search *hunt, switchboard *board)
+static int32_t *find_switches(uf_search *search, switch_search *s)
 {
-    list_candidates(hunt, board);
-    uf_minimal_set remedies = {hunt,  (int32_t)arrlen(board->candidates),    remedy_trial,
-                               board, guess(board, uf_search_finding(hunt)), .few = true};
-    return uf_minimal_set_find(&remedies);
+    list_candidates(search, s);
+    uf_minimal_set problem = {search, (int32_t)arrlen(s->candidates),      set_trial,
+                              s,      guess(s, uf_search_finding(search)), .few = true};
+    return uf_minimal_set_find(&problem);
 }
 
 // The optimiser's switch acts only on a graph that is scheduled anew. That moves tensors, which
 // alone may hide the fault, and then no switch must get the credit.
-static int32_t *find_rescheduled(uf_search *hunt, switchboard *board)
+static int32_t *find_rescheduled(uf_search *search, switch_search *s)
 {
-    board->base.reschedule = true;
-    if (uf_search_ask(hunt, trial_with(hunt, board, NULL)) == UF_PRESENT)
-        return find_switches(hunt, board);
-    uf_report_note(&hunt->result->report,
-                   "the optimiser's switch could not be tried: the fault does not show once this "
-                   "build schedules the graph anew");
+    s->base.reschedule = true;
+    if (uf_predicate_ask(&search->predicate, trial_with(search, s, NULL)) == UF_PRESENT)
+        return find_switches(search, s);
+    uf_report_note(&search->result->report,
+                   "turning off the graph optimiser could not be tested: the fault does not show "
+                   "with --reschedule");
     return NULL;
 }
 
-static int32_t *find_as_recorded(uf_search *hunt, switchboard *board)
+static int32_t *find_as_recorded(uf_search *search, switch_search *s)
 {
-    board->base.reschedule = false;
-    board->base.keep_schedule = true;
-    return find_switches(hunt, board);
+    s->base.reschedule = false;
+    s->base.keep_schedule = true;
+    return find_switches(search, s);
 }
 
-// A fault of the scheduler is sought where the scheduler has a say, any other on the recorded
+// A fault of the scheduler is looked for with rescheduling first, any other in the recorded
 // layout. The other way comes second.
-static int32_t *find_either_way(uf_search *hunt, switchboard *board)
+static int32_t *find_either_way(uf_search *search, switch_search *s)
 {
-    if (board->base.reschedule || board->base.keep_schedule)
-        return find_switches(hunt, board);
-    uf_kind kind = uf_search_finding(hunt)->kind;
+    if (s->base.reschedule || s->base.keep_schedule)
+        return find_switches(search, s);
+    uf_kind kind = uf_search_finding(search)->kind;
     bool schedulers = kind == UF_REORDER || kind == UF_HOST_RACE;
-    int32_t *set = (schedulers ? find_rescheduled : find_as_recorded)(hunt, board);
-    return set ? set : (schedulers ? find_as_recorded : find_rescheduled)(hunt, board);
+    int32_t *set = (schedulers ? find_rescheduled : find_as_recorded)(search, s);
+    return set ? set : (schedulers ? find_as_recorded : find_rescheduled)(search, s);
 }
 
-static void search(uf_search *hunt, switchboard *board)
+static void find_and_conclude(uf_search *search, switch_search *s)
 {
-    int32_t *set = find_either_way(hunt, board);
-    const char *fault = uf_search_fault(hunt, uf_search_finding(hunt));
+    int32_t *set = find_either_way(search, s);
+    const char *fault = uf_fault_name(search->arena, uf_search_finding(search));
     for (ptrdiff_t i = 0; i < arrlen(set); i++)
-        arrput(hunt->result->culprits, board->candidates[set[i]]->name);
+        arrput(search->result->culprits, s->candidates[set[i]]->name);
     if (set)
-        uf_search_conclude(hunt, "Setting %s=1 clears the %s.",
-                           uf_search_join(hunt, hunt->result->culprits, "=1 and "), fault);
+        uf_search_conclude(search, "Setting %s=1 clears the %s.",
+                           uf_search_join(search, search->result->culprits, "=1 and "), fault);
     else
-        uf_search_conclude(hunt, "No switch of the backend clears the %s.", fault);
+        uf_search_conclude(search, "No switch of the backend clears the %s.", fault);
     arrfree(set);
 }
 
 // Switches can each cost time as well as save it, so they are timed one by one.
-static bool search_in_time(uf_search *hunt, switchboard *board, uf_error *error)
+static bool find_faster(uf_search *search, switch_search *s, uf_error *error)
 {
-    uf_trial *plain = trial_with(hunt, board, NULL);
+    uf_trial *plain = trial_with(search, s, NULL);
     const char *best = NULL;
     double best_ratio = 1;
-    list_candidates(hunt, board);
-    for (int32_t i = 0; i < arrlen(board->candidates); i++) {
+    list_candidates(search, s);
+    for (int32_t i = 0; i < arrlen(s->candidates); i++) {
         int32_t *set = uf_set_of(i);
-        uf_trial *trial = trial_with(hunt, board, set);
+        uf_trial *trial = trial_with(search, s, set);
         arrfree(set);
-        uf_timed_pair race;
-        if (!uf_race_run(hunt, trial, plain, &race) && plain->failure.status) {
+        uf_timed_pair pair;
+        if (!uf_time_pair(search, trial, plain, &pair) && plain->failure.status) {
             *error = plain->failure;
             return false;
         }
-        if (race.order != UF_SECOND_SLOWER)
+        if (pair.order != UF_SECOND_SLOWER)
             continue;
-        arrput(hunt->result->culprits, board->candidates[i]->name);
-        uf_race_report(hunt, &race);
-        best = race.ratio > best_ratio ? trial->label : best;
-        best_ratio = UF_MAX(best_ratio, race.ratio);
+        arrput(search->result->culprits, s->candidates[i]->name);
+        uf_report_slowdown(search, &pair);
+        best = pair.ratio > best_ratio ? trial->label : best;
+        best_ratio = UF_MAX(best_ratio, pair.ratio);
     }
     if (best)
-        uf_search_conclude(hunt, "Setting %s makes the trace %.2f times as fast.", best,
+        uf_search_conclude(search, "Setting %s makes the trace %.2f times as fast.", best,
                            best_ratio);
     else
-        uf_search_conclude(hunt, "No switch of the backend makes the trace faster.");
+        uf_search_conclude(search, "No switch of the backend makes the trace faster.");
     return true;
 }
 
@@ -186,17 +185,16 @@ bool uf_bisect_switches(const uf_bisect_setup *setup, uf_bisection *result, uf_e
         return uf_fail(
             error, UF_BAD_INPUT,
             "switches act on a ggml build: name it with --ggml DIR, and no other engine");
-    uf_search hunt;
-    bool ok = uf_search_open(&hunt, setup, result, error);
-    switchboard board = {.base = setup->options,
-                         .offered =
-                             uf_offered_switches(&result->report.arena, setup->options.ggml)};
-    ok = ok && (setup->time ? search_in_time(&hunt, &board, error)
-                            : uf_search_start(&hunt, trial_with(&hunt, &board, NULL), error));
-    if (ok && !setup->time && uf_search_finding(&hunt))
-        search(&hunt, &board);
-    arrfree(board.candidates);
-    arrfree(board.offered);
-    uf_search_close(&hunt);
+    uf_search search;
+    bool ok = uf_search_open(&search, setup, result, error);
+    switch_search s = {.base = setup->options,
+                       .offered = uf_offered_switches(&result->report.arena, setup->options.ggml)};
+    ok = ok && (setup->time ? find_faster(&search, &s, error)
+                            : uf_search_start(&search, trial_with(&search, &s, NULL), error));
+    if (ok && !setup->time && uf_search_finding(&search))
+        find_and_conclude(&search, &s);
+    arrfree(s.candidates);
+    arrfree(s.offered);
+    uf_search_close(&search);
     return ok;
 }

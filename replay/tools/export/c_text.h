@@ -1,4 +1,4 @@
-// A stranger's names and bytes as C source that stays data.
+// Untrusted names and bytes as C source that stays data.
 #ifndef UF_C_TEXT_H
 #define UF_C_TEXT_H
 

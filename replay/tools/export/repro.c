@@ -34,8 +34,8 @@ typedef struct exporter {
     const uf_finding *finding;
     uf_trace *trace;
     const uf_catalog *catalog;
-    uf_program story;
-    const uf_graph *graph; // the story's
+    uf_program program;
+    const uf_graph *graph; // the program's
     uf_report proven;
     const char **ids; // per tensor: its C name
     bool scheduled;
@@ -50,7 +50,7 @@ bool uf_is_reduced(const uf_catalog *catalog)
 
 static const char *place_of(const exporter *e, int32_t node)
 {
-    const uf_backend *backend = e->story.characters[node].backend;
+    const uf_backend *backend = e->program.roles[node].backend;
     return backend && backend->host ? "CPU" : "GPU";
 }
 
@@ -129,7 +129,7 @@ static void write_settings(exporter *e)
 {
     const char *device = "CPU";
     for (int32_t i = e->graph->node_count - 1; i >= 0; i--) {
-        const uf_backend *backend = e->story.characters[i].backend;
+        const uf_backend *backend = e->program.roles[i].backend;
         device = backend && !backend->host ? backend->name : device;
     }
     for (uint32_t i = 0; i < e->catalog->buffer_count && strcmp(device, "CPU") == 0; i++)
@@ -139,7 +139,7 @@ static void write_settings(exporter *e)
     uf_c_string(e->out, device);
     fprintf(e->out,
             "\n#define MODE %s\n#define LIMIT %g\n#ifndef ROUNDS\n#define ROUNDS %d\n#endif\n\n",
-            e->scheduled ? "SCHEDULED" : "FROZEN", limit_of(e->graph),
+            e->scheduled ? "SCHEDULED" : "RECORDED", limit_of(e->graph),
             is_proven(e, UF_HOST_RACE) || is_proven(e, UF_MISSING_BARRIER) ? RACE_ROUNDS : ROUNDS);
 }
 
@@ -206,8 +206,8 @@ static void write_tensor(exporter *e, int32_t index)
 {
     const uf_tensor *t = &e->graph->tensors[index];
     const uf_buffer *buffer = uf_find_buffer(e->catalog, t->buffer);
-    const uf_character *character = &e->story.characters[index];
-    bool node = index < e->graph->node_count, copy = character->copy_of != UF_NO_TENSOR;
+    const uf_tensor_role *role = &e->program.roles[index];
+    bool node = index < e->graph->node_count, copy = role->copy_of != UF_NO_TENSOR;
     fprintf(e->out, "    [%s] = {\n        ", e->ids[index]);
     uf_c_string(e->out, t->name);
     write_op(e, t);
@@ -221,7 +221,7 @@ static void write_tensor(exporter *e, int32_t index)
     if (t->root != UF_NO_TENSOR)
         fprintf(e->out, ", .view_of = %s", e->ids[t->root]);
     if (copy)
-        fprintf(e->out, ", .copy_of = %s", e->ids[character->copy_of]);
+        fprintf(e->out, ", .copy_of = %s", e->ids[role->copy_of]);
     if (node)
         fprintf(e->out, ", .uses = %" PRId32 ", .runs_on = %s", t->uses, place_of(e, index));
     if (t->flags & (UF_FLAG_INPUT | UF_FLAG_OUTPUT))
@@ -229,7 +229,7 @@ static void write_tensor(exporter *e, int32_t index)
                 !(t->flags & UF_FLAG_OUTPUT) ? "INPUT"
                 : t->flags & UF_FLAG_INPUT   ? "INPUT | GGML_TENSOR_FLAG_OUTPUT"
                                              : "OUTPUT");
-    if (character->is_result || (copy && !character->is_read && !e->scheduled))
+    if (role->is_result || (copy && !role->is_read && !e->scheduled))
         fputs(", .compare = true", e->out);
     fputs("},\n", e->out);
 }
@@ -254,41 +254,42 @@ static void write_tensors(exporter *e)
     fputs("    NONE,\n};\n\n", e->out);
 }
 
-// Whether a deed is a write that is made while the graphs run. The scheduler runs them at one go.
+// Whether an action is a write that is made while the graphs run. The scheduler runs them in one
+// call.
 static bool is_late_write(const exporter *e, size_t index)
 {
-    return e->story.deeds[index].kind == UF_DEED_WRITE && index >= e->story.opening &&
+    return e->program.actions[index].kind == UF_ACTION_WRITE && index >= e->program.opening &&
            !e->scheduled;
 }
 
-static void write_deed(exporter *e, size_t index)
+static void write_action(exporter *e, size_t index)
 {
-    const uf_deed *deed = &e->story.deeds[index];
-    bool async = deed->event && deed->event->async;
-    if (deed->kind == UF_DEED_WAIT || (is_late_write(e, index) && async))
-        fputs("    wait_for_gpu(w);\n", e->out);
+    const uf_action *action = &e->program.actions[index];
+    bool async = action->event && action->event->async;
+    if (action->kind == UF_ACTION_WAIT || (is_late_write(e, index) && async))
+        fputs("    wait_for_gpu(in);\n", e->out);
     if (is_late_write(e, index))
-        fprintf(e->out, "    write%zu_%s(w);\n", index, e->ids[deed->tensor]);
-    else if (deed->kind == UF_DEED_READ)
-        fprintf(e->out, "    take(w, %s);\n", e->ids[deed->tensor]);
-    else if (deed->kind == UF_DEED_COPY)
-        fprintf(e->out, "    copy(w, %s, %s, %s);\n", e->ids[deed->other], e->ids[deed->tensor],
-                async ? "true" : "false");
-    else if (deed->kind == UF_DEED_COMPUTE)
-        fprintf(e->out, "    compute(w, %s, %s, %s);\n", place_of(e, deed->tensor),
-                e->ids[deed->tensor], e->ids[deed->other]);
+        fprintf(e->out, "    write%zu_%s(in);\n", index, e->ids[action->tensor]);
+    else if (action->kind == UF_ACTION_READ)
+        fprintf(e->out, "    read_result(in, %s);\n", e->ids[action->tensor]);
+    else if (action->kind == UF_ACTION_COPY)
+        fprintf(e->out, "    copy(in, %s, %s, %s);\n", e->ids[action->other],
+                e->ids[action->tensor], async ? "true" : "false");
+    else if (action->kind == UF_ACTION_COMPUTE)
+        fprintf(e->out, "    compute(in, %s, %s, %s);\n", place_of(e, action->tensor),
+                e->ids[action->tensor], e->ids[action->other]);
 }
 
 static void write_steps(exporter *e)
 {
-    for (size_t i = 0; i < arrlenu(e->story.deeds); i++)
+    for (size_t i = 0; i < arrlenu(e->program.actions); i++)
         if (is_late_write(e, i))
-            fprintf(e->out, "static void write%zu_%s(struct world *w);\n\n", i,
-                    e->ids[e->story.deeds[i].tensor]);
-    fputs("static void steps(struct world *w)\n{\n", e->out);
-    for (size_t i = 0; i < arrlenu(e->story.deeds); i++)
-        write_deed(e, i);
-    fputs(e->graph->node_count ? "}\n\n" : "    (void)w;\n}\n\n", e->out);
+            fprintf(e->out, "static void write%zu_%s(struct instance *in);\n\n", i,
+                    e->ids[e->program.actions[i].tensor]);
+    fputs("static void steps(struct instance *in)\n{\n", e->out);
+    for (size_t i = 0; i < arrlenu(e->program.actions); i++)
+        write_action(e, i);
+    fputs(e->graph->node_count ? "}\n\n" : "    (void)in;\n}\n\n", e->out);
 }
 
 static size_t count_zeros(const uint8_t *bytes, size_t at, size_t size, size_t unit)
@@ -308,7 +309,8 @@ static void write_data(exporter *e, int32_t tensor, const uf_event *write, const
     uint64_t base = write->range.offset - e->graph->tensors[tensor].offset;
     if (count_zeros(bytes, 0, size, 1) || count_zeros(bytes, size - 1, size, 1) ||
         uf_find_bytes(bytes, size, (const uint8_t[LONG_ZEROS]){0}, LONG_ZEROS))
-        fprintf(e->out, "    put(w, %s, %" PRIu64 ", %zu, \"\", 1);\n", e->ids[tensor], base, size);
+        fprintf(e->out, "    fill(in, %s, %" PRIu64 ", %zu, \"\", 1);\n", e->ids[tensor], base,
+                size);
     for (size_t at = 0; (at += count_zeros(bytes, at, size, type.size)) < size;) {
         size_t end = at;
         while (end < size &&
@@ -320,43 +322,44 @@ static void write_data(exporter *e, int32_t tensor, const uf_event *write, const
             length > period && memcmp(bytes + at, bytes + at + period, length - period) == 0;
         const char *name = uf_arena_printf(&e->arena, "data%zu", e->arrays++);
         uf_c_array(e->out, name, type.id, bytes + at, repeats ? period : length);
-        fprintf(e->out, "    put(w, %s, %" PRIu64 ", %zu, %s, sizeof %s);\n", e->ids[tensor],
+        fprintf(e->out, "    fill(in, %s, %" PRIu64 ", %zu, %s, sizeof %s);\n", e->ids[tensor],
                 base + at, length, name, name);
         at = end;
     }
 }
 
-static bool write_puts(exporter *e, uf_bytes *store, const uf_deed *deed, uf_error *error)
+static bool write_puts(exporter *e, uf_bytes *store, const uf_action *action, uf_error *error)
 {
-    const uf_event *write = deed->event;
+    const uf_event *write = action->event;
     if (write->data.kind == UF_BYTES_FILL) {
-        fprintf(e->out, "    put(w, %s, %" PRIu64 ", %" PRIu64 ", \"\\%03o\", 1);\n",
-                e->ids[deed->tensor], write->range.offset - e->graph->tensors[deed->tensor].offset,
-                write->range.size, write->data.fill);
+        fprintf(e->out, "    fill(in, %s, %" PRIu64 ", %" PRIu64 ", \"\\%03o\", 1);\n",
+                e->ids[action->tensor],
+                write->range.offset - e->graph->tensors[action->tensor].offset, write->range.size,
+                write->data.fill);
         return true;
     }
     const uint8_t *bytes = uf_bytes_get(store, write, error);
     if (bytes)
-        write_data(e, deed->tensor, write, bytes);
+        write_data(e, action->tensor, write, bytes);
     return bytes != NULL;
 }
 
 static bool write_feeds(exporter *e, uf_error *error)
 {
-    const uf_deed *deeds = e->story.deeds;
+    const uf_action *actions = e->program.actions;
     uf_bytes *store = uf_bytes_open(e->trace, NULL);
     bool ok = true, any = false;
-    fputs("static void feed(struct world *w)\n{\n", e->out);
-    for (size_t i = 0; ok && i < arrlenu(deeds); i++)
-        if (deeds[i].kind == UF_DEED_WRITE && !is_late_write(e, i))
-            ok = any = write_puts(e, store, &deeds[i], error);
-    fputs(any ? "}\n" : "    (void)w;\n}\n", e->out);
-    for (size_t i = 0; ok && i < arrlenu(deeds); i++) {
+    fputs("static void set_inputs(struct instance *in)\n{\n", e->out);
+    for (size_t i = 0; ok && i < arrlenu(actions); i++)
+        if (actions[i].kind == UF_ACTION_WRITE && !is_late_write(e, i))
+            ok = any = write_puts(e, store, &actions[i], error);
+    fputs(any ? "}\n" : "    (void)in;\n}\n", e->out);
+    for (size_t i = 0; ok && i < arrlenu(actions); i++) {
         if (!is_late_write(e, i))
             continue;
-        fprintf(e->out, "\nstatic void write%zu_%s(struct world *w)\n{\n", i,
-                e->ids[deeds[i].tensor]);
-        ok = write_puts(e, store, &deeds[i], error);
+        fprintf(e->out, "\nstatic void write%zu_%s(struct instance *in)\n{\n", i,
+                e->ids[actions[i].tensor]);
+        ok = write_puts(e, store, &actions[i], error);
         fputs("}\n", e->out);
     }
     uf_bytes_close(store);
@@ -369,7 +372,7 @@ static bool write_program(FILE *out, void *context, uf_error *error)
     const uf_finding *finding = e->finding;
     e->out = out;
     const char *place = strstr(skeleton, mark);
-    e->graph = &e->story.graph;
+    e->graph = &e->program.graph;
     e->scheduled = wants_scheduler(e);
     name_tensors(e);
     write_opening(e, finding ? finding : e->proven.findings);
@@ -390,10 +393,10 @@ bool uf_export_repro(const char *trace, const uf_finding *finding, const char *o
     if (!e.trace)
         return false;
     e.catalog = uf_trace_catalog(e.trace);
-    bool ok = uf_program_read(e.trace, &e.story, error) && uf_check(e.trace, &e.proven, error) &&
+    bool ok = uf_program_read(e.trace, &e.program, error) && uf_check(e.trace, &e.proven, error) &&
               uf_print_file(output, write_program, &e, error);
     uf_report_free(&e.proven);
-    uf_program_free(&e.story);
+    uf_program_free(&e.program);
     uf_trace_close(e.trace);
     uf_arena_free(&e.arena);
     return ok;

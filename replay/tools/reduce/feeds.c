@@ -159,7 +159,7 @@ static int32_t value_read(const uf_cut *cut, int32_t value)
     return value;
 }
 
-void *uf_feed_invent(uf_arena *arena, const uf_cut *cut, size_t index, const void *real)
+void *uf_feed_random(uf_arena *arena, const uf_cut *cut, size_t index, const void *real)
 {
     const uf_event *write = &cut->step.events[cut->feeds[index].event];
     uf_type type = write->type;

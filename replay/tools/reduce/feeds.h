@@ -8,9 +8,9 @@
 // tensor. The number is prime, so no two nearby rows are equal.
 uint64_t uf_random_period(uf_type type);
 
-// Bytes for feed `index` that owe nothing to `real` but its signs and its size to a power of two.
+// Bytes for feed `index` that keep only the signs of `real`, and its magnitude as a power of two.
 // `real` may be NULL.
-void *uf_feed_invent(uf_arena *arena, const uf_cut *cut, size_t index, const void *real);
+void *uf_feed_random(uf_arena *arena, const uf_cut *cut, size_t index, const void *real);
 
 // Gives every feed's WRITE its bytes, with zeros in place of those that no node reads.
 void uf_feeds_attach(uf_arena *arena, uf_cut *cut, const void *const *bytes);

@@ -13,7 +13,8 @@ typedef struct lister {
     uf_piece **pieces;
     uf_rank *ranks; // per node
     uf_range raced; // the bytes of a race, if that is the finding
-    int32_t copied; // the target of a suspect transfer that has no reader among the suspects yet
+    int32_t
+        copied; // the target of a likely transfer that has no reader among the likely pieces yet
 } lister;
 
 // A rescheduled replay numbers the nodes anew, so a name counts too.
@@ -39,38 +40,39 @@ static bool touches(const uf_graph *graph, const uf_tensor *node, uf_range bytes
 }
 
 // A finding names nodes of its own graph only.
-static void rank_nodes(lister *l, const uf_predicate *oracle, bool guilty)
+static void rank_nodes(lister *l, const uf_target *target, bool has_finding)
 {
     for (int32_t i = 0; i < l->graph->node_count; i++) {
         const uf_tensor *node = &l->graph->tensors[i];
-        if (guilty &&
-            (is_named(oracle->proof, l->graph, i) || is_named(oracle->symptom, l->graph, i)))
+        if (has_finding &&
+            (is_named(target->checked, l->graph, i) || is_named(target->replayed, l->graph, i)))
             l->ranks[i] = UF_NAMED;
         else if (!uf_does_work(node))
             l->ranks[i] = UF_IDLE;
         else
-            l->ranks[i] = !guilty && touches(l->graph, node, l->raced) ? UF_SUSPECT : UF_WORKING;
+            l->ranks[i] =
+                !has_finding && touches(l->graph, node, l->raced) ? UF_LIKELY : UF_WORKING;
     }
 }
 
-bool uf_keeps_context(const uf_predicate *oracle)
+bool uf_keeps_context(const uf_target *target)
 {
-    const uf_finding *finding = uf_predicate_finding(oracle);
-    return finding && finding->kind == UF_REORDER && !oracle->asks_scheduler;
+    const uf_finding *finding = uf_target_finding(target);
+    return finding && finding->kind == UF_REORDER && !target->asks_scheduler;
 }
 
-// Whether an optimiser moves a node depends on its neighbours. With no build to ask, those stay
-// that it could have had in view.
+// Whether an optimiser moves a node depends on its neighbours. With no build to ask, all within
+// its look-ahead stay.
 static void name_context(lister *l)
 {
     int32_t last = -1;
-    for (int32_t place = 0; place < l->graph->node_count; place++)
-        last = l->ranks[l->graph->program_order[place]] == UF_NAMED ? place : last;
+    for (int32_t position = 0; position < l->graph->node_count; position++)
+        last = l->ranks[l->graph->program_order[position]] == UF_NAMED ? position : last;
     int32_t first = 0;
     while (first < last && l->ranks[l->graph->program_order[first]] != UF_NAMED)
         first++;
-    for (int32_t place = UF_MAX(first - LOOK_AHEAD, 0); place <= last; place++)
-        l->ranks[l->graph->program_order[place]] = UF_NAMED;
+    for (int32_t position = UF_MAX(first - LOOK_AHEAD, 0); position <= last; position++)
+        l->ranks[l->graph->program_order[position]] = UF_NAMED;
 }
 
 // A transfer has a tensor to go to only if something reads that.
@@ -95,7 +97,7 @@ static void list_nodes(lister *l, const uf_event *split)
             int32_t node = group ? group->nodes[k] : i;
             piece.rank = UF_MIN(piece.rank, l->ranks[node]);
             if (l->ranks[node] != UF_IDLE && reads_copy(l, node)) {
-                piece.rank = UF_MIN(piece.rank, UF_SUSPECT);
+                piece.rank = UF_MIN(piece.rank, UF_LIKELY);
                 l->copied = UF_NO_TENSOR;
             }
         }
@@ -118,35 +120,34 @@ static void list_event(lister *l, int32_t index, bool late)
 {
     const uf_event *event = &l->selection->step->events[index];
     bool stores = event->kind == UF_EVENT_WRITE || event->kind == UF_EVENT_COPY;
-    bool suspect =
+    bool likely =
         event->kind == UF_EVENT_FREE
             ? l->raced.size && event->range.buffer == l->raced.buffer
             : (stores || event->kind == UF_EVENT_READ) && (uf_ranges_meet(l->raced, event->range) ||
                                                            uf_ranges_meet(l->raced, event->other));
-    if (!is_concurrent_transfer(event) && !(late && (suspect || stores)))
+    if (!is_concurrent_transfer(event) && !(late && (likely || stores)))
         return;
     int32_t source;
-    if (suspect && event->kind == UF_EVENT_COPY)
+    if (likely && event->kind == UF_EVENT_COPY)
         uf_copy_tensors(l->selection->step, index, &source, &l->copied);
     for (int32_t i = l->graph->node_count;
-         suspect && event->kind == UF_EVENT_WRITE && i < l->graph->tensor_count; i++)
+         likely && event->kind == UF_EVENT_WRITE && i < l->graph->tensor_count; i++)
         if (uf_ranges_meet(uf_tensor_range(&l->graph->tensors[i]), event->range))
             l->copied = i;
-    arrput(*l->pieces,
-           ((uf_piece){&l->selection->events[index], suspect ? UF_SUSPECT : UF_WORKING}));
+    arrput(*l->pieces, ((uf_piece){&l->selection->events[index], likely ? UF_LIKELY : UF_WORKING}));
 }
 
-void uf_list_pieces(const uf_selection *selection, const uf_predicate *oracle, bool follows,
+void uf_list_pieces(const uf_selection *selection, const uf_target *target, bool follows,
                     uf_piece **pieces)
 {
     const uf_step *step = selection->step;
-    const uf_finding *finding = oracle->proof ? oracle->proof : oracle->symptom;
+    const uf_finding *finding = target->checked ? target->checked : target->replayed;
     lister l = {selection, step->graph, pieces,
                 uf_alloc((size_t)step->graph->node_count, sizeof(uf_rank)), .copied = UF_NO_TENSOR};
     if (uf_is_race(finding))
         l.raced = finding->bytes;
-    rank_nodes(&l, oracle, finding && finding->graph == step->number);
-    if (uf_keeps_context(oracle))
+    rank_nodes(&l, target, finding && finding->graph == step->number);
+    if (uf_keeps_context(target))
         name_context(&l);
     bool late = follows;
     for (int32_t i = 0; i < step->event_count; i++) {

@@ -6,6 +6,7 @@
 #include "replay/tools/reduce/feeds.h"
 #include "replay/tools/reduce/fetch.h"
 #include "replay/tools/reduce/pieces.h"
+#include "replay/verdict/minimize.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -18,7 +19,7 @@ typedef struct reducer {
     uf_reduction *result;
     uf_arena arena;
     uf_trace *trace;
-    uf_predicate oracle;
+    uf_target target;
     uf_fetcher fetcher;
     uf_step steps[UF_MOST_GRAPHS];
     uf_selection selections[UF_MOST_GRAPHS];
@@ -26,8 +27,8 @@ typedef struct reducer {
     uint64_t index; // of the finding's step
     bool pack;
     uf_piece *pieces; // an stb_ds array, in run order
-    bool real;        // feeds take the recorded run's values, unless `invented`
-    bool *invented;   // per feed of the final selection, or NULL
+    bool real;        // feeds take the recorded run's values, unless `randomised`
+    bool *randomised; // per feed of the final selection, or NULL
     size_t feed_count;
     const char *path; // of the latest attempt
     uf_error failure; // that ends the search
@@ -56,8 +57,8 @@ static bool fill_feeds(reducer *r, uf_excerpt *excerpt, uf_cut *cut, uf_error *e
         const uf_buffer *buffer = uf_find_buffer(&excerpt->catalog, write->range.buffer);
         if (!buffer || write->range.size > buffer->size)
             return uf_fail(error, UF_BAD_INPUT, "'%s' is larger than its buffer", write->name);
-        if (!bytes[i] || (r->invented && r->invented[r->feed_count]))
-            bytes[i] = uf_feed_invent(&excerpt->arena, cut, i, bytes[i]);
+        if (!bytes[i] || (r->randomised && r->randomised[r->feed_count]))
+            bytes[i] = uf_feed_random(&excerpt->arena, cut, i, bytes[i]);
         else if (!is_zero(bytes[i], write->range.size))
             note_user_data(r->result, write->name);
     }
@@ -76,12 +77,11 @@ static void edit_header(const reducer *r, uf_arena *arena, uf_header *header)
     header->parent =
         uf_arena_printf(arena, UF_REDUCED_FROM "%s of %s", uf_reduction_graphs(arena, r->result),
                         uf_text_clean(arena, uf_base_name(r->setup->trace)));
-    const uf_finding *held = uf_predicate_finding(&r->oracle);
+    const uf_finding *held = uf_target_finding(&r->target);
     if (held)
         header->parent =
-            uf_arena_printf(arena, "%s, for its %s%s%s", header->parent, uf_kind_name(held->kind),
-                            held->nodes ? " at " : "", uf_finding_ops(arena, held));
-    if (r->oracle.rescheduled || uf_keeps_context(&r->oracle))
+            uf_arena_printf(arena, "%s, for its %s", header->parent, uf_fault_name(arena, held));
+    if (r->target.rescheduled || uf_keeps_context(&r->target))
         header->parent = uf_arena_printf(arena, "%s" UF_VIA_SCHEDULER, header->parent);
 }
 
@@ -117,7 +117,7 @@ static bool still_fails(reducer *r)
 {
     r->result->attempts++;
     return r->failure.status == UF_OK && write_selection(r, &r->failure) &&
-           uf_predicate_ask(&r->oracle, r->path);
+           uf_target_occurs(&r->target, r->path);
 }
 
 // Selects the pieces up to a rank, and counts them.
@@ -138,7 +138,7 @@ static bool load_steps(reducer *r, uint64_t first, size_t count, uf_error *error
         if (!uf_trace_step(r->trace, first + r->count, step, error))
             return false;
         r->selections[r->count] = uf_selection_make(&r->arena, uf_trace_catalog(r->trace), step);
-        uf_list_pieces(&r->selections[r->count], &r->oracle, r->count > 0, &r->pieces);
+        uf_list_pieces(&r->selections[r->count], &r->target, r->count > 0, &r->pieces);
     }
     return true;
 }
@@ -147,57 +147,58 @@ static bool load_steps(reducer *r, uint64_t first, size_t count, uf_error *error
 // after its earlier side, so it gets the next step too.
 static bool widen(reducer *r)
 {
-    size_t after = uf_is_race(uf_predicate_finding(&r->oracle)) &&
+    size_t after = uf_is_race(uf_target_finding(&r->target)) &&
                    r->index + 1 < uf_trace_catalog(r->trace)->step_count;
     size_t before = (size_t)UF_MIN(r->index, UF_MIN(2 * r->count, UF_MOST_GRAPHS - after) - 1);
     return r->failure.status == UF_OK && before + 1 + after > r->count &&
            load_steps(r, r->index - before, before + 1 + after, &r->failure);
 }
 
-static bool may_go_on(const reducer *r)
+static bool has_attempts_left(const reducer *r)
 {
-    bool replays = r->oracle.rescheduled || uf_predicate_needs_values(&r->oracle);
+    bool replays = r->target.rescheduled || uf_target_needs_values(&r->target);
     return r->failure.status == UF_OK &&
            r->result->attempts < (replays ? MOST_REPLAYED : MOST_CHECKED);
 }
 
-static void set_flags(bool **flags, size_t count, bool value)
+static void select_set(reducer *r, const int32_t *set)
 {
-    for (size_t i = 0; i < count; i++)
-        *flags[i] = value;
+    select_pieces(r, UF_NAMED);
+    for (size_t i = 0; i < arrlenu(set); i++)
+        *r->pieces[set[i]].flag = true;
 }
 
-// Leaves out halves, then quarters and so on down to single pieces, from the end: what comes after
-// a fault seldom matters.
+static bool fails_with(void *context, const int32_t *set)
+{
+    reducer *r = context;
+    select_set(r, set);
+    return has_attempts_left(r) && still_fails(r);
+}
+
+// Pieces are in run order, so the last go first: what comes after a fault seldom matters.
 static void shrink(reducer *r)
 {
-    bool **kept = NULL;
-    for (size_t i = 0; i < arrlenu(r->pieces); i++)
+    int32_t *kept = NULL;
+    for (int32_t i = 0; i < arrlen(r->pieces); i++)
         if (*r->pieces[i].flag && r->pieces[i].rank != UF_NAMED)
-            arrput(kept, r->pieces[i].flag);
-    for (size_t width = SIZE_MAX; width > 1;) {
-        width = (UF_MIN(width, arrlenu(kept)) + 1) / 2;
-        for (size_t end = arrlenu(kept); end > 0 && may_go_on(r);) {
-            size_t count = UF_MIN(width, end);
-            end -= count;
-            set_flags(kept + end, count, false);
-            if (still_fails(r))
-                arrdeln(kept, end, count);
-            else
-                set_flags(kept + end, count, true);
-        }
-    }
+            arrput(kept, i);
+    uf_predicate_in_doubt(&r->target.predicate);
+    do
+        uf_minimize(&kept, fails_with, r);
+    while (uf_predicate_in_doubt(&r->target.predicate));
+    select_set(r, kept);
     arrfree(kept);
-    if (!may_go_on(r))
-        uf_report_note(&r->result->report, "the search stopped early; fewer nodes may do");
+    if (!has_attempts_left(r))
+        uf_report_note(&r->result->report,
+                       "the search reached its limit of attempts; fewer nodes may be enough");
 }
 
 // The pieces that the finding points to are usually enough, which spares the search.
 static bool fails_with_some_rank(reducer *r)
 {
-    uf_rank last = r->oracle.rescheduled ? UF_IDLE : UF_WORKING;
+    uf_rank last = r->target.rescheduled ? UF_IDLE : UF_WORKING;
     size_t tried = 0;
-    for (uf_rank rank = UF_SUSPECT; rank <= last; rank++) {
+    for (uf_rank rank = UF_LIKELY; rank <= last; rank++) {
         size_t count = select_pieces(r, rank);
         if (count > tried && still_fails(r))
             return true;
@@ -224,21 +225,22 @@ static bool came_through_scheduler(const uf_step *step)
     return false;
 }
 
-// Tries the guilty graph through the scheduler, then as recorded, then behind more and more graphs.
+// Tries the finding's graph through the scheduler, then as recorded, then behind more and more
+// graphs.
 static bool find_start(reducer *r)
 {
     r->pack = true;
-    bool asks = r->oracle.asks_scheduler && came_through_scheduler(r->steps);
-    r->oracle.rescheduled = asks;
-    if (r->oracle.rescheduled && fails_with_some_rank(r))
+    bool asks = r->target.asks_scheduler && came_through_scheduler(r->steps);
+    r->target.rescheduled = asks;
+    if (r->target.rescheduled && fails_with_some_rank(r))
         return true;
-    r->oracle.rescheduled = false;
+    r->target.rescheduled = false;
     while (!fails_in_some_layout(r))
         if (!widen(r))
             return false;
     if (asks && r->count == 1)
         uf_report_note(&r->result->report,
-                       "the scheduler does not bring the fault about from this graph alone, so "
+                       "the scheduler does not cause the fault with this graph alone, so "
                        "the result shows it in the recorded layout only");
     return true;
 }
@@ -248,22 +250,22 @@ static void try_random_data(reducer *r)
     if (!write_selection(r, &r->failure))
         return;
     size_t count = r->feed_count;
-    r->invented = memset(UF_NEW(&r->arena, bool, count), true, count);
+    r->randomised = memset(UF_NEW(&r->arena, bool, count), true, count);
     if (still_fails(r))
         return;
-    memset(r->invented, false, count);
-    for (size_t i = 0; i < count && count > 1 && may_go_on(r); i++) {
-        r->invented[i] = true;
-        r->invented[i] = still_fails(r);
+    memset(r->randomised, false, count);
+    for (size_t i = 0; i < count && count > 1 && has_attempts_left(r); i++) {
+        r->randomised[i] = true;
+        r->randomised[i] = still_fails(r);
     }
 }
 
 // A replay that could not run has not cleared the trace, and the user needs to know why.
 static bool check_replays(const reducer *r, uf_error *error)
 {
-    return r->oracle.trouble.status == UF_OK ||
+    return r->target.failure.status == UF_OK ||
            uf_fail(error, UF_CANNOT_RUN, "the reduced trace cannot be replayed: %s",
-                   r->oracle.trouble.message);
+                   r->target.failure.message);
 }
 
 static bool search(reducer *r, uf_error *error)
@@ -277,11 +279,12 @@ static bool search(reducer *r, uf_error *error)
         *error = r->failure;
         return false;
     }
-    const uf_finding *finding = uf_predicate_finding(&r->oracle);
-    if (fails && uf_keeps_context(&r->oracle))
-        uf_report_note(&r->result->report,
-                       "the nodes that may have led the optimiser astray were kept; with --ggml "
-                       "DIR they are reduced too, and the result is tried on that optimiser");
+    const uf_finding *finding = uf_target_finding(&r->target);
+    if (fails && uf_keeps_context(&r->target))
+        uf_report_note(
+            &r->result->report,
+            "nearby nodes were kept, since they may affect how the graph optimiser "
+            "reorders; with --ggml DIR they are reduced too, using that build's optimiser");
     return fails || (check_replays(r, error) &&
                      uf_fail(error, UF_CANNOT_RUN,
                              "the %s of graph %" PRIu64 " does not show in a trace of %s alone; "
@@ -292,12 +295,12 @@ static bool search(reducer *r, uf_error *error)
 
 static bool choose_step(reducer *r, uf_error *error)
 {
-    const uf_finding *finding = uf_predicate_finding(&r->oracle);
+    const uf_finding *finding = uf_target_finding(&r->target);
     const uf_window *window = &r->setup->options.graphs;
     if (!finding && (!r->setup->keep_healthy || uf_trace_catalog(r->trace)->step_count == 0))
         return uf_fail(error, UF_BAD_INPUT,
                        "no fault was found in %s, so there is nothing to reduce", r->setup->trace);
-    r->real = uf_predicate_needs_values(&r->oracle) || r->setup->keep_data;
+    r->real = uf_target_needs_values(&r->target) || r->setup->keep_data;
     if ((finding || window->limited) &&
         !uf_trace_find(r->trace, finding ? finding->graph : window->first, &r->index, error))
         return false;
@@ -310,14 +313,14 @@ static bool publish(reducer *r, uf_error *error)
     uf_reduction *result = r->result;
     if (!write_selection(r, error))
         return false;
-    if (uf_predicate_finding(&r->oracle)) {
-        uf_predicate_verify(&r->oracle, r->path, result);
-        if (result->shown == 0)
+    if (uf_target_finding(&r->target)) {
+        uf_target_verify(&r->target, r->path, result);
+        if (result->rate.shown == 0)
             return check_replays(r, error) &&
                    uf_fail(error, UF_CANNOT_RUN,
                            "the reduced trace did not show the fault in %" PRIu32
                            " fresh run%s, so it was not kept",
-                           result->chances, uf_plural(result->chances));
+                           result->rate.runs, uf_plural(result->rate.runs));
         result->report.findings->next = "";
     }
     uf_mapping file = {0};
@@ -332,10 +335,10 @@ static bool reduce(reducer *r, const char *folder, uf_error *error)
 {
     r->fetcher = (uf_fetcher){r->setup->trace, &r->setup->options, folder};
     r->path = uf_arena_printf(&r->arena, "%s/attempt.uft", folder);
-    if (!uf_predicate_open(&r->oracle, r->setup, folder, &r->result->report, error) ||
+    if (!uf_target_open(&r->target, r->setup, folder, &r->result->report, error) ||
         !choose_step(r, error))
         return false;
-    if (uf_predicate_finding(&r->oracle))
+    if (uf_target_finding(&r->target))
         return search(r, error) && publish(r, error);
     r->pack = true;
     select_pieces(r, UF_WORKING);
@@ -359,7 +362,7 @@ bool uf_reduce(const uf_reduce_setup *setup, uf_reduction *result, uf_error *err
     bool ok = folder && reduce(&r, folder, error);
     if (folder)
         uf_remove_tree(folder);
-    uf_predicate_close(&r.oracle);
+    uf_target_close(&r.target);
     arrfree(r.pieces);
     for (size_t i = 0; i < UF_MOST_GRAPHS; i++)
         uf_step_free(&r.steps[i]);

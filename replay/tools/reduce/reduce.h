@@ -2,8 +2,7 @@
 #ifndef UF_REDUCE_H
 #define UF_REDUCE_H
 
-#include "core/report/report.h"
-#include "replay/protocol/options.h"
+#include "replay/verdict/predicate.h"
 
 typedef struct uf_reduce_setup {
     const char *trace, *output;
@@ -31,7 +30,7 @@ typedef struct uf_reduction {
     uint64_t size;          // of the file
     const char **user_data; // names of the tensors that still hold recorded bytes; an stb_ds array
     uint32_t attempts;
-    uint32_t shown, chances; // in the final runs, each in a fresh process
+    uf_rate rate; // in the final runs, each in a fresh process
 } uf_reduction;
 
 // Writes `output` only if the result has been verified. Free the result after a failure too.

@@ -1,5 +1,6 @@
-// Outputs are first paired with inputs that are dead by then. A tensor has at most one heir, so the
-// pairs form chains whose members follow one another in time. Each chain is then placed as a block.
+// Outputs are first paired with inputs that are dead by then. A tensor has at most one successor,
+// so the pairs form chains whose members follow one another in time. Each chain is then placed as a
+// block.
 #include "replay/tools/shake/layout.h"
 
 #include "core/backends/profile.h"
@@ -11,14 +12,14 @@
 enum { GUESSED_NODES = 4 };
 
 typedef struct tenant {
-    int32_t birth, death; // nodes; -1 before the first, node_count after the last
-    int32_t heir;         // the node that is laid over it, or none
+    int32_t first_use, last_use; // nodes; -1 before the first, node_count after the last
+    int32_t successor;           // the node that is laid over it, or none
     bool inherits;
-    int64_t shift; // from the start of what it inherits
+    int64_t shift; // from the start of the tensor that it is laid over
 } tenant;
 
 typedef struct block {
-    int32_t birth, death;
+    int32_t first_use, last_use;
     uint64_t offset, size;
 } block;
 
@@ -44,8 +45,9 @@ static void find_lifetimes(drawing *d)
     const uf_graph *graph = d->graph;
     int32_t *readers = uf_alloc((size_t)graph->tensor_count, sizeof *readers);
     for (int32_t i = 0; i < graph->tensor_count; i++) {
-        int32_t birth = i < graph->node_count ? i : -1;
-        d->tenants[i] = (tenant){.birth = birth, .death = birth, .heir = UF_NO_TENSOR};
+        int32_t first_use = i < graph->node_count ? i : -1;
+        d->tenants[i] =
+            (tenant){.first_use = first_use, .last_use = first_use, .successor = UF_NO_TENSOR};
     }
     for (int32_t i = 0; i < graph->node_count; i++)
         for (int slot = -1; slot < UF_MAX_SOURCES; slot++) {
@@ -55,14 +57,14 @@ static void find_lifetimes(drawing *d)
             readers[used] += used != i;
             tenant *owner = &d->tenants[uf_owner(graph, used)];
             if (uf_does_work(&graph->tensors[i])) {
-                owner->birth = UF_MIN(owner->birth, i);
-                owner->death = i;
+                owner->first_use = UF_MIN(owner->first_use, i);
+                owner->last_use = i;
             }
         }
     // What nothing in the graph reads is there for the program.
     for (int32_t i = 0; i < graph->tensor_count; i++)
         if (!readers[i] || graph->tensors[i].flags & UF_FLAG_OUTPUT || d->shuffle->kept[i])
-            d->tenants[uf_owner(graph, i)].death = graph->node_count;
+            d->tenants[uf_owner(graph, i)].last_use = graph->node_count;
     free(readers);
 }
 
@@ -88,8 +90,9 @@ static bool works_in_place(const uf_graph *graph, int32_t node, int32_t input)
 static bool can_inherit(const drawing *d, int32_t node, int32_t input)
 {
     const tenant *old = &d->tenants[input];
-    return is_placed(d, input) && old->heir == UF_NO_TENSOR &&
-           (old->death < node || (old->death == node && works_in_place(d->graph, node, input)));
+    return is_placed(d, input) && old->successor == UF_NO_TENSOR &&
+           (old->last_use < node ||
+            (old->last_use == node && works_in_place(d->graph, node, input)));
 }
 
 // A shift by less than `size`; as often as not the smallest.
@@ -106,7 +109,7 @@ static void pair(drawing *d, int32_t first, int32_t node)
     const uf_graph *graph = d->graph;
     node = uf_owner(graph, node);
     if (node < first || node >= graph->node_count || !is_placed(d, node) ||
-        d->tenants[node].inherits || d->tenants[node].birth != node)
+        d->tenants[node].inherits || d->tenants[node].first_use != node)
         return;
     int32_t chosen = UF_NO_TENSOR;
     uint64_t weights = 0;
@@ -123,8 +126,9 @@ static void pair(drawing *d, int32_t first, int32_t node)
         }
     if (chosen == UF_NO_TENSOR)
         return;
-    uint64_t way = d->tenants[chosen].death == node ? 0 : (d->shuffle->seed + (uint64_t)node) % 3;
-    d->tenants[chosen].heir = node;
+    uint64_t way =
+        d->tenants[chosen].last_use == node ? 0 : (d->shuffle->seed + (uint64_t)node) % 3;
+    d->tenants[chosen].successor = node;
     d->tenants[node].inherits = true;
     d->tenants[node].shift = way == 0   ? 0
                              : way == 1 ? draw_shift(d, uf_span(&graph->tensors[chosen]))
@@ -164,7 +168,7 @@ static uint64_t place(block **placed, block fresh)
 {
     size_t at = 0, count = arrlenu(*placed);
     for (size_t i = 0; i < count && (*placed)[i].offset < fresh.offset + fresh.size; i++)
-        if ((*placed)[i].birth <= fresh.death && fresh.birth <= (*placed)[i].death)
+        if ((*placed)[i].first_use <= fresh.last_use && fresh.first_use <= (*placed)[i].last_use)
             fresh.offset = UF_MAX(fresh.offset, (*placed)[i].offset + (*placed)[i].size);
     while (at < count && (*placed)[at].offset < fresh.offset)
         at++;
@@ -177,18 +181,18 @@ static uint64_t place_chain(drawing *d, block **placed, int32_t head, uint64_t *
 {
     int64_t at = 0, low = 0, high = 0;
     uint64_t alignment = d->shuffle->alignment;
-    block hull = {.birth = d->tenants[head].birth};
-    for (int32_t t = head; t != UF_NO_TENSOR; t = d->tenants[t].heir) {
+    block hull = {.first_use = d->tenants[head].first_use};
+    for (int32_t t = head; t != UF_NO_TENSOR; t = d->tenants[t].successor) {
         at += d->tenants[t].shift;
         low = UF_MIN(low, at);
         high = UF_MAX(high, at + (int64_t)uf_span(&d->graph->tensors[t]));
-        hull.death = d->tenants[t].death;
+        hull.last_use = d->tenants[t].last_use;
     }
-    // A gap after the block keeps its poison, so that a kernel that reads too far is found out.
+    // A gap after the block keeps its poison, so that a kernel that reads too far is detected.
     hull.size = ((uint64_t)(high - low) / alignment + 1 + below(d, 4)) * alignment;
     uint64_t start = place(placed, hull);
     at = -low;
-    for (int32_t t = head; t != UF_NO_TENSOR; t = d->tenants[t].heir) {
+    for (int32_t t = head; t != UF_NO_TENSOR; t = d->tenants[t].successor) {
         at += d->tenants[t].shift;
         offsets[t] = start + (uint64_t)at;
     }

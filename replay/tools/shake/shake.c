@@ -19,7 +19,7 @@ typedef struct shaker {
     uint64_t seed, tried, moved;
 } shaker;
 
-static bool settle_options(shaker *s, uf_error *error)
+static bool check_options(shaker *s, uf_error *error)
 {
     const uf_catalog *catalog = uf_trace_catalog(s->trace);
     uf_replay_options *options = &s->options;
@@ -81,7 +81,7 @@ static bool copy_trace(shaker *s, const char *from, uf_error *error)
     return ok;
 }
 
-// The layout is recorded once more where that works, so that the file has the guilty commands too.
+// The layout is recorded once more where that works, so that the file has the faulty commands too.
 static bool save(shaker *s, uf_error *error)
 {
     uf_job job = {.kind = UF_JOB_WHOLE,
@@ -121,7 +121,7 @@ static void explain(shaker *s, uf_report *report)
         uf_finding_evidence(report, finding, "found in the layout of seed %" PRIu64 "%s", s->seed,
                             !compared ? ""
                             : old     ? ", and in the recorded one too"
-                                      : "; the recorded layout does not bring it out");
+                                      : "; the recorded layout does not show it");
         finding->next = uf_text_clean(&report->arena, next);
     }
     uf_verdict_free(&before);
@@ -143,7 +143,7 @@ bool uf_shake(const char *trace, const uf_replay_options *options, const uf_shak
     *verdict = (uf_verdict){0};
     shaker s = {
         .trace = uf_trace_open(trace, UF_OPEN_VERIFY, error), .shake = shake, .options = *options};
-    s.folder = s.trace && settle_options(&s, error) ? uf_make_temp_dir(&s.arena, error) : NULL;
+    s.folder = s.trace && check_options(&s, error) ? uf_make_temp_dir(&s.arena, error) : NULL;
     s.shaken = s.folder ? uf_arena_printf(&s.arena, "%s/shaken.uft", s.folder) : NULL;
     bool ok = s.folder && try_layouts(&s, verdict, error) && conclude(&s, verdict, error);
     if (!ok)

@@ -1,4 +1,4 @@
-#include "replay/tools/export/issue.h"
+#include "replay/tools/triage/issue.h"
 
 #include "core/base/containers.h"
 #include "core/base/text.h"
@@ -39,14 +39,14 @@ static const char *plain(page *p, const char *text)
     return escaped;
 }
 
-static void say_setting(page *p, const uf_issue *issue)
+static void say_environment(page *p, const uf_issue *issue)
 {
     const uf_catalog *c = issue->catalog;
     for (uint32_t i = 0; i < c->device_count; i++)
         say(p, "- **Device:** %s\n- **Driver:** %s\n", plain(p, c->devices[i].name),
             plain(p, c->devices[i].driver));
     if (c->device_count == 0)
-        say(p, "- **Device:** no Vulkan device was used, so fusion was not observed\n");
+        say(p, "- **Device:** no Vulkan device was used, so fusions were not checked\n");
     say(p, "- **Build:** %s %s, commit %s\n", plain(p, c->build.name), plain(p, c->build.version),
         plain(p, c->build.commit));
     say(p, "- **Run:** %s", plain(p, c->header.argc ? uf_base_name(c->header.argv[0]) : "?"));
@@ -90,9 +90,9 @@ static void say_workaround(page *p, const uf_bisection *bisection)
     say(p, "%s\n",
         arrlen(bisection->culprits) ? ": the replay then no longer has the finding."
                                     : plain(p, bisection->conclusion));
-    if (bisection->shown < bisection->chances)
+    if (bisection->rate.shown < bisection->rate.runs)
         say(p, "The fault is flaky: it showed in %" PRIu32 " of %" PRIu32 " replays.\n",
-            bisection->shown, bisection->chances);
+            bisection->rate.shown, bisection->rate.runs);
 }
 
 static void say_reduction(page *p, const uf_reduction *reduction)
@@ -102,8 +102,8 @@ static void say_reduction(page *p, const uf_reduction *reduction)
         " nodes of %s, and gave the finding in %" PRIu32 " of %" PRIu32 " fresh run%s. %s\n\n"
         "    unfuse replay small.uft --ggml /path/to/llama.cpp\n",
         uf_text_size(&p->arena, reduction->size), reduction->nodes, reduction->nodes_before,
-        uf_reduction_graphs(&p->arena, reduction), reduction->shown, reduction->chances,
-        uf_plural(reduction->chances), plain(p, uf_reduction_privacy(&p->arena, reduction)));
+        uf_reduction_graphs(&p->arena, reduction), reduction->rate.shown, reduction->rate.runs,
+        uf_plural(reduction->rate.runs), plain(p, uf_reduction_privacy(&p->arena, reduction)));
 }
 
 static void say_ruled_out(page *p, const uf_issue *issue)
@@ -116,7 +116,7 @@ static void say_ruled_out(page *p, const uf_issue *issue)
     say(p,
         "\n### Ruled out\n\n- Overlaps, stale reads, wrong order, missing barriers, host races "
         "and accesses out of bounds, in %" PRIu64 " nodes and %" PRIu64 " GPU commands (%" PRIu64
-        " unattributed).\n",
+        " not matched to a node).\n",
         s->nodes, s->commands, s->unattributed);
     if (!issue->verdict)
         return;
@@ -145,12 +145,11 @@ bool uf_issue_write(const uf_issue *issue, const char *path, uf_error *error)
     if (death)
         say(&p, "the program %s; ", death);
     if (finding)
-        say(&p, "%s%s%s\n\n", uf_kind_name(finding->kind), finding->nodes ? " at " : "",
-            plain(&p, uf_finding_ops(&p.arena, finding)));
+        say(&p, "%s\n\n", plain(&p, uf_fault_name(&p.arena, finding)));
     else
         say(&p, "no fault found%s%s\n\n", death ? " in its graphs" : "",
             issue->verdict ? "" : ", but no replay was possible");
-    say_setting(&p, issue);
+    say_environment(&p, issue);
     if (finding)
         say_findings(&p, issue->report);
     else

@@ -1,0 +1,237 @@
+#include "replay/tools/triage/triage.h"
+
+#include "core/base/containers.h"
+#include "core/base/text.h"
+#include "core/check/check.h"
+#include "core/os/file.h"
+#include "replay/tools/export/export.h"
+#include "replay/tools/triage/issue.h"
+#include "replay/tools/view/viewer.h"
+
+typedef struct triage {
+    uf_arena *arena;
+    const uf_triage_setup *setup;
+    const char *folder, *path; // `path`: the recording under examination
+    uf_replay_options options;
+    uf_trace *trace;
+    uf_summary summary;
+    uf_report checked;
+    uf_verdict verdict;
+    uf_bisection bisection;
+    uf_reduction reduction;
+    uf_issue issue;
+} triage;
+
+static const char *in_folder(const triage *t, const char *name)
+{
+    return uf_arena_printf(t->arena, "%s/%s", t->folder, name);
+}
+
+static bool is_unused(uf_arena *arena, const char *folder)
+{
+    return !uf_is_file(folder) && !*uf_list_dir(arena, folder);
+}
+
+// An earlier report is never overwritten.
+static bool open_folder(triage *t, const char *wanted, uf_error *error)
+{
+    t->folder = wanted ? wanted : "unfuse-report";
+    for (unsigned number = 2; !wanted && !is_unused(t->arena, t->folder); number++)
+        t->folder = uf_arena_printf(t->arena, "unfuse-report-%u", number);
+    if (!is_unused(t->arena, t->folder))
+        return uf_fail(error, UF_BAD_INPUT, "%s is in use; -o takes a new or empty folder",
+                       t->folder);
+    return uf_make_dir(t->folder, error);
+}
+
+// A step that fails is reported, and the others go on.
+static bool done(triage *t, bool ok, const char *step, const uf_error *error)
+{
+    if (!ok) {
+        arrput(t->issue.failures, uf_arena_printf(t->arena, "%s: %s", step, error->message));
+        t->setup->progress("%s", arrlast(t->issue.failures));
+    }
+    return ok;
+}
+
+static void close_trace(triage *t)
+{
+    uf_summary_free(&t->summary);
+    t->summary = (uf_summary){0};
+    uf_report_free(&t->checked);
+    uf_verdict_free(&t->verdict);
+    if (t->trace)
+        uf_trace_close(t->trace);
+    t->trace = NULL;
+}
+
+static bool examine(triage *t, const char *path, uf_error *error)
+{
+    close_trace(t);
+    t->path = path;
+    t->setup->progress("checking and replaying %s", path);
+    if (!(t->trace = uf_trace_open(path, UF_OPEN_VERIFY, error)) ||
+        !uf_summarise(t->trace, &t->summary, error) || !uf_check(t->trace, &t->checked, error))
+        return false;
+    // The library may be taken from this trace, since we have just made it ourselves.
+    t->issue.catalog = uf_trace_catalog(t->trace);
+    t->options.ggml = *t->issue.catalog->build.library ? t->issue.catalog->build.library : NULL;
+    uf_error failure;
+    bool replayed =
+        done(t, uf_replay(path, &t->options, &t->verdict, &failure), "The replay", &failure);
+    t->issue.verdict = replayed ? &t->verdict : NULL;
+    t->issue.report =
+        replayed && (arrlen(t->verdict.report.findings) || !arrlen(t->checked.findings))
+            ? &t->verdict.report
+            : &t->checked;
+    return true;
+}
+
+static bool draw(triage *t, const char *trace, const uf_report *report, uf_error *error)
+{
+    const char *findings = in_folder(t, "findings.json");
+    json_t *object = json_object();
+    uf_report_to_json(report, object);
+    bool ok = json_dump_file(object, findings, JSON_INDENT(2)) == 0 ||
+              uf_fail(error, UF_BAD_INPUT, "cannot write %s", findings);
+    json_decref(object);
+    uf_viewer_arguments arguments = {trace, .report = findings, .png = in_folder(t, "picture.png")};
+    int status;
+    ok = ok && uf_run_viewer(t->arena, arguments, &status, error) &&
+         (status == UF_OK || uf_fail(error, UF_CANNOT_RUN, "the viewer exited with %d", status));
+    remove(findings);
+    return ok;
+}
+
+static bool try_switches(triage *t, const char *trace, const uf_finding *finding, uf_error *error)
+{
+    uf_bisect_setup setup = {trace, t->options, .finding = finding};
+    setup.options.no_validation = finding->kind != UF_VALIDATION;
+    uf_bisection_free(&t->bisection);
+    return uf_bisect_switches(&setup, &t->bisection, error);
+}
+
+static bool clears_the_recording(triage *t, const uf_finding *finding)
+{
+    size_t count = arrlenu(t->bisection.culprits);
+    const char **switches = UF_NEW(t->arena, const char *, count + 1);
+    for (size_t i = 0; i < count; i++)
+        switches[i] = uf_arena_printf(t->arena, "%s=1", t->bisection.culprits[i]);
+    uf_replay_options options = t->options;
+    options.switches = switches;
+    options.no_validation = finding->kind != UF_VALIDATION;
+    uf_report fixed = {0};
+    uf_report_adopt(&fixed, finding);
+    uf_predicate predicate = {&fixed,
+                              t->path,
+                              {true, t->reduction.first_graph, t->reduction.last_graph},
+                              .earlier = t->bisection.rate};
+    uf_trial *trial = uf_predicate_trial(&predicate, "with the switches", &options);
+    bool cleared = count && uf_predicate_ask(&predicate, trial) == UF_GONE;
+    uf_predicate_clear(&predicate);
+    uf_report_free(&fixed);
+    return cleared;
+}
+
+// Each replay of the recording loads the model, so the search runs on the small trace if it can.
+static void find_workaround(triage *t, const char *small, const uf_finding *finding)
+{
+    uf_error error;
+    t->setup->progress("trying the backend's switches");
+    bool found = small && try_switches(t, small, t->reduction.report.findings, &error) &&
+                 clears_the_recording(t, finding);
+    if (found || done(t, try_switches(t, t->path, finding, &error), "Trying switches", &error))
+        t->issue.bisection = &t->bisection;
+}
+
+static void narrow_down(triage *t)
+{
+    uf_error error;
+    const uf_finding *replayed = t->issue.report == &t->checked ? NULL : t->issue.report->findings;
+    uf_reduce_setup setup = {t->path, in_folder(t, "small.uft"), t->options, .finding = replayed};
+    setup.options.ggml = replayed ? t->options.ggml : NULL;
+    t->setup->progress("reducing");
+    bool reduced = done(t, uf_reduce(&setup, &t->reduction, &error), "Reducing", &error);
+    const char *shown = reduced ? setup.output : t->path;
+    const uf_report *report = reduced ? &t->reduction.report : t->issue.report;
+    if (reduced) {
+        t->issue.reduction = &t->reduction;
+        arrput(t->issue.files, "small.uft");
+        bool exported = uf_export_repro(shown, report->findings, in_folder(t, "repro.c"), &error);
+        if (done(t, exported, "The reproducer", &error))
+            arrput(t->issue.files, "repro.c");
+    }
+    if (done(t, draw(t, shown, report, &error), "The picture", &error))
+        arrput(t->issue.files, "picture.png");
+    if (setup.options.ggml)
+        find_workaround(t, reduced ? shown : NULL, replayed);
+}
+
+// The recordings hold the prompt, so they stay only when nothing smaller stands in for them.
+static bool conclude(triage *t, const uf_captured *captured, uf_triage_result *result,
+                     uf_error *error)
+{
+    *result = (uf_triage_result){.status = arrlen(t->issue.report->findings) ? UF_FOUND
+                                           : t->issue.failures               ? UF_CANNOT_RUN
+                                                                             : UF_OK,
+                                 .path = in_folder(t, "report.md"),
+                                 .has_attachments = t->issue.files != NULL,
+                                 .recording = t->issue.reduction ? NULL : t->path};
+    if (!uf_issue_write(&t->issue, result->path, error) ||
+        !(result->text = uf_read_file(t->arena, result->path, NULL, error)))
+        return false;
+    for (size_t i = 0; i < captured->trace_count && t->issue.reduction; i++)
+        remove(captured->traces[i]);
+    return true;
+}
+
+static bool record(triage *t, uf_captured *captured, uf_error *error)
+{
+    uf_window graphs = t->setup->graphs;
+    uf_capture_options capture = {in_folder(t, "run.uft"), graphs.limited, .first = graphs.first,
+                                  .final = graphs.last};
+    uf_command_line command = {.argv = t->setup->command, .forwards_signals = true};
+    if (!uf_run_captured(t->arena, &command, &capture, captured, error)) {
+        error->status = UF_BAD_INPUT;
+        return false;
+    }
+    t->setup->recorded(t->arena, captured);
+    t->issue.ending = captured->ending;
+    return captured->trace_count ||
+           uf_fail(error, UF_BAD_INPUT, "no graph was recorded: %s",
+                   captured->why_not ? captured->why_not : "the recording failed");
+}
+
+// Of several processes' traces, the first with a finding is reported.
+static bool examine_all(triage *t, const uf_captured *captured, uf_error *error)
+{
+    for (size_t i = 0; i < captured->trace_count; i++) {
+        if (!examine(t, captured->traces[i], error))
+            return false;
+        if (arrlen(t->issue.report->findings)) {
+            narrow_down(t);
+            break;
+        }
+    }
+    return true;
+}
+
+bool uf_triage(uf_arena *arena, const uf_triage_setup *setup, uf_triage_result *result,
+               uf_error *error)
+{
+    triage t = {arena, setup, .issue.summary = &t.summary};
+    t.issue.report = &t.checked;
+    if (!open_folder(&t, setup->folder, error))
+        return false;
+    uf_captured captured;
+    bool ok = record(&t, &captured, error) && examine_all(&t, &captured, error) &&
+              conclude(&t, &captured, result, error);
+    if (is_unused(arena, t.folder) && !setup->folder)
+        remove(t.folder);
+    close_trace(&t);
+    uf_bisection_free(&t.bisection);
+    uf_reduction_free(&t.reduction);
+    arrfree(t.issue.files);
+    arrfree(t.issue.failures);
+    return ok;
+}
