@@ -8,7 +8,7 @@
 static const char *const ways[UF_BOTH_WAYS] = {"fused", "unfused"};
 
 // Every list of the unfused side is empty if that could not run.
-static const uf_measure *twin_of(uf_measures measures, const uf_measure *measure)
+static const uf_measure *counterpart(uf_measures measures, const uf_measure *measure)
 {
     return uf_find_measure(measures, measure->graph, measure->name);
 }
@@ -32,10 +32,10 @@ static row *pair_up(uf_measures fused, uf_measures unfused, bool only_fusions)
     for (size_t i = 0; i < fused.count; i++) {
         const uf_measure *measure = &fused.items[i];
         if (!only_fusions || measure->fused)
-            arrput(rows, ((row){measure, {measure, twin_of(unfused, measure)}}));
+            arrput(rows, ((row){measure, {measure, counterpart(unfused, measure)}}));
     }
     for (size_t i = 0; !only_fusions && i < unfused.count; i++)
-        if (!twin_of(fused, &unfused.items[i]))
+        if (!counterpart(fused, &unfused.items[i]))
             arrput(rows, ((row){&unfused.items[i], {NULL, &unfused.items[i]}}));
     return rows;
 }

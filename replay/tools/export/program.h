@@ -6,7 +6,7 @@
 
 typedef enum uf_action_kind {
     UF_ACTION_WRITE,   // `event` puts bytes into `tensor`
-    UF_ACTION_READ,    // the result in `tensor` is taken now, not at the end
+    UF_ACTION_READ,    // the result in `tensor` is read now, not at the end
     UF_ACTION_COPY,    // `other` to `tensor`
     UF_ACTION_COMPUTE, // nodes `tensor` to `other`
     UF_ACTION_WAIT,    // for the device
@@ -22,16 +22,16 @@ typedef struct uf_tensor_role {
     int32_t copy_of; // the tensor of which the scheduler made this one a copy, or UF_NO_TENSOR
     const uf_backend *backend; // of a node; may be NULL
     bool is_read;              // by a node
-    bool is_result;            // it is an output, and intact when it is taken
+    bool is_result;            // it is an output, and intact when it is read
 } uf_tensor_role;
 
 typedef struct uf_program {
     uf_arena arena;
-    // The nodes of all graphs in turn, then the rest. What several graphs share stands once.
+    // The nodes of all graphs in turn, then the rest. What several graphs share appears once.
     uf_graph graph;
     uf_tensor_role *roles; // per tensor
     uf_action *actions;    // an stb_ds array
-    size_t opening;        // this many come before the first graph
+    size_t setup_count;    // this many come before the first graph
     uf_step *steps;
     size_t step_count;
 } uf_program;

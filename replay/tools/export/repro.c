@@ -16,7 +16,7 @@
 #include <string.h>
 
 // repro.c.in, with the case's place marked.
-static const char skeleton[] = {
+static const char template_text[] = {
 #include "repro.inc"
     0};
 static const char mark[] = "@CASE@\n";
@@ -80,7 +80,7 @@ static void name_tensors(exporter *e)
     }
 }
 
-static void write_opening(exporter *e, const uf_finding *finding)
+static void write_header_comment(exporter *e, const uf_finding *finding)
 {
     const uf_catalog *c = e->catalog;
     uf_arena *arena = &e->arena;
@@ -146,7 +146,7 @@ static void write_settings(exporter *e)
 static void write_switches(exporter *e)
 {
     fputs("static void set_switches(void)\n{\n", e->out);
-    // ggml passes over a software device unless it is asked for.
+    // ggml ignores a software device unless it is asked for.
     if (e->catalog->device_count && uf_starts_with(e->catalog->devices[0].name, "llvmpipe"))
         fputs("    setenv(\"GGML_VK_VISIBLE_DEVICES\", \"0\", 0);\n", e->out);
     for (uint32_t i = 0; i < e->catalog->header.switch_count; i++) {
@@ -258,7 +258,7 @@ static void write_tensors(exporter *e)
 // call.
 static bool is_late_write(const exporter *e, size_t index)
 {
-    return e->program.actions[index].kind == UF_ACTION_WRITE && index >= e->program.opening &&
+    return e->program.actions[index].kind == UF_ACTION_WRITE && index >= e->program.setup_count &&
            !e->scheduled;
 }
 
@@ -328,7 +328,7 @@ static void write_data(exporter *e, int32_t tensor, const uf_event *write, const
     }
 }
 
-static bool write_puts(exporter *e, uf_bytes *store, const uf_action *action, uf_error *error)
+static bool write_fills(exporter *e, uf_bytes *store, const uf_action *action, uf_error *error)
 {
     const uf_event *write = action->event;
     if (write->data.kind == UF_BYTES_FILL) {
@@ -352,14 +352,14 @@ static bool write_feeds(exporter *e, uf_error *error)
     fputs("static void set_inputs(struct instance *in)\n{\n", e->out);
     for (size_t i = 0; ok && i < arrlenu(actions); i++)
         if (actions[i].kind == UF_ACTION_WRITE && !is_late_write(e, i))
-            ok = any = write_puts(e, store, &actions[i], error);
+            ok = any = write_fills(e, store, &actions[i], error);
     fputs(any ? "}\n" : "    (void)in;\n}\n", e->out);
     for (size_t i = 0; ok && i < arrlenu(actions); i++) {
         if (!is_late_write(e, i))
             continue;
         fprintf(e->out, "\nstatic void write%zu_%s(struct instance *in)\n{\n", i,
                 e->ids[actions[i].tensor]);
-        ok = write_puts(e, store, &actions[i], error);
+        ok = write_fills(e, store, &actions[i], error);
         fputs("}\n", e->out);
     }
     uf_bytes_close(store);
@@ -371,12 +371,12 @@ static bool write_program(FILE *out, void *context, uf_error *error)
     exporter *e = context;
     const uf_finding *finding = e->finding;
     e->out = out;
-    const char *place = strstr(skeleton, mark);
+    const char *place = strstr(template_text, mark);
     e->graph = &e->program.graph;
     e->scheduled = wants_scheduler(e);
     name_tensors(e);
-    write_opening(e, finding ? finding : e->proven.findings);
-    fwrite(skeleton, 1, (size_t)(place - skeleton), e->out);
+    write_header_comment(e, finding ? finding : e->proven.findings);
+    fwrite(template_text, 1, (size_t)(place - template_text), e->out);
     write_settings(e);
     write_switches(e);
     write_buffers(e);

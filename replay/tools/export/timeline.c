@@ -11,7 +11,7 @@
 
 typedef enum track { GRAPHS = 1, FINDINGS, HOST, NODES, COMMANDS, TRACK_END } track;
 
-typedef struct painter {
+typedef struct timeline {
     uf_arena arena; // for one graph
     uf_output *output;
     uf_error *error;
@@ -23,14 +23,14 @@ typedef struct painter {
     const uf_attribution *attribution;
     int64_t now;
     int64_t *node_time; // per node, or 0
-} painter;
+} timeline;
 
-static void append(painter *p, const char *text)
+static void append(timeline *p, const char *text)
 {
     p->ok = p->ok && uf_output_append(p->output, text, strlen(text), p->error);
 }
 
-static void emit(painter *p, json_t *event)
+static void emit(timeline *p, json_t *event)
 {
     char *text = json_dumps(event, JSON_COMPACT);
     append(p, p->separator);
@@ -41,7 +41,7 @@ static void emit(painter *p, json_t *event)
 }
 
 // Takes over `details`, which may be NULL.
-static void slice(painter *p, track where, const char *name, int64_t start, int64_t end,
+static void slice(timeline *p, track where, const char *name, int64_t start, int64_t end,
                   json_t *details)
 {
     emit(p, json_pack("{ss so si si sI sI so*}", "ph", "X", "name", uf_json_text(name), "pid", 1,
@@ -49,13 +49,13 @@ static void slice(painter *p, track where, const char *name, int64_t start, int6
                       (json_int_t)UF_MAX(end - start, 1), "args", details));
 }
 
-static void tick(painter *p, track where, const char *name, json_t *details)
+static void tick(timeline *p, track where, const char *name, json_t *details)
 {
     slice(p, where, name, p->now, p->now + 1, details);
     p->now++;
 }
 
-static json_t *describe_nodes(painter *p, const int32_t *nodes, int32_t count, const char **ops)
+static json_t *describe_nodes(timeline *p, const int32_t *nodes, int32_t count, const char **ops)
 {
     json_t *labels = json_array();
     *ops = "";
@@ -70,7 +70,7 @@ static json_t *describe_nodes(painter *p, const int32_t *nodes, int32_t count, c
 }
 
 // A group spans its commands, as far as they follow each other.
-static void paint_group(painter *p, int32_t command, int32_t end)
+static void write_group(timeline *p, int32_t command, int32_t end)
 {
     const uf_served *served = p->attribution->served;
     const uf_group *group = &p->attribution->groups[served[command].group];
@@ -87,7 +87,7 @@ static void paint_group(painter *p, int32_t command, int32_t end)
     slice(p, NODES, ops, p->now, p->now + last - command + 1, details);
 }
 
-static void paint_submission(painter *p, const uf_event *submit)
+static void write_submission(timeline *p, const uf_event *submit)
 {
     static const char *const kinds[] = {"dispatch", "copy", "fill", "barrier", "other"};
     int32_t current = UF_NO_GROUP, end = submit->first + submit->count;
@@ -96,7 +96,7 @@ static void paint_submission(painter *p, const uf_event *submit)
         const uf_served *served = &p->attribution->served[i];
         const uf_pipeline *pipeline = uf_find_pipeline(p->catalog, command->pipeline);
         if (served->group != UF_NO_GROUP && served->group != current)
-            paint_group(p, i, end);
+            write_group(p, i, end);
         current = served->role == UF_ROLE_UPKEEP ? current : served->group;
         tick(
             p, COMMANDS, pipeline && *pipeline->name ? pipeline->name : kinds[command->kind],
@@ -104,7 +104,7 @@ static void paint_submission(painter *p, const uf_event *submit)
     }
 }
 
-static void paint_split(painter *p, const uf_event *split)
+static void write_split(timeline *p, const uf_event *split)
 {
     const uf_backend *backend = uf_find_backend(p->catalog, split->backend);
     tick(p, HOST, uf_arena_printf(&p->arena, "split on %s", backend ? backend->name : "?"),
@@ -119,14 +119,14 @@ static void paint_split(painter *p, const uf_event *split)
     }
 }
 
-static void paint_event(painter *p, const uf_event *event)
+static void write_event(timeline *p, const uf_event *event)
 {
     static const char *const verbs[] = {
         [UF_EVENT_WRITE] = "write", [UF_EVENT_READ] = "read", [UF_EVENT_COPY] = "copy"};
     if (event->kind == UF_EVENT_SUBMIT)
-        paint_submission(p, event);
+        write_submission(p, event);
     else if (event->kind == UF_EVENT_SPLIT)
-        paint_split(p, event);
+        write_split(p, event);
     else if (event->kind == UF_EVENT_SYNC)
         tick(p, HOST, "wait", NULL);
     else if (event->kind < UF_COUNT(verbs) && verbs[event->kind])
@@ -136,14 +136,14 @@ static void paint_event(painter *p, const uf_event *event)
                        "async", event->async));
 }
 
-static void paint_step(painter *p)
+static void write_step(timeline *p)
 {
     const uf_graph *graph = p->step.graph;
     int64_t start = p->now;
     p->attribution = uf_attribute(&p->arena, p->catalog, &p->step);
     p->node_time = UF_NEW(&p->arena, int64_t, graph->node_count);
     for (int32_t i = 0; i < p->step.event_count; i++)
-        paint_event(p, &p->step.events[i]);
+        write_event(p, &p->step.events[i]);
     slice(p, GRAPHS, uf_arena_printf(&p->arena, "graph %" PRIu64, p->step.number), start, p->now++,
           json_pack("{si sb}", "nodes", graph->node_count, "finished", p->step.finished));
     for (size_t i = 0; i < arrlenu(p->report.findings); i++) {
@@ -160,7 +160,7 @@ static void paint_step(painter *p)
     uf_arena_free(&p->arena);
 }
 
-static void paint(painter *p, uf_trace *trace, uf_window graphs)
+static void write_timeline_events(timeline *p, uf_trace *trace, uf_window graphs)
 {
     static const char *const names[] = {"", "graphs", "findings", "host", "nodes", "GPU commands"};
     append(p, "{\"traceEvents\":[\n");
@@ -175,7 +175,7 @@ static void paint(painter *p, uf_trace *trace, uf_window graphs)
             continue;
         p->ok = uf_trace_step(trace, i, &p->step, p->error);
         if (p->ok)
-            paint_step(p);
+            write_step(p);
     }
     append(p, "\n]}\n");
     if (p->ok && p->now == 0)
@@ -187,10 +187,10 @@ bool uf_export_timeline(const char *trace, uf_window graphs, const char *output,
     uf_trace *opened = uf_trace_open(trace, UF_OPEN_VERIFY, error);
     if (!opened)
         return false;
-    painter p = {.error = error, .separator = "", .catalog = uf_trace_catalog(opened)};
+    timeline p = {.error = error, .separator = "", .catalog = uf_trace_catalog(opened)};
     p.ok = (p.output = uf_output_open(output, error)) && uf_check(opened, &p.report, error);
     if (p.ok)
-        paint(&p, opened, graphs);
+        write_timeline_events(&p, opened, graphs);
     p.ok = p.ok && uf_output_publish(p.output, NULL, error);
     uf_output_close(p.output, false);
     uf_report_free(&p.report);

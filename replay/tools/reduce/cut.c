@@ -83,7 +83,7 @@ void uf_excerpt_make(const uf_catalog *catalog, const uf_selection *selections, 
 }
 
 // Where the feeds of two steps share bytes, those of the earlier step are the ones to start from.
-static void write_opening(uf_writer *writer, const uf_excerpt *excerpt)
+static void write_initial_state(uf_writer *writer, const uf_excerpt *excerpt)
 {
     for (uint32_t i = 0; i < excerpt->catalog.buffer_count; i++) {
         const uf_buffer *buffer = &excerpt->catalog.buffers[i];
@@ -103,7 +103,7 @@ bool uf_excerpt_write(const uf_excerpt *excerpt, uf_trace *source, const char *p
     uf_writer *writer = uf_writer_open(path, &excerpt->catalog.header, error);
     bool ok = writer && uf_write_catalog(writer, &excerpt->catalog, source, error);
     if (ok)
-        write_opening(writer, excerpt);
+        write_initial_state(writer, excerpt);
     for (size_t i = 0; ok && i < excerpt->count; i++) {
         uf_step rest = excerpt->cuts[i].step;
         rest.events += excerpt->cuts[i].added;

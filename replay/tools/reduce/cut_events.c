@@ -47,7 +47,7 @@ static bool may_write(const uf_cutter *c, int32_t command, uf_range range)
 }
 
 // A dispatch may read scratch that was filled for a group that is cut off.
-static void keep_filler(uf_cutter *c, int32_t reader, uf_range scratch)
+static void keep_scratch_writer(uf_cutter *c, int32_t reader, uf_range scratch)
 {
     for (int32_t i = reader - 1; i >= 0; i--) {
         uf_role role = c->selection->attribution->served[i].role;
@@ -71,7 +71,7 @@ static void choose_commands(uf_cutter *c)
         uf_command_accesses accesses = accesses_of(c, i);
         for (uint32_t slot = 0; slot < accesses.count; slot++)
             if (accesses.slots[slot].reads && accesses.slots[slot].scratch)
-                keep_filler(c, i, accesses.slots[slot].range);
+                keep_scratch_writer(c, i, accesses.slots[slot].range);
     }
 }
 
@@ -300,7 +300,7 @@ static void emit_final_waits(emitter *e)
                    ((uf_event){UF_EVENT_SYNC, .backend = catalog->backends[i].id}));
 }
 
-// Nobody has seen what the part computes, so its results have no hash and no samples.
+// The part has never run, so its results have no hash and no samples.
 static void emit_outputs(emitter *e)
 {
     const uf_cutter *c = e->cutter;

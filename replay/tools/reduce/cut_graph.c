@@ -130,17 +130,17 @@ static void choose_feeds(uf_cutter *c)
     }
 }
 
-// The node before which a fed value comes to be; 0 for one that is there from the start.
-static int32_t birth_of(const uf_cutter *c, const uf_feed *feed)
+// The node before which a fed value is defined; 0 for one that is there from the start.
+static int32_t definition_point(const uf_cutter *c, const uf_feed *feed)
 {
     if (feed->tensor != UF_NO_TENSOR && feed->tensor < c->whole->graph->node_count)
         return feed->tensor + 1;
-    int32_t birth = 0;
+    int32_t point = 0;
     for (int32_t i = 0; i < c->whole->event_count && 2 * c->event_node[i] <= feed->time; i++)
         if (c->whole->events[i].kind == UF_EVENT_COPY &&
             uf_ranges_meet(c->whole->events[i].range, feed->origin))
-            birth = c->event_node[i];
-    return birth;
+            point = c->event_node[i];
+    return point;
 }
 
 // Whether a kept copy between nodes `first` and `last` writes into `range`.
@@ -165,14 +165,14 @@ static bool is_computed_over(const uf_cutter *c, uf_range range, int32_t first, 
 
 // Feeds are written before the graph. That goes wrong if the whole step first used the same bytes
 // for something else that the part keeps.
-static bool comes_too_early(const uf_cutter *c, size_t at, const int32_t *births)
+static bool comes_too_early(const uf_cutter *c, size_t at, const int32_t *defined_at)
 {
     const uf_feed *feeds = c->cut->feeds;
     for (size_t i = 0; i < arrlenu(feeds); i++)
-        if (births[i] < births[at] && uf_ranges_meet(feeds[i].origin, feeds[at].origin))
+        if (defined_at[i] < defined_at[at] && uf_ranges_meet(feeds[i].origin, feeds[at].origin))
             return true;
-    return is_computed_over(c, feeds[at].origin, 0, births[at]) ||
-           is_copied_over(c, feeds[at].origin, 0, births[at] - 1);
+    return is_computed_over(c, feeds[at].origin, 0, defined_at[at]) ||
+           is_copied_over(c, feeds[at].origin, 0, defined_at[at] - 1);
 }
 
 // The source whose memory a view or an in-place node shares.
@@ -184,7 +184,7 @@ static int32_t viewed_source(const uf_tensor *node)
 }
 
 // Takes a value to the end of its buffer, with the nodes that view it or work in place on it.
-static void move_away(uf_cutter *c, int32_t value)
+static void move_to_buffer_end(uf_cutter *c, int32_t value)
 {
     const uf_graph *graph = c->whole->graph;
     const uf_catalog *catalog = c->catalog;
@@ -210,7 +210,7 @@ static void move_away(uf_cutter *c, int32_t value)
 
 // Whether the whole step makes a fed value by a node or a transfer that the part lacks. Any other
 // is inherited from an earlier step, or written by the part itself.
-static bool has_lost_its_maker(const uf_cutter *c, const uf_feed *feed)
+static bool lost_its_producer(const uf_cutter *c, const uf_feed *feed)
 {
     bool made = feed->tensor < c->whole->graph->node_count;
     for (int32_t i = 0; i < c->whole->event_count; i++) {
@@ -237,15 +237,15 @@ static bool is_used_by_earlier_step(const uf_cutter *c, uf_range range)
 static void make_room_for_feeds(uf_cutter *c)
 {
     size_t count = arrlenu(c->cut->feeds);
-    int32_t *births = UF_NEW(c->arena, int32_t, count);
+    int32_t *defined_at = UF_NEW(c->arena, int32_t, count);
     for (size_t i = 0; i < count; i++)
-        births[i] = birth_of(c, &c->cut->feeds[i]);
+        defined_at[i] = definition_point(c, &c->cut->feeds[i]);
     for (size_t i = 0; i < count; i++) {
         const uf_feed *feed = &c->cut->feeds[i];
         if (feed->tensor != UF_NO_TENSOR &&
-            ((births[i] && comes_too_early(c, i, births)) ||
-             (is_used_by_earlier_step(c, feed->origin) && has_lost_its_maker(c, feed))))
-            move_away(c, feed->tensor);
+            ((defined_at[i] && comes_too_early(c, i, defined_at)) ||
+             (is_used_by_earlier_step(c, feed->origin) && lost_its_producer(c, feed))))
+            move_to_buffer_end(c, feed->tensor);
     }
 }
 
@@ -258,11 +258,11 @@ static void flag_outputs(uf_cutter *c)
         uf_tensor *node = &c->tensors[i];
         if (!c->is_node[i])
             continue;
-        int32_t maker = uf_behind_views(graph, i);
+        int32_t producer = uf_behind_views(graph, i);
         uf_range range = uf_tensor_range(node);
-        if (!is_read[i] && c->is_node[maker] && uf_does_work(&c->tensors[maker]) &&
-            !is_computed_over(c, range, maker + 1, graph->node_count) &&
-            !is_copied_over(c, range, maker + 1, graph->node_count))
+        if (!is_read[i] && c->is_node[producer] && uf_does_work(&c->tensors[producer]) &&
+            !is_computed_over(c, range, producer + 1, graph->node_count) &&
+            !is_copied_over(c, range, producer + 1, graph->node_count))
             node->flags |= UF_FLAG_OUTPUT;
         for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
             if (node->src[slot] != UF_NO_TENSOR && node->src[slot] != i)

@@ -10,10 +10,10 @@
 
 enum { MOST_PER_BLOCK = 256, SAMPLED_BLOCKS = 4096, DRAWS = 2000 };
 
-typedef struct profile {
+typedef struct value_range {
     double size; // of the largest finite value; 0 if all are zero
     bool positive, negative;
-} profile;
+} value_range;
 
 // A node of the part and the slot in which it reads a feed.
 typedef struct reader {
@@ -58,9 +58,9 @@ static const struct lookup *lookup_of(const uf_tensor *node)
     return NULL;
 }
 
-static profile profile_of(uf_type type, const uint8_t *real, uint64_t blocks)
+static value_range range_of(uf_type type, const uint8_t *real, uint64_t blocks)
 {
-    profile p = {0};
+    value_range p = {0};
     double values[MOST_PER_BLOCK];
     for (uint64_t i = 0; real && i < blocks; i += 1 + blocks / SAMPLED_BLOCKS) {
         uf_decode(type.id, real + i * type.size, type.block, values);
@@ -92,7 +92,8 @@ static void draw_block(uf_type type, double size, uint64_t *seed, uint8_t *block
     memset(block, 0, type.size);
 }
 
-static void invent_numbers(uf_type type, profile p, uint64_t seed, uint8_t *bytes, uint64_t blocks)
+static void random_numbers(uf_type type, value_range p, uint64_t seed, uint8_t *bytes,
+                           uint64_t blocks)
 {
     uint64_t period = uf_random_period(type);
     for (uint64_t i = 0; i < blocks && p.size > 0; i++) {
@@ -110,8 +111,8 @@ static void invent_numbers(uf_type type, profile p, uint64_t seed, uint8_t *byte
 }
 
 // Counting keeps neighbours distinct, which SET_ROWS and the choice of experts rely on.
-static void invent_indices(const uf_graph *graph, int32_t value, uf_type type, uint8_t *bytes,
-                           uint64_t count)
+static void make_indices(const uf_graph *graph, int32_t value, uf_type type, uint8_t *bytes,
+                         uint64_t count)
 {
     int64_t bound = (int64_t)uf_random_period(type);
     bool bounded = false;
@@ -130,8 +131,8 @@ static void invent_indices(const uf_graph *graph, int32_t value, uf_type type, u
 }
 
 // A product with the Hadamard hint promises that very matrix.
-static bool invent_hadamard(const uf_graph *graph, int32_t value, uf_type type, uint8_t *bytes,
-                            uint64_t count)
+static bool make_hadamard(const uf_graph *graph, int32_t value, uf_type type, uint8_t *bytes,
+                          uint64_t count)
 {
     reader r = {0};
     do {
@@ -169,15 +170,15 @@ void *uf_feed_random(uf_arena *arena, const uf_cut *cut, size_t index, const voi
     uint64_t blocks = write->range.size / type.size;
     int32_t value = value_read(cut, cut->feeds[index].tensor);
     if (type.id == UF_TYPE_I32 || type.id == UF_TYPE_I64)
-        invent_indices(&cut->graph, value, type, bytes, blocks);
-    else if (!invent_hadamard(&cut->graph, value, type, bytes, blocks))
-        invent_numbers(type, real ? profile_of(type, real, blocks) : (profile){.size = 1},
+        make_indices(&cut->graph, value, type, bytes, blocks);
+    else if (!make_hadamard(&cut->graph, value, type, bytes, blocks))
+        random_numbers(type, real ? range_of(type, real, blocks) : (value_range){.size = 1},
                        (cut->step.number << 32) + index + 1, bytes, blocks);
     return bytes;
 }
 
 // Copies the bytes of a tensor from one image of `range` to another.
-static void reveal(const uf_tensor *tensor, uf_range range, const uint8_t *from, uint8_t *to)
+static void copy_tensor(const uf_tensor *tensor, uf_range range, const uint8_t *from, uint8_t *to)
 {
     uf_footprint footprint = uf_footprint_of(tensor);
     for (uf_range run = {0}; uf_footprint_next(&footprint, run.offset + run.size, &run);)
@@ -185,9 +186,9 @@ static void reveal(const uf_tensor *tensor, uf_range range, const uint8_t *from,
             memcpy(to + (run.offset - range.offset), from + (run.offset - range.offset), run.size);
 }
 
-// Reveals only the slices that a lookup picks. False unless its indices are fed too.
-static bool reveal_picked(const uf_cut *cut, const void *const *bytes, const reader *r,
-                          size_t index, uint8_t *to)
+// Copies only the slices that a lookup picks. False unless its indices are fed too.
+static bool copy_picked(const uf_cut *cut, const void *const *bytes, const reader *r, size_t index,
+                        uint8_t *to)
 {
     const struct lookup *lookup = lookup_of(r->node);
     if (!lookup || lookup->table != r->slot)
@@ -211,7 +212,7 @@ static bool reveal_picked(const uf_cut *cut, const void *const *bytes, const rea
         uf_tensor slice = *table;
         slice.ne[lookup->dim] = picked >= 0 && picked < table->ne[lookup->dim];
         slice.offset += (uint64_t)picked * table->nb[lookup->dim];
-        reveal(&slice, cut->step.events[cut->feeds[index].event].range, bytes[index], to);
+        copy_tensor(&slice, cut->step.events[cut->feeds[index].event].range, bytes[index], to);
     }
     return true;
 }
@@ -223,11 +224,11 @@ static const void *only_what_is_read(uf_arena *arena, const uf_cut *cut, const v
     uf_range range = cut->step.events[cut->feeds[index].event].range;
     if (value == UF_NO_TENSOR || value_read(cut, value) != value)
         return bytes[index];
-    uint8_t *shown = uf_arena_alloc(arena, range.size, 1);
+    uint8_t *kept = uf_arena_alloc(arena, range.size, 1);
     for (reader r = {0}; next_reader(&cut->graph, value, &r);)
-        if (!reveal_picked(cut, bytes, &r, index, shown))
-            reveal(uf_source(&cut->graph, r.node, r.slot), range, bytes[index], shown);
-    return shown;
+        if (!copy_picked(cut, bytes, &r, index, kept))
+            copy_tensor(uf_source(&cut->graph, r.node, r.slot), range, bytes[index], kept);
+    return kept;
 }
 
 void uf_feeds_attach(uf_arena *arena, uf_cut *cut, const void *const *bytes)

@@ -11,43 +11,43 @@
 // How far back an unknown fusion is supposed to reach.
 enum { GUESSED_NODES = 4 };
 
-typedef struct tenant {
+typedef struct lifetime {
     int32_t first_use, last_use; // nodes; -1 before the first, node_count after the last
     int32_t successor;           // the node that is laid over it, or none
     bool inherits;
     int64_t shift; // from the start of the tensor that it is laid over
-} tenant;
+} lifetime;
 
 typedef struct block {
     int32_t first_use, last_use;
     uint64_t offset, size;
 } block;
 
-typedef struct drawing {
+typedef struct layout_builder {
     const uf_shuffle *shuffle;
     const uf_graph *graph;
-    tenant *tenants;
+    lifetime *lifetimes;
     uint64_t random;
-} drawing;
+} layout_builder;
 
-static uint64_t below(drawing *d, uint64_t limit)
+static uint64_t below(layout_builder *d, uint64_t limit)
 {
     return uf_random(&d->random) % limit;
 }
 
-static bool is_placed(const drawing *d, int32_t tensor)
+static bool is_placed(const layout_builder *d, int32_t tensor)
 {
     return d->graph->tensors[tensor].root == UF_NO_TENSOR && d->shuffle->movable[tensor];
 }
 
-static void find_lifetimes(drawing *d)
+static void find_lifetimes(layout_builder *d)
 {
     const uf_graph *graph = d->graph;
     int32_t *readers = uf_alloc((size_t)graph->tensor_count, sizeof *readers);
     for (int32_t i = 0; i < graph->tensor_count; i++) {
         int32_t first_use = i < graph->node_count ? i : -1;
-        d->tenants[i] =
-            (tenant){.first_use = first_use, .last_use = first_use, .successor = UF_NO_TENSOR};
+        d->lifetimes[i] =
+            (lifetime){.first_use = first_use, .last_use = first_use, .successor = UF_NO_TENSOR};
     }
     for (int32_t i = 0; i < graph->node_count; i++)
         for (int slot = -1; slot < UF_MAX_SOURCES; slot++) {
@@ -55,7 +55,7 @@ static void find_lifetimes(drawing *d)
             if (used == UF_NO_TENSOR)
                 continue;
             readers[used] += used != i;
-            tenant *owner = &d->tenants[uf_owner(graph, used)];
+            lifetime *owner = &d->lifetimes[uf_owner(graph, used)];
             if (uf_does_work(&graph->tensors[i])) {
                 owner->first_use = UF_MIN(owner->first_use, i);
                 owner->last_use = i;
@@ -64,7 +64,7 @@ static void find_lifetimes(drawing *d)
     // What nothing in the graph reads is there for the program.
     for (int32_t i = 0; i < graph->tensor_count; i++)
         if (!readers[i] || graph->tensors[i].flags & UF_FLAG_OUTPUT || d->shuffle->kept[i])
-            d->tenants[uf_owner(graph, i)].last_use = graph->node_count;
+            d->lifetimes[uf_owner(graph, i)].last_use = graph->node_count;
     free(readers);
 }
 
@@ -87,16 +87,16 @@ static bool works_in_place(const uf_graph *graph, int32_t node, int32_t input)
     return true;
 }
 
-static bool can_inherit(const drawing *d, int32_t node, int32_t input)
+static bool can_reuse(const layout_builder *d, int32_t node, int32_t input)
 {
-    const tenant *old = &d->tenants[input];
+    const lifetime *old = &d->lifetimes[input];
     return is_placed(d, input) && old->successor == UF_NO_TENSOR &&
            (old->last_use < node ||
             (old->last_use == node && works_in_place(d->graph, node, input)));
 }
 
 // A shift by less than `size`; as often as not the smallest.
-static int64_t draw_shift(drawing *d, uint64_t size)
+static int64_t draw_shift(layout_builder *d, uint64_t size)
 {
     uint64_t steps = size ? (size - 1) / d->shuffle->alignment : 0;
     uint64_t drawn = steps > 1 && below(d, 2) ? 1 + below(d, steps) : UF_MIN(steps, 1);
@@ -104,12 +104,12 @@ static int64_t draw_shift(drawing *d, uint64_t size)
 }
 
 // Lays `node` over one of the inputs that nodes [first, node] take from outside.
-static void pair(drawing *d, int32_t first, int32_t node)
+static void pair(layout_builder *d, int32_t first, int32_t node)
 {
     const uf_graph *graph = d->graph;
     node = uf_owner(graph, node);
     if (node < first || node >= graph->node_count || !is_placed(d, node) ||
-        d->tenants[node].inherits || d->tenants[node].first_use != node)
+        d->lifetimes[node].inherits || d->lifetimes[node].first_use != node)
         return;
     int32_t chosen = UF_NO_TENSOR;
     uint64_t weights = 0;
@@ -117,7 +117,7 @@ static void pair(drawing *d, int32_t first, int32_t node)
         for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
             int32_t source = graph->tensors[i].src[slot];
             int32_t input = source == UF_NO_TENSOR ? first : uf_owner(graph, source);
-            if ((input >= first && input < graph->node_count) || !can_inherit(d, node, input))
+            if ((input >= first && input < graph->node_count) || !can_reuse(d, node, input))
                 continue;
             // Guards tend to take leaves for weights, which nothing overlaps.
             uint64_t weight = input >= graph->node_count ? 3 : 1;
@@ -127,16 +127,16 @@ static void pair(drawing *d, int32_t first, int32_t node)
     if (chosen == UF_NO_TENSOR)
         return;
     uint64_t way =
-        d->tenants[chosen].last_use == node ? 0 : (d->shuffle->seed + (uint64_t)node) % 3;
-    d->tenants[chosen].successor = node;
-    d->tenants[node].inherits = true;
-    d->tenants[node].shift = way == 0   ? 0
-                             : way == 1 ? draw_shift(d, uf_span(&graph->tensors[chosen]))
-                                        : -draw_shift(d, uf_span(&graph->tensors[node]));
+        d->lifetimes[chosen].last_use == node ? 0 : (d->shuffle->seed + (uint64_t)node) % 3;
+    d->lifetimes[chosen].successor = node;
+    d->lifetimes[node].inherits = true;
+    d->lifetimes[node].shift = way == 0   ? 0
+                               : way == 1 ? draw_shift(d, uf_span(&graph->tensors[chosen]))
+                                          : -draw_shift(d, uf_span(&graph->tensors[node]));
 }
 
 // Where a fusion is due, its output is mostly paired, and sometimes left alone so that it fires.
-static void pair_outputs(drawing *d)
+static void pair_outputs(layout_builder *d)
 {
     const uf_graph *graph = d->graph;
     const uf_attribution *seen = d->shuffle->attribution;
@@ -177,23 +177,23 @@ static uint64_t place(block **placed, block fresh)
 }
 
 // Returns where the chain that starts with `head` ends.
-static uint64_t place_chain(drawing *d, block **placed, int32_t head, uint64_t *offsets)
+static uint64_t place_chain(layout_builder *d, block **placed, int32_t head, uint64_t *offsets)
 {
     int64_t at = 0, low = 0, high = 0;
     uint64_t alignment = d->shuffle->alignment;
-    block hull = {.first_use = d->tenants[head].first_use};
-    for (int32_t t = head; t != UF_NO_TENSOR; t = d->tenants[t].successor) {
-        at += d->tenants[t].shift;
+    block hull = {.first_use = d->lifetimes[head].first_use};
+    for (int32_t t = head; t != UF_NO_TENSOR; t = d->lifetimes[t].successor) {
+        at += d->lifetimes[t].shift;
         low = UF_MIN(low, at);
         high = UF_MAX(high, at + (int64_t)uf_span(&d->graph->tensors[t]));
-        hull.last_use = d->tenants[t].last_use;
+        hull.last_use = d->lifetimes[t].last_use;
     }
     // A gap after the block keeps its poison, so that a kernel that reads too far is detected.
     hull.size = ((uint64_t)(high - low) / alignment + 1 + below(d, 4)) * alignment;
     uint64_t start = place(placed, hull);
     at = -low;
-    for (int32_t t = head; t != UF_NO_TENSOR; t = d->tenants[t].successor) {
-        at += d->tenants[t].shift;
+    for (int32_t t = head; t != UF_NO_TENSOR; t = d->lifetimes[t].successor) {
+        at += d->lifetimes[t].shift;
         offsets[t] = start + (uint64_t)at;
     }
     return start + hull.size;
@@ -202,14 +202,14 @@ static uint64_t place_chain(drawing *d, block **placed, int32_t head, uint64_t *
 uint64_t uf_draw_layout(const uf_shuffle *shuffle, uint64_t *offsets)
 {
     const uf_graph *graph = shuffle->graph;
-    drawing d = {shuffle, graph, uf_alloc((size_t)graph->tensor_count, sizeof(tenant)),
-                 uf_hash(&shuffle->seed, sizeof shuffle->seed)};
+    layout_builder d = {shuffle, graph, uf_alloc((size_t)graph->tensor_count, sizeof(lifetime)),
+                        uf_hash(&shuffle->seed, sizeof shuffle->seed)};
     find_lifetimes(&d);
     pair_outputs(&d);
 
     int32_t *heads = NULL;
     for (int32_t i = 0; i < graph->tensor_count; i++)
-        if (is_placed(&d, i) && !d.tenants[i].inherits) {
+        if (is_placed(&d, i) && !d.lifetimes[i].inherits) {
             size_t other = below(&d, arrlenu(heads) + 1);
             arrput(heads, i);
             arrlast(heads) = heads[other];
@@ -223,6 +223,6 @@ uint64_t uf_draw_layout(const uf_shuffle *shuffle, uint64_t *offsets)
     }
     arrfree(placed);
     arrfree(heads);
-    free(d.tenants);
+    free(d.lifetimes);
     return size;
 }

@@ -24,16 +24,16 @@ typedef struct rewriter {
     } * carried;
     // The new buffer. It is large enough for every graph and never freed: ggml's recycled
     // descriptor sets go on naming a buffer that is gone, and lavapipe follows them.
-    uf_buffer home;
+    uf_buffer new_buffer;
     bool allocated;
     uint32_t *busy; // stb_ds array: the backends of the step before
 } rewriter;
 
 // Which tensors a step's transfers are for.
-typedef struct traffic {
+typedef struct transfers {
     int32_t *reads, *writes; // per event: the owner of its source and of its target, or none
     uint64_t *written;       // per tensor: bytes
-} traffic;
+} transfers;
 
 static uf_range *source_of(uf_event *event)
 {
@@ -93,12 +93,12 @@ static bool is_on_device(const uf_catalog *catalog, uint32_t id)
     return buffer && !buffer->host && buffer->usage != UF_USAGE_WEIGHTS;
 }
 
-static traffic trace_traffic(uf_arena *arena, const uf_catalog *catalog, const uf_step *step)
+static transfers match_transfers(uf_arena *arena, const uf_catalog *catalog, const uf_step *step)
 {
     const uf_graph *graph = step->graph;
-    traffic t = {UF_NEW(arena, int32_t, step->event_count),
-                 UF_NEW(arena, int32_t, step->event_count),
-                 UF_NEW(arena, uint64_t, graph->tensor_count)};
+    transfers t = {UF_NEW(arena, int32_t, step->event_count),
+                   UF_NEW(arena, int32_t, step->event_count),
+                   UF_NEW(arena, uint64_t, graph->tensor_count)};
     int32_t done = 0;
     for (int32_t i = 0; i < step->event_count; i++) {
         uf_event *event = &step->events[i];
@@ -117,7 +117,7 @@ static traffic trace_traffic(uf_arena *arena, const uf_catalog *catalog, const u
 }
 
 // Whether a tensor gets all of its bytes within its step.
-static bool is_fresh(const uf_graph *graph, const traffic *t, int32_t index)
+static bool is_fresh(const uf_graph *graph, const transfers *t, int32_t index)
 {
     const uf_tensor *tensor = &graph->tensors[index];
     return index < graph->node_count ? uf_does_work(tensor) : t->written[index] == uf_span(tensor);
@@ -130,10 +130,10 @@ static void carry(rewriter *r, uf_range range)
         hmput(r->carried, uf_hash(fields, sizeof fields), range);
 }
 
-static bool survey_step(rewriter *r, uf_arena *arena, uf_step *step, uf_error *error)
+static bool scan_step(rewriter *r, uf_arena *arena, uf_step *step, uf_error *error)
 {
     const uf_graph *graph = step->graph;
-    traffic t = trace_traffic(arena, r->catalog, step);
+    transfers t = match_transfers(arena, r->catalog, step);
     (void)error;
     for (int32_t i = 0; i < graph->node_count; i++)
         for (int slot = 0; slot < UF_MAX_SOURCES && uf_does_work(&graph->tensors[i]); slot++) {
@@ -147,7 +147,7 @@ static bool survey_step(rewriter *r, uf_arena *arena, uf_step *step, uf_error *e
     return true;
 }
 
-static bool is_movable(rewriter *r, const uf_graph *graph, const traffic *t, int32_t index)
+static bool is_movable(rewriter *r, const uf_graph *graph, const transfers *t, int32_t index)
 {
     const uf_tensor *tensor = &graph->tensors[index];
     uf_range range = uf_tensor_range(tensor);
@@ -160,13 +160,13 @@ static bool is_movable(rewriter *r, const uf_graph *graph, const traffic *t, int
     for (ptrdiff_t i = 0; i < hmlen(r->carried); i++)
         if (uf_ranges_meet(r->carried[i].value, range))
             return false;
-    if (!r->home.type) {
-        r->home = *buffer;
-        r->home.id = r->catalog->buffers[r->catalog->buffer_count - 1].id + 1;
-        r->home.size = 0;
-        r->home.usage = UF_USAGE_COMPUTE;
+    if (!r->new_buffer.type) {
+        r->new_buffer = *buffer;
+        r->new_buffer.id = r->catalog->buffers[r->catalog->buffer_count - 1].id + 1;
+        r->new_buffer.size = 0;
+        r->new_buffer.usage = UF_USAGE_COMPUTE;
     }
-    return strcmp(buffer->type, r->home.type) == 0;
+    return strcmp(buffer->type, r->new_buffer.type) == 0;
 }
 
 static uf_event event_on(const uf_step *step, uf_event_kind kind, uint32_t buffer)
@@ -175,7 +175,7 @@ static uf_event event_on(const uf_step *step, uf_event_kind kind, uint32_t buffe
 }
 
 // The new layout shares bytes that the recorded one did not, so the last graph must have ended.
-static void prepare_home(rewriter *r, const uf_step *step, uint64_t size, uf_event **events)
+static void prepare_buffer(rewriter *r, const uf_step *step, uint64_t size, uf_event **events)
 {
     for (size_t i = 0; i < arrlenu(r->busy); i++) {
         arrput(*events, event_on(step, UF_EVENT_SYNC, 0));
@@ -184,12 +184,12 @@ static void prepare_home(rewriter *r, const uf_step *step, uint64_t size, uf_eve
     arrclear(r->busy);
     if (size && !r->allocated) {
         r->allocated = true;
-        uf_write_buffer(r->writer, &r->home);
-        arrput(*events, event_on(step, UF_EVENT_ALLOC, r->home.id));
-        arrput(*events, event_on(step, UF_EVENT_USAGE, r->home.id));
+        uf_write_buffer(r->writer, &r->new_buffer);
+        arrput(*events, event_on(step, UF_EVENT_ALLOC, r->new_buffer.id));
+        arrput(*events, event_on(step, UF_EVENT_USAGE, r->new_buffer.id));
         arrlast(*events).usage = UF_USAGE_COMPUTE;
     }
-    uf_event poison = event_on(step, UF_EVENT_WRITE, r->home.id);
+    uf_event poison = event_on(step, UF_EVENT_WRITE, r->new_buffer.id);
     poison.range.size = size;
     poison.name = "poison";
     poison.type = uf_type_of(UF_TYPE_I8);
@@ -206,7 +206,7 @@ static void follow(uf_range *range, const uf_graph *from, const uf_graph *to, in
     }
 }
 
-static void add_events(rewriter *r, const uf_step *step, const traffic *t, const uf_graph *shaken,
+static void add_events(rewriter *r, const uf_step *step, const transfers *t, const uf_graph *shaken,
                        uf_event **events)
 {
     for (int32_t i = 0; i < step->event_count; i++) {
@@ -225,7 +225,7 @@ static void add_events(rewriter *r, const uf_step *step, const traffic *t, const
 }
 
 typedef struct drawn {
-    traffic traffic;
+    transfers transfers;
     bool *movable;
     uint64_t *offsets, size;
 } drawn;
@@ -233,16 +233,20 @@ typedef struct drawn {
 static drawn draw(rewriter *r, uf_arena *arena, const uf_step *step)
 {
     const uf_graph *graph = step->graph;
-    drawn d = {trace_traffic(arena, r->catalog, step), UF_NEW(arena, bool, graph->tensor_count),
+    drawn d = {match_transfers(arena, r->catalog, step), UF_NEW(arena, bool, graph->tensor_count),
                UF_NEW(arena, uint64_t, graph->tensor_count), 0};
     bool *kept = UF_NEW(arena, bool, graph->tensor_count);
     for (int32_t i = 0; i < graph->tensor_count; i++)
-        d.movable[i] = is_movable(r, graph, &d.traffic, i);
+        d.movable[i] = is_movable(r, graph, &d.transfers, i);
     for (int32_t i = 0; i < step->event_count; i++)
-        if (d.traffic.reads[i] != UF_NO_TENSOR)
-            kept[d.traffic.reads[i]] = true;
-    uf_shuffle shuffle = {graph, uf_attribute(arena, r->catalog, step),      d.movable,
-                          kept,  UF_MAX(r->home.alignment, LEAST_ALIGNMENT), r->seed};
+        if (d.transfers.reads[i] != UF_NO_TENSOR)
+            kept[d.transfers.reads[i]] = true;
+    uf_shuffle shuffle = {graph,
+                          uf_attribute(arena, r->catalog, step),
+                          d.movable,
+                          kept,
+                          UF_MAX(r->new_buffer.alignment, LEAST_ALIGNMENT),
+                          r->seed};
     d.size = uf_draw_layout(&shuffle, d.offsets);
     return d;
 }
@@ -251,7 +255,7 @@ static bool measure_step(rewriter *r, uf_arena *arena, uf_step *step, uf_error *
 {
     uint64_t size = draw(r, arena, step).size;
     (void)error;
-    r->home.size = UF_MAX(r->home.size, size);
+    r->new_buffer.size = UF_MAX(r->new_buffer.size, size);
     return true;
 }
 
@@ -260,7 +264,7 @@ static bool rewrite_step(rewriter *r, uf_arena *arena, uf_step *step, uf_error *
     const uf_graph *graph = step->graph;
     drawn d = draw(r, arena, step);
     uf_event *events = NULL;
-    prepare_home(r, step, d.size, &events);
+    prepare_buffer(r, step, d.size, &events);
 
     uf_graph *shaken = uf_graph_copy(arena, graph);
     shaken->hash = 0;
@@ -268,11 +272,11 @@ static bool rewrite_step(rewriter *r, uf_arena *arena, uf_step *step, uf_error *
         int32_t owner = uf_owner(graph, i);
         r->moved += d.movable[i];
         if (d.movable[owner]) {
-            shaken->tensors[i].buffer = r->home.id;
+            shaken->tensors[i].buffer = r->new_buffer.id;
             shaken->tensors[i].offset += d.offsets[owner] - graph->tensors[owner].offset;
         }
     }
-    add_events(r, step, &d.traffic, shaken, &events);
+    add_events(r, step, &d.transfers, shaken, &events);
     uf_step result = {.number = step->number,
                       .graph = shaken,
                       .events = events,
@@ -320,7 +324,7 @@ bool uf_shake_trace(uf_trace *source, uint64_t last, uint64_t seed, const char *
     catalog.header.parent = uf_shaken_parent(&arena, source, seed);
     r.writer = uf_writer_open(path, &catalog.header, error);
     bool ok = r.writer && uf_write_catalog(r.writer, &catalog, source, error) &&
-              each_step(&r, last, survey_step, error) && each_step(&r, last, measure_step, error) &&
+              each_step(&r, last, scan_step, error) && each_step(&r, last, measure_step, error) &&
               each_step(&r, last, rewrite_step, error) && uf_writer_finish(r.writer, error);
     *moved = r.moved;
     uf_writer_close(r.writer);
