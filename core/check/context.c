@@ -183,8 +183,8 @@ static bool frees_at_exit(uf_check_context *ctx, const uf_touch *touch)
     return events[e].kind == UF_EVENT_END;
 }
 
-// The tensor of the present graph that does again what one of an earlier graph did, or none.
-static int32_t find_again(const uf_graph *graph, const uf_graph *earlier, int32_t index)
+// The tensor of `graph` that corresponds to tensor `index` of an earlier graph, or UF_NO_TENSOR.
+static int32_t find_counterpart(const uf_graph *graph, const uf_graph *earlier, int32_t index)
 {
     if (graph->hash && graph->hash == earlier->hash)
         return index;
@@ -196,8 +196,8 @@ static int32_t find_again(const uf_graph *graph, const uf_graph *earlier, int32_
     return UF_NO_TENSOR;
 }
 
-// A finding's nodes are those of its graph. So the earlier side is named if that has them again, or
-// if the later side has no tensor in its own: the finding then moves back.
+// A finding can name only nodes of its own graph. So the earlier side of a race is named by its
+// counterparts there. If that leaves the finding without nodes, it moves to the earlier graph.
 static void name_earlier_graph(uf_check_context *ctx, uf_finding *finding,
                                const uf_race_side *earlier)
 {
@@ -207,7 +207,7 @@ static void name_earlier_graph(uf_check_context *ctx, uf_finding *finding,
     uf_finding side = {0};
     name_action(ctx, &side, earlier->memory, earlier->touch->action);
     size_t count = arrlenu(side.nodes), found = 0;
-    while (found < count && (side.nodes[found].index = find_again(
+    while (found < count && (side.nodes[found].index = find_counterpart(
                                  ctx->graph, graph, side.nodes[found].index)) != UF_NO_TENSOR)
         found++;
     for (size_t i = 0; found == count && i < count; i++)

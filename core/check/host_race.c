@@ -1,4 +1,4 @@
-// The host touches bytes that a device may still be at work on.
+// The host reads or writes bytes that a device may still be using.
 #include "core/check/context.h"
 
 #include <inttypes.h>

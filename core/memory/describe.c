@@ -68,7 +68,7 @@ const char *uf_kernel_name(const uf_memory *memory, int32_t command)
 {
     if (command == UF_NO_INDEX || !memory->kernels[command])
         return "";
-    return uf_find_pipeline(memory->catalog, memory->step->commands[command].pipeline)->name;
+    return memory->kernels[command]->pipeline->name;
 }
 
 const char *uf_describe_kernel(uf_arena *arena, const uf_memory *memory, int32_t action)
@@ -83,11 +83,11 @@ const char *uf_describe_kernel(uf_arena *arena, const uf_memory *memory, int32_t
 
 const char *uf_describe_bytes(uf_arena *arena, uf_common_bytes bytes)
 {
-    const char *span = uf_arena_printf(arena, "bytes %" PRIu64 " to %" PRIu64, bytes.span.offset,
-                                       bytes.span.offset + bytes.span.size - 1);
-    return bytes.bytes < bytes.span.size
-               ? uf_arena_printf(arena, "%" PRIu64 " of %s", bytes.bytes, span)
-               : span;
+    const char *part = bytes.bytes < bytes.span.size
+                           ? uf_arena_printf(arena, "%" PRIu64 " of the ", bytes.bytes)
+                           : "";
+    return uf_arena_printf(arena, "%sbytes %" PRIu64 " to %" PRIu64, part, bytes.span.offset,
+                           bytes.span.offset + bytes.span.size - 1);
 }
 
 const char *uf_describe_buffer(uf_arena *arena, const uf_catalog *catalog, uint32_t buffer)

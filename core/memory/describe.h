@@ -10,7 +10,7 @@ const char *uf_describe_tensor(uf_arena *arena, const uf_graph *graph, int32_t t
 const char *uf_describe_action(uf_arena *arena, const uf_memory *memory, int32_t action);
 // " in kernel mul_f32", or "" for an action that has none.
 const char *uf_describe_kernel(uf_arena *arena, const uf_memory *memory, int32_t action);
-// "bytes 0 to 1023", "512 of bytes 0 to 1023".
+// "bytes 0 to 1023", "512 of the bytes 0 to 1023".
 const char *uf_describe_bytes(uf_arena *arena, uf_common_bytes bytes);
 // "buffer 3 (Vulkan0)".
 const char *uf_describe_buffer(uf_arena *arena, const uf_catalog *catalog, uint32_t buffer);

@@ -57,7 +57,7 @@ struct uf_in_flight {
     uf_trace *trace;
     uf_race **races;
     int64_t budget;
-    bool depends_on_data; // two touches shared bytes unordered, so the step's data had a say
+    bool depends_on_data; // two touches shared bytes unordered, so the result depends on the data
 };
 
 static int32_t length(const touch_log *t)

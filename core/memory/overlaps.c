@@ -1,4 +1,4 @@
-// Gives a class to each pair of values that hold the same bytes, one after the other.
+// Classifies each pair of values that hold the same bytes, one after the other.
 #include "core/memory/builder.h"
 #include "core/report/report.h"
 

@@ -1,5 +1,5 @@
-// Hands each access of a group to the commands that make it. The bytes are the tensor's: a binding
-// only says which command it is.
+// Assigns each access of a group to the commands that make it. The bytes are the tensor's: a
+// binding only says which command it is.
 #include "core/memory/builder.h"
 
 enum { SCRATCH_WORD = 4 };

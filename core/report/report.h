@@ -37,7 +37,7 @@ typedef struct uf_named_node {
 typedef struct uf_finding {
     uf_kind kind;
     uint64_t graph;
-    uf_named_node *nodes;  // every node of the guilty group
+    uf_named_node *nodes;  // every node of the faulty group
     const char *message;   // one sentence with the nodes, the kernel and the bytes
     const char *cause;     // a clause that can follow "because", or ""
     const char **evidence; // a line each
@@ -66,7 +66,7 @@ void uf_finding_evidence(uf_report *report, uf_finding *finding, const char *for
 // Adds a copy of another report's finding.
 uf_finding *uf_report_adopt(uf_report *report, const uf_finding *finding);
 void uf_report_remove(uf_report *report, size_t index);
-// A remark that is no fault. An equal one is kept once.
+// Adds a note: something worth knowing that is no fault. An equal one is kept once.
 void uf_report_note(uf_report *report, const char *format, ...) UF_PRINTF(2, 3);
 
 // Whether two findings have the same kind and ops: the identity that bisect and reduce hold fixed.

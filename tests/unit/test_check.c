@@ -248,7 +248,7 @@ static void crossing_spans_are_no_overlap(void **state)
         mock_finish(m);
         expect(m, skip < ROW / 2 ? UF_MISSING_BARRIER : NOTHING);
         if (skip < ROW / 2)
-            assert_contains(report.findings[0].message, "64 of bytes 496 to 3583");
+            assert_contains(report.findings[0].message, "64 of the bytes 496 to 3583");
     }
 }
 
