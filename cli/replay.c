@@ -15,7 +15,7 @@ typedef struct values {
 
 static const cli_option options[] = {
     {"--time", 0, CLI_FLAG, offsetof(values, time), NULL,
-     "measure each kernel and fusion, in place of a verdict"},
+     "measure each kernel and fusion, instead of checking them"},
     {"--shake", 0, CLI_NUMBER, offsetof(values, shake), "N",
      "replay under N other legal memory layouts"},
     {"--seed", 0, CLI_NUMBER, offsetof(values, seed), "S", "the first of those layouts (1)"},
@@ -38,7 +38,7 @@ static void print_shake(uf_arena *arena, const uf_shake_summary *shake)
     printf("shaken:     %" PRIu64 " layout%s from seed %" PRIu64, shake->layouts,
            uf_plural(shake->layouts), shake->seed);
     if (shake->failed)
-        printf("; that of seed %" PRIu64 " fails", shake->failing_seed);
+        printf("; the layout of seed %" PRIu64 " fails", shake->failing_seed);
     if (shake->saved)
         printf(", and is saved in %s", uf_text_clean(arena, shake->saved));
     putchar('\n');
@@ -46,6 +46,12 @@ static void print_shake(uf_arena *arena, const uf_shake_summary *shake)
 
 static void print_summary(uf_verdict *verdict)
 {
+    static const char *const meanings[] = {
+        [UF_UNKNOWN] = "the outputs could not be compared with recorded ones",
+        [UF_EXACT] = "the outputs equal the recorded ones bit for bit",
+        [UF_CLOSE] = "the outputs equal the recorded ones up to rounding",
+        [UF_DIFFERS] = "the outputs are not the recorded ones",
+    };
     uf_arena *arena = &verdict->report.arena;
     const uf_compare_result *examined = &verdict->examined;
     print_engine("fused:", &verdict->fused);
@@ -56,12 +62,12 @@ static void print_summary(uf_verdict *verdict)
     else
         puts("validation: off");
     if (!isfinite(verdict->fused_nmse))
-        puts("outputs:    only one of fused and unfused is finite");
+        puts("outputs:    fused and unfused disagree on which values are NaN or infinite");
     else if (verdict->outputs_compared)
         printf("outputs:    fused and unfused are within an NMSE of %.2g\n", verdict->fused_nmse);
     if (verdict->groups_compared)
         printf("examined:   %" PRIu64 " group%s of nodes in %" PRIu64
-               " graph%s, against the reference too\n",
+               " graph%s, each also against a CPU reference\n",
                examined->groups, uf_plural(examined->groups), examined->graphs,
                uf_plural(examined->graphs));
     if (verdict->shake.layouts)
@@ -69,7 +75,7 @@ static void print_summary(uf_verdict *verdict)
     printf("reproduced: %s", uf_reproduced_name(verdict->reproduced));
     if (verdict->reproduced == UF_DIFFERS)
         printf(", from graph %" PRIu64, verdict->differs_at);
-    puts(verdict->rescheduled ? " (rescheduled)" : "");
+    printf(" (%s%s)\n", verdict->rescheduled ? "rescheduled; " : "", meanings[verdict->reproduced]);
 
     size_t count = arrlenu(verdict->report.findings);
     if (count)
@@ -120,9 +126,9 @@ static int run(cli_call *call, uf_error *error)
 static const cli_command command = {
     .name = "replay",
     .usage = "TRACE [--ggml DIR] [OPTIONS]",
-    .summary = "Rerun a trace fused and unfused, and name the guilty fusion or kernel.\n"
+    .summary = "Rerun a trace fused and unfused, and name the faulty fusion or kernel.\n"
                "With --ggml it runs inside that build; without, the recorded commands run beside\n"
-               "our own kernels.",
+               "unfuse's builtin kernels.",
     .example = "unfuse replay run.uft --ggml ~/llama.cpp/build",
     .options = options,
     .values_size = sizeof(values),

@@ -15,17 +15,17 @@
 #define DEFAULT_TIMEOUT 300
 #define PROGRESS_INTERVAL 0.2
 
-typedef struct conversation {
+typedef struct job_state {
     const uf_job *job;
     const char *folder;
     uf_report *report;
     uf_outcome *outcome;
-    uf_error refusal;
+    uf_error failure;
     bool done, shows_progress;
     double shown_at;
-} conversation;
+} job_state;
 
-static void show_progress(conversation *c, uint64_t step, uint64_t steps)
+static void show_progress(job_state *c, uint64_t step, uint64_t steps)
 {
     if (!c->shows_progress || uf_now() < c->shown_at + PROGRESS_INTERVAL)
         return;
@@ -35,7 +35,7 @@ static void show_progress(conversation *c, uint64_t step, uint64_t steps)
         fprintf(stderr, ": graph %" PRIu64 " of %" PRIu64, step + 1, steps);
 }
 
-static void take_progress(conversation *c, const char *text)
+static void take_progress(job_state *c, const char *text)
 {
     char *end;
     uf_outcome *outcome = c->outcome;
@@ -48,7 +48,7 @@ static void take_progress(conversation *c, const char *text)
 
 static void take_line(void *context, const char *line)
 {
-    conversation *c = context;
+    job_state *c = context;
     if (line[0] == UF_LINE_PROGRESS) {
         take_progress(c, line + 1);
         return;
@@ -60,7 +60,7 @@ static void take_line(void *context, const char *line)
     if (line[0] == UF_LINE_REPORT)
         uf_report_from_json(c->report, value, &ignored);
     else if (line[0] == UF_LINE_ERROR && json_unpack(value, "[is]", &status, &message) == 0)
-        uf_error_set(&c->refusal, (uf_status)status, "%s", message);
+        uf_error_set(&c->failure, (uf_status)status, "%s", message);
     else if (line[0] == UF_LINE_DONE)
         c->done = true;
     json_decref(value);
@@ -111,22 +111,23 @@ static bool start(uf_arena *arena, const uf_command_line *command, const uf_job 
         return false;
     *ending = captured.ending;
     return !captured.failed ||
-           uf_fail(error, UF_CANNOT_RUN, "cannot keep what the replay ran in %s; is the disk full?",
+           uf_fail(error, UF_CANNOT_RUN,
+                   "cannot write the recording of the replay to %s; is the disk full?",
                    uf_dir_name(arena, job->observe));
 }
 
 // The line of the log that most likely says why the worker died.
-static const char *last_words(uf_arena *arena, const char *log)
+static const char *likely_reason(uf_arena *arena, const char *log)
 {
-    static const char *const signs[] = {"ASSERT",  "ssertion", "what():", "fatal",
-                                        "corrupt", "alloc(",   "free(",   "rror"};
+    static const char *const keywords[] = {"ASSERT",  "ssertion", "what():", "fatal",
+                                           "corrupt", "alloc(",   "free(",   "rror"};
     uf_error ignored;
     char *text = uf_read_file(arena, log, NULL, &ignored);
     const char *best = "";
-    size_t rank = UF_COUNT(signs);
+    size_t rank = UF_COUNT(keywords);
     for (const char *line; (line = uf_next_part(&text, "\n"));) {
-        for (size_t i = 0; i <= rank && i < UF_COUNT(signs); i++) {
-            if (strstr(line, signs[i])) {
+        for (size_t i = 0; i <= rank && i < UF_COUNT(keywords); i++) {
+            if (strstr(line, keywords[i])) {
                 best = line + strspn(line, " \t");
                 rank = i;
             }
@@ -139,30 +140,31 @@ static const char *last_words(uf_arena *arena, const char *log)
     return strchr(best, ':') ? file : best;
 }
 
-// False if the death is no fault of what ran.
-static bool explain_death(const uf_ending *ending, const char *words, double timeout,
-                          uf_outcome *outcome, uf_error *error)
+// False if the nodes that ran are not to blame for how the worker ended.
+static bool explain_exit(const uf_ending *ending, const char *reason, double timeout,
+                         uf_outcome *outcome, uf_error *error)
 {
     char *how = outcome->how;
     size_t size = sizeof outcome->how;
-    const char *colon = *words ? ": " : "";
+    const char *colon = *reason ? ": " : "";
     if (ending->kind == UF_TIMED_OUT)
-        snprintf(how, size, "hung: nothing happened for %g s (--timeout allows more)", timeout);
+        snprintf(how, size, "hung: no progress for %g s (--timeout allows more)", timeout);
     else if (ending->kind != UF_EXITED)
-        snprintf(how, size, "died of %s%s%s", ending->name, colon, words);
+        snprintf(how, size, "died of %s%s%s", ending->name, colon, reason);
     else
-        snprintf(how, size, "exited with status %d%s%s", ending->code, colon, words);
+        snprintf(how, size, "exited with status %d%s%s", ending->code, colon, reason);
 
-    if (ending->kind == UF_KILLED || strstr(words, "bad_alloc") || strstr(words, "ErrorOutOf") ||
+    if (ending->kind == UF_KILLED || strstr(reason, "bad_alloc") || strstr(reason, "ErrorOutOf") ||
         ending->code == UF_CANNOT_RUN)
-        return uf_fail(error, UF_CANNOT_RUN, "the worker %s; it probably ran out of memory", how);
+        return uf_fail(error, UF_CANNOT_RUN, "the worker process %s; it probably ran out of memory",
+                       how);
     if (ending->kind == UF_INTERRUPTED || outcome->count == 0)
-        return uf_fail(error, UF_CANNOT_RUN, "outside any node, the worker %s", how);
+        return uf_fail(error, UF_CANNOT_RUN, "while no node was running, the worker %s", how);
     outcome->crashed = true;
     return true;
 }
 
-static bool conclude(uf_arena *arena, const conversation *c, const uf_command_line *command,
+static bool conclude(uf_arena *arena, const job_state *c, const uf_command_line *command,
                      const uf_ending *ending, uf_error *error)
 {
     uf_outcome *outcome = c->outcome;
@@ -173,14 +175,14 @@ static bool conclude(uf_arena *arena, const conversation *c, const uf_command_li
         fputs(log, stderr);
     if (c->done)
         return uf_result_read(&c->report->arena, c->folder, &outcome->result, error);
-    if (c->refusal.status == UF_OK)
-        return explain_death(ending, last_words(arena, command->log), command->timeout, outcome,
-                             error);
-    if (c->refusal.status != UF_FOUND) {
-        *error = c->refusal;
+    if (c->failure.status == UF_OK)
+        return explain_exit(ending, likely_reason(arena, command->log), command->timeout, outcome,
+                            error);
+    if (c->failure.status != UF_FOUND) {
+        *error = c->failure;
         return false;
     }
-    snprintf(outcome->how, sizeof outcome->how, "failed: %.400s", c->refusal.message);
+    snprintf(outcome->how, sizeof outcome->how, "failed: %.400s", c->failure.message);
     outcome->crashed = true;
     return true;
 }
@@ -195,8 +197,8 @@ bool uf_job_run(const uf_job *job, uf_report *report, uf_outcome *outcome, uf_er
         return false;
     }
     const char *argv[] = {uf_private_path(&arena, "unfuse-worker"), folder, NULL}, **changes = NULL;
-    conversation c = {job, folder, report, outcome,
-                      .shows_progress = job->activity && !job->options->quiet && uf_has_terminal()};
+    job_state c = {job, folder, report, outcome,
+                   .shows_progress = job->activity && !job->options->quiet && uf_has_terminal()};
     show_progress(&c, 0, 0);
     bool ok = uf_job_write(folder, job, error) && add_environment(&arena, job, &changes, error);
     uf_command_line command = {

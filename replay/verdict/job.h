@@ -1,4 +1,4 @@
-// Work that a trace makes us run happens in a worker process, with a time limit.
+// Runs a job in a worker process, with a timeout, so that a crash or a hang is only a result.
 #ifndef UF_VERDICT_JOB_H
 #define UF_VERDICT_JOB_H
 

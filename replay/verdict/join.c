@@ -22,23 +22,24 @@ static bool share_a_node(const uf_finding *a, const uf_finding *b)
     return false;
 }
 
-static bool is_cause_of(const uf_finding *proof, const uf_finding *symptom)
+static bool is_cause_of(const uf_finding *static_finding, const uf_finding *symptom)
 {
-    bool in_the_kernel = proof->kind == UF_FUSION_OVERLAP || proof->kind == UF_STALE_READ ||
-                         proof->kind == UF_DOUBLE_RUN || proof->kind == UF_OUT_OF_BOUNDS;
+    bool in_the_kernel =
+        static_finding->kind == UF_FUSION_OVERLAP || static_finding->kind == UF_STALE_READ ||
+        static_finding->kind == UF_DOUBLE_RUN || static_finding->kind == UF_OUT_OF_BOUNDS;
     bool at_nodes =
         is_mismatch(symptom) || symptom->kind == UF_CRASH || symptom->kind == UF_OUT_OF_BOUNDS;
-    return in_the_kernel && at_nodes && share_a_node(proof, symptom);
+    return in_the_kernel && at_nodes && share_a_node(static_finding, symptom);
 }
 
-static bool is_damage_of(const uf_finding *proof, const uf_finding *symptom)
+static bool is_effect_of(const uf_finding *static_finding, const uf_finding *symptom)
 {
-    bool races = proof->kind == UF_MISSING_BARRIER || proof->kind == UF_HOST_RACE ||
-                 proof->kind == UF_FUSION_OVERLAP;
+    bool races = static_finding->kind == UF_MISSING_BARRIER ||
+                 static_finding->kind == UF_HOST_RACE || static_finding->kind == UF_FUSION_OVERLAP;
     if (symptom->kind == UF_NONDETERMINISTIC)
-        return races && proof->graph <= symptom->graph;
-    return proof->kind == UF_MISSING_BARRIER && is_mismatch(symptom) &&
-           share_a_node(proof, symptom);
+        return races && static_finding->graph <= symptom->graph;
+    return static_finding->kind == UF_MISSING_BARRIER && is_mismatch(symptom) &&
+           share_a_node(static_finding, symptom);
 }
 
 static int32_t last_node(const uf_finding *finding)
@@ -56,59 +57,62 @@ static bool comes_before(const uf_finding *a, const uf_finding *b)
     return a->graph != b->graph ? a->graph < b->graph : last_node(a) < last_node(b);
 }
 
-static void add_symptom(uf_report *joined, const uf_finding *symptom, const uf_report *proven)
+static void add_symptom(uf_report *joined, const uf_finding *symptom, const uf_report *checked)
 {
     uf_finding *finding = uf_report_adopt(joined, symptom);
-    for (size_t i = 0; i < arrlenu(proven->findings); i++) {
-        const uf_finding *proof = &proven->findings[i];
-        if (!is_cause_of(proof, symptom))
+    for (size_t i = 0; i < arrlenu(checked->findings); i++) {
+        const uf_finding *static_finding = &checked->findings[i];
+        if (!is_cause_of(static_finding, symptom))
             continue;
-        if (!*finding->cause && *proof->cause) {
-            finding->cause = uf_arena_text(&joined->arena, proof->cause);
-            finding->message =
-                uf_arena_printf(&joined->arena, "%s, because %s", finding->message, proof->cause);
-            finding->bytes = proof->bytes;
+        if (!*finding->cause && *static_finding->cause) {
+            finding->cause = uf_arena_text(&joined->arena, static_finding->cause);
+            finding->message = uf_arena_printf(&joined->arena, "%s, because %s", finding->message,
+                                               static_finding->cause);
+            finding->bytes = static_finding->bytes;
         }
-        if (!strstr(finding->message, proof->message))
-            uf_finding_evidence(joined, finding, "%s: %s", uf_kind_name(proof->kind),
-                                proof->message);
-        finding->repeats = UF_MAX(finding->repeats, proof->repeats);
+        if (!strstr(finding->message, static_finding->message))
+            uf_finding_evidence(joined, finding, "%s: %s", uf_kind_name(static_finding->kind),
+                                static_finding->message);
+        finding->repeats = UF_MAX(finding->repeats, static_finding->repeats);
     }
 }
 
-static void add_proof(uf_report *joined, const uf_finding *proof, const uf_report *measured)
+static void add_static_finding(uf_report *joined, const uf_finding *static_finding,
+                               const uf_report *measured)
 {
     for (size_t i = 0; i < arrlenu(measured->findings); i++)
-        if (is_cause_of(proof, &measured->findings[i]))
+        if (is_cause_of(static_finding, &measured->findings[i]))
             return;
-    uf_finding *finding = uf_report_adopt(joined, proof);
+    uf_finding *finding = uf_report_adopt(joined, static_finding);
     for (size_t i = 0; i < arrlenu(measured->findings); i++)
-        if (is_damage_of(proof, &measured->findings[i]))
-            uf_finding_evidence(joined, finding, "it shows: %s", measured->findings[i].message);
+        if (is_effect_of(static_finding, &measured->findings[i]))
+            uf_finding_evidence(joined, finding, "observed effect: %s",
+                                measured->findings[i].message);
 }
 
-static bool is_folded(const uf_finding *symptom, const uf_report *measured, const uf_report *proven)
+static bool is_folded(const uf_finding *symptom, const uf_report *measured,
+                      const uf_report *checked)
 {
-    for (size_t i = 0; i < arrlenu(proven->findings); i++)
-        if (is_damage_of(&proven->findings[i], symptom))
+    for (size_t i = 0; i < arrlenu(checked->findings); i++)
+        if (is_effect_of(&checked->findings[i], symptom))
             return true;
-    // A wrong kernel in an earlier graph may well be an unsteady one.
+    // A wrong kernel in an earlier graph may well be nondeterministic.
     for (const uf_finding *earlier = measured->findings; earlier < symptom; earlier++)
         if (symptom->kind == UF_NONDETERMINISTIC && is_mismatch(earlier))
             return true;
     return false;
 }
 
-void uf_join_findings(const uf_report *measured, const uf_report *proven, uf_report *joined)
+void uf_join_findings(const uf_report *measured, const uf_report *checked, uf_report *joined)
 {
-    size_t next = 0, proofs = arrlenu(proven->findings);
+    size_t next = 0, checked_count = arrlenu(checked->findings);
     for (size_t i = 0; i < arrlenu(measured->findings); i++) {
         const uf_finding *symptom = &measured->findings[i];
-        for (; next < proofs && !comes_before(symptom, &proven->findings[next]); next++)
-            add_proof(joined, &proven->findings[next], measured);
-        if (!is_folded(symptom, measured, proven))
-            add_symptom(joined, symptom, proven);
+        for (; next < checked_count && !comes_before(symptom, &checked->findings[next]); next++)
+            add_static_finding(joined, &checked->findings[next], measured);
+        if (!is_folded(symptom, measured, checked))
+            add_symptom(joined, symptom, checked);
     }
-    for (; next < proofs; next++)
-        add_proof(joined, &proven->findings[next], measured);
+    for (; next < checked_count; next++)
+        add_static_finding(joined, &checked->findings[next], measured);
 }

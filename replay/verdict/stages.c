@@ -7,8 +7,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-// Reads that are closer than this between fused and unfused do not single their graph out.
-#define SUSPICIOUS 1e-6
+// Fused and unfused outputs that differ by more than this NMSE get their graph examined.
+#define NOTABLE_NMSE 1e-6
 // Validation makes a run many times slower, and has nothing new to say about a repeated graph.
 enum { MOST_VALIDATED_GRAPHS = 32 };
 
@@ -31,8 +31,8 @@ static const char *commands_of(const uf_stages *s)
     return uf_engines[s->engine].replays_commands ? s->path : s->verdict->observed;
 }
 
-// Reruns the graph unit by unit, to narrow the place down. True if it crashed again.
-static bool pinpoint(uf_stages *s, const uf_job *crashed, uf_outcome *place)
+// Reruns the graph group by group, to narrow the crash down. True if it crashed again.
+static bool narrow_crash(uf_stages *s, const uf_job *crashed, uf_outcome *place)
 {
     uf_job job = job_for(s, UF_JOB_COMPARE, "looking for the crash");
     job.engine = crashed->engine;
@@ -51,7 +51,7 @@ static bool pinpoint(uf_stages *s, const uf_job *crashed, uf_outcome *place)
 static bool report_crash(uf_stages *s, const uf_job *job, uf_outcome place, uf_error *error)
 {
     enum { MOST_NAMED_NODES = 32 };
-    bool narrowed = place.count == 1 || (!job->options->reschedule && pinpoint(s, job, &place));
+    bool narrowed = place.count == 1 || (!job->options->reschedule && narrow_crash(s, job, &place));
     uf_step step = {0};
     if (!uf_trace_step(s->trace, place.step, &step, error))
         return false;
@@ -68,7 +68,8 @@ static bool report_crash(uf_stages *s, const uf_job *job, uf_outcome place, uf_e
     if (job->unfused)
         uf_finding_evidence(&s->measured, finding, "this happens only with fusion off");
     if (!narrowed && !job->options->reschedule)
-        uf_finding_evidence(&s->measured, finding, "it did not happen again node by node");
+        uf_finding_evidence(&s->measured, finding,
+                            "it did not recur when the nodes ran one by one");
     if (!step.finished)
         uf_finding_evidence(&s->measured, finding,
                             "the recorded program stopped in this graph too");
@@ -141,14 +142,14 @@ static bool run_fused(uf_stages *s, uf_error *error)
     return true;
 }
 
-static void compare_reads(uf_stages *s, const uf_sketch *fused, const uf_sketch *unfused,
-                          size_t count)
+static void compare_outputs(uf_stages *s, const uf_sketch *fused, const uf_sketch *unfused,
+                            size_t count)
 {
     uf_verdict *verdict = s->verdict;
     uint64_t last = UINT64_MAX;
     for (size_t i = 0; i < count; i++) {
         double distance = uf_sketch_distance(&fused[i], &unfused[i]);
-        if (distance > SUSPICIOUS && fused[i].graph != last &&
+        if (distance > NOTABLE_NMSE && fused[i].graph != last &&
             s->differing_count < UF_MOST_DIFFERING) {
             last = fused[i].graph;
             s->differing[s->differing_count++] = last;
@@ -158,7 +159,7 @@ static void compare_reads(uf_stages *s, const uf_sketch *fused, const uf_sketch 
             verdict->fused_nmse_graph = fused[i].graph;
         }
     }
-    if (verdict->fused_nmse > SUSPICIOUS)
+    if (verdict->fused_nmse > NOTABLE_NMSE)
         s->differing[s->differing_count++] = verdict->fused_nmse_graph;
     verdict->outputs_compared = count > 0;
 }
@@ -176,15 +177,15 @@ static bool run_unfused(uf_stages *s, uf_error *error)
     uf_mapping fused = {0}, unfused = {0};
     bool ok = s->crashed || (uf_map_file(temporary(s, "fused.sketches"), &fused, error) &&
                              uf_map_file(job.whole.sketches, &unfused, error));
-    compare_reads(s, (const uf_sketch *)fused.data, (const uf_sketch *)unfused.data,
-                  UF_MIN(fused.size, unfused.size) / sizeof(uf_sketch));
+    compare_outputs(s, (const uf_sketch *)fused.data, (const uf_sketch *)unfused.data,
+                    UF_MIN(fused.size, unfused.size) / sizeof(uf_sketch));
     uf_unmap_file(&fused);
     uf_unmap_file(&unfused);
     return ok;
 }
 
 // Turns "cannot run" into a note, where there is another way.
-static bool excuse(uf_stages *s, const char *consequence, uf_error *error)
+static bool downgrade_to_note(uf_stages *s, const char *consequence, uf_error *error)
 {
     if (error->status != UF_CANNOT_RUN)
         return false;
@@ -197,7 +198,8 @@ bool uf_run_first_stage(uf_stages *s, uf_error *error)
 {
     if (!run_fused(s, error)) {
         if (!uf_engines[s->engine].replays_commands ||
-            !excuse(s, "builtin runs in place of the recorded commands", error))
+            !downgrade_to_note(
+                s, "the builtin kernels are used, since the recorded commands cannot run", error))
             return false;
         s->engine = uf_engines[s->engine].unfused;
         s->fell_back = true;
@@ -206,7 +208,7 @@ bool uf_run_first_stage(uf_stages *s, uf_error *error)
     }
     return s->crashed || !uf_engines[s->engine].fuses || run_unfused(s, error) ||
            (uf_engines[s->engine].replays_commands &&
-            excuse(s, "there was no whole unfused run", error));
+            downgrade_to_note(s, "the graphs could not be run unfused as a whole", error));
 }
 
 bool uf_run_second_stage(uf_stages *s, uf_error *error)
@@ -220,8 +222,8 @@ bool uf_run_second_stage(uf_stages *s, uf_error *error)
     // The same nodes have run fused and unfused without a crash, so this one is not the build's.
     if (ok && outcome.crashed)
         return uf_fail(error, UF_CANNOT_RUN,
-                       "the whole runs went through, but at node %d of graph %" PRIu64
-                       " the comparison node by node %s",
+                       "the fused and unfused runs finished, but at node %d of graph %" PRIu64
+                       " the node-by-node comparison %s",
                        outcome.first, uf_trace_number(s->trace, outcome.step), outcome.how);
     if (!ok)
         return false;

@@ -1,4 +1,4 @@
-// The parent's side of the two stages: which workers run, and what their answers mean.
+// The two stages of a verdict: whole runs, fused and unfused; then a comparison group by group.
 #ifndef UF_STAGES_H
 #define UF_STAGES_H
 
@@ -26,7 +26,7 @@ typedef struct uf_stages {
 
 // Runs the trace whole, fused and then unfused.
 bool uf_run_first_stage(uf_stages *stages, uf_error *error);
-// After UF_CANNOT_RUN, `measured` still holds what was found up to there.
+// Compares group by group. After UF_CANNOT_RUN, `measured` still holds what was found up to there.
 bool uf_run_second_stage(uf_stages *stages, uf_error *error);
 
 // Runs the trace through the build's scheduler, and records that as `output`. A crash becomes a

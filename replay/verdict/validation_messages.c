@@ -17,7 +17,7 @@ typedef struct message {
     const char *kernel; // or ""
 } message;
 
-// How a layer speaks of what was defined after it.
+// What a layer says about features that are newer than itself.
 static const char *const newer[] = {
     "unknown VkStructureType",
     "not supported by this layer",
@@ -121,9 +121,9 @@ static bool names_kernel(const uf_finding *finding, const char *kernel)
     return named;
 }
 
-// The layer judges by descriptor range. Returns the index of the finding that shows the same
+// The layer compares whole descriptor ranges. Returns the index of the finding that shows the same
 // hazard in the exact bytes, or -1.
-static ptrdiff_t find_proof(const uf_report *exact, const message *hazard)
+static ptrdiff_t find_static_finding(const uf_report *exact, const message *hazard)
 {
     for (ptrdiff_t i = 0; exact && i < arrlen(exact->findings); i++) {
         const uf_finding *finding = &exact->findings[i];
@@ -136,18 +136,18 @@ static ptrdiff_t find_proof(const uf_report *exact, const message *hazard)
     return -1;
 }
 
-static void add_finding(uf_report *report, const message *said, const uf_report *exact,
-                        ptrdiff_t proof)
+static void add_finding(uf_report *report, const message *logged, const uf_report *exact,
+                        ptrdiff_t static_finding)
 {
     uf_finding *finding = uf_report_add(
-        report, UF_VALIDATION, said->graph, "%s: %s", said->id,
-        uf_text_clean_n(&report->arena, said->text, uf_length_within(said->text, MAX_TEXT)));
-    finding->kernel = uf_arena_text(&report->arena, said->kernel);
-    if (*said->rule)
-        uf_finding_evidence(report, finding, "the specification says: %s", said->rule);
-    if (proof < 0)
+        report, UF_VALIDATION, logged->graph, "%s: %s", logged->id,
+        uf_text_clean_n(&report->arena, logged->text, uf_length_within(logged->text, MAX_TEXT)));
+    finding->kernel = uf_arena_text(&report->arena, logged->kernel);
+    if (*logged->rule)
+        uf_finding_evidence(report, finding, "the specification says: %s", logged->rule);
+    if (static_finding < 0)
         return;
-    const uf_finding *shown = &exact->findings[proof];
+    const uf_finding *shown = &exact->findings[static_finding];
     finding->bytes = shown->bytes;
     for (size_t i = 0; i < arrlenu(shown->nodes); i++) {
         uf_named_node node = {shown->nodes[i].index,
@@ -155,7 +155,8 @@ static void add_finding(uf_report *report, const message *said, const uf_report 
                               uf_arena_text(&report->arena, shown->nodes[i].op)};
         arrput(finding->nodes, node);
     }
-    uf_finding_evidence(report, finding, "the exact bytes bear it out: %s", shown->message);
+    uf_finding_evidence(report, finding, "confirmed by the bytes that the kernels access: %s",
+                        shown->message);
 }
 
 static uf_validation_summary sort_messages(uf_arena *arena, const message *messages,
@@ -170,20 +171,20 @@ static uf_validation_summary sort_messages(uf_arena *arena, const message *messa
     } *reported = NULL;
     uf_validation_summary counts = {0};
     for (size_t i = 0; i < arrlenu(messages); i++) {
-        const message *said = &messages[i];
-        bool hazard = uf_starts_with(said->id, "SYNC-");
-        ptrdiff_t proof = hazard ? find_proof(exact, said) : -1;
-        if (hazard && proof < 0) {
+        const message *logged = &messages[i];
+        bool hazard = uf_starts_with(logged->id, "SYNC-");
+        ptrdiff_t static_finding = hazard ? find_static_finding(exact, logged) : -1;
+        if (hazard && static_finding < 0) {
             counts.spurious++;
-        } else if (mentions(said->text, newer) || mentions(said->text, newer_spirv) ||
-                   (unparsed && mentions(said->id, shader_rules))) {
+        } else if (mentions(logged->text, newer) || mentions(logged->text, newer_spirv) ||
+                   (unparsed && mentions(logged->id, shader_rules))) {
             counts.newer++;
         } else {
             counts.errors++;
-            char *key = hazard ? uf_arena_printf(arena, "proof %td", proof)
-                               : uf_arena_printf(arena, "%s %s", said->id, said->kernel);
+            char *key = hazard ? uf_arena_printf(arena, "finding %td", static_finding)
+                               : uf_arena_printf(arena, "%s %s", logged->id, logged->kernel);
             if (shgeti(reported, key) < 0)
-                add_finding(report, said, exact, proof);
+                add_finding(report, logged, exact, static_finding);
             shput(reported, key, true);
         }
     }
@@ -191,8 +192,8 @@ static uf_validation_summary sort_messages(uf_arena *arena, const message *messa
     return counts;
 }
 
-static void add_notes(const uf_validation *validation, uf_validation_summary counts, bool judged,
-                      uf_report *report)
+static void add_notes(const uf_validation *validation, uf_validation_summary counts,
+                      bool commands_known, uf_report *report)
 {
     if (validation->wanted && !validation->path)
         uf_report_note(report, "nothing was validated: the Vulkan validation layer is missing "
@@ -205,13 +206,14 @@ static void add_notes(const uf_validation *validation, uf_validation_summary cou
     if (counts.newer)
         uf_report_note(report,
                        "validation layer %s is older than structures, extensions or SPIR-V in use; "
-                       "%zu message%s about them set aside",
+                       "%zu message%s about them ignored",
                        validation->version, counts.newer, uf_plural(counts.newer));
     if (counts.spurious)
-        uf_report_note(report, "%zu synchronisation message%s set aside: %s", counts.spurious,
+        uf_report_note(report, "%zu synchronisation message%s ignored: %s", counts.spurious,
                        uf_plural(counts.spurious),
-                       judged ? "descriptor ranges overlap, but the bytes in use do not"
-                              : "the commands were not observed, so their bytes are unknown");
+                       commands_known
+                           ? "descriptor ranges overlap, but the bytes in use do not"
+                           : "the commands were not observed, so their bytes are unknown");
 }
 
 uf_validation_summary uf_validation_conclude(const uf_validation *validation,

@@ -5,14 +5,14 @@
 #include "core/os/file.h"
 #include "replay/protocol/switches.h"
 #include "replay/verdict/join.h"
-#include "replay/verdict/prove.h"
 #include "replay/verdict/stages.h"
+#include "replay/verdict/static_checks.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-// Fused and unfused reads this far apart need a word, even if every node is in order.
-#define NOTABLE_DRIFT 1e-2
+// Fused and unfused outputs this far apart get a note, even if every node is correct.
+#define LARGE_NMSE 1e-2
 
 static bool choose_engine(const uf_replay_options *options, uf_engine_id *engine, uf_error *error)
 {
@@ -24,9 +24,8 @@ static bool choose_engine(const uf_replay_options *options, uf_engine_id *engine
     if (ggml && !options->ggml)
         return uf_fail(error, UF_BAD_INPUT, "the ggml engine needs --ggml DIR");
     if (ggml && (options->kernels || options->no_fuse || options->variant))
-        return uf_fail(
-            error, UF_BAD_INPUT,
-            "--kernel, --no-fuse and --variant work on our own engines, not with --ggml");
+        return uf_fail(error, UF_BAD_INPUT,
+                       "--kernel, --no-fuse and --variant do not work with --ggml");
     return ggml || !(options->reschedule || options->backend) ||
            uf_fail(error, UF_BAD_INPUT, "--reschedule and --backend need --ggml DIR");
 }
@@ -53,15 +52,15 @@ bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, u
                    catalog->path, first, last);
 }
 
-static bool is_schedulers(const uf_finding *finding)
+static bool is_scheduler_fault(const uf_finding *finding)
 {
     return finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE;
 }
 
-static bool has_schedulers_fault(const uf_report *report)
+static bool has_scheduler_fault(const uf_report *report)
 {
     for (size_t i = 0; i < arrlenu(report->findings); i++)
-        if (is_schedulers(&report->findings[i]))
+        if (is_scheduler_fault(&report->findings[i]))
             return true;
     return false;
 }
@@ -87,23 +86,23 @@ static bool is_recorded_setup(const uf_stages *s)
 }
 
 // The recorded order and layout are the old scheduler's work. Whether this build still has the
-// fault shows only if its own scheduler has a turn.
-static bool is_fixed_in_scheduler(uf_stages *s, uf_report *proven, bool *fixed, uf_error *error)
+// fault shows only if its own scheduler runs.
+static bool is_fixed_in_scheduler(uf_stages *s, uf_report *checked, bool *fixed, uf_error *error)
 {
     *fixed = false;
     if (!uf_engines[s->engine].uses_build || s->options->keep_schedule || s->crashed ||
-        !has_schedulers_fault(proven) || is_recorded_setup(s))
+        !has_scheduler_fault(checked) || is_recorded_setup(s))
         return true;
-    const char *path = uf_arena_printf(&proven->arena, "%s/trial.uft", s->verdict->folder);
+    const char *path = uf_arena_printf(&checked->arena, "%s/trial.uft", s->verdict->folder);
     uf_report again = {0};
     uf_whole_result result;
     bool ok = uf_run_rescheduled(s, path, false, &result, error) &&
-              (s->crashed || uf_prove(path, NULL, &s->options->graphs, &again, error));
-    *fixed = ok && !s->crashed && !has_schedulers_fault(&again);
-    for (size_t i = 0; !s->crashed && i < arrlenu(proven->findings); i++)
-        if (is_schedulers(&proven->findings[i]))
-            uf_finding_evidence(proven, &proven->findings[i],
-                                "this build's own scheduler brings it about again");
+              (s->crashed || uf_check_commands(path, NULL, &s->options->graphs, &again, error));
+    *fixed = ok && !s->crashed && !has_scheduler_fault(&again);
+    for (size_t i = 0; !s->crashed && i < arrlenu(checked->findings); i++)
+        if (is_scheduler_fault(&checked->findings[i]))
+            uf_finding_evidence(checked, &checked->findings[i],
+                                "it recurs when this build's own scheduler plans the graph");
     uf_report_free(&again);
     return ok;
 }
@@ -116,13 +115,13 @@ static void note_limits(const uf_stages *s)
     if (examined->inconclusive * 4 > examined->groups)
         uf_report_note(report,
                        "%" PRIu64 " of %" PRIu64
-                       " groups of nodes gave only zeros or values that are not "
-                       "finite, or had no reference; they prove nothing",
+                       " groups of nodes could not be verified: they gave only zeros, NaNs or "
+                       "infinities, or the reference lacks their ops",
                        examined->inconclusive, examined->groups);
-    if (s->verdict->fused_nmse > NOTABLE_DRIFT && arrlenu(report->findings) == 0)
+    if (s->verdict->fused_nmse > LARGE_NMSE && arrlenu(report->findings) == 0)
         uf_report_note(report,
-                       "what graph %" PRIu64
-                       " returns differs between fused and unfused by an NMSE "
+                       "the output of graph %" PRIu64
+                       " differs between fused and unfused by an NMSE "
                        "of %.2g, yet every node agrees from identical inputs; rounding can grow "
                        "that far, as when it flips the choice of an expert, or the program reads "
                        "bytes that a fused kernel need not write",
@@ -140,48 +139,52 @@ static void note_damage(const uf_stages *s)
         uf_report_note(report, "from the recording: %s", catalog->remarks[i]);
 }
 
-// A fault that is already known is worth more than the news that the search for others broke off.
-static bool locate(uf_stages *s, const uf_report *proven, uf_error *error)
+// A fault that is already known is reported even if the search for others fails.
+static bool compare_groups(uf_stages *s, const uf_report *checked, uf_error *error)
 {
     if (uf_run_second_stage(s, error))
         return true;
     if (error->status != UF_CANNOT_RUN ||
-        arrlenu(s->measured.findings) + arrlenu(proven->findings) == 0)
+        arrlenu(s->measured.findings) + arrlenu(checked->findings) == 0)
         return false;
-    uf_report_note(&s->measured, "there may be more: %s", error->message);
+    uf_report_note(&s->measured, "there may be more faults, since the search stopped early: %s",
+                   error->message);
     *error = (uf_error){0};
     return true;
 }
 
 // `fixed` asks for the whole verdict again, rescheduled.
-static bool judge(uf_stages *s, bool *fixed, uf_error *error)
+static bool run_stages(uf_stages *s, bool *fixed, uf_error *error)
 {
     uf_verdict *verdict = s->verdict;
-    uf_report proven = {0};
+    uf_report checked = {0};
     bool ok = uf_validation_prepare(&verdict->report.arena, s->options, verdict->folder,
                                     &s->validation, error) &&
               uf_run_first_stage(s, error);
-    // An engine that was picked by hand answers for itself, not for the recorded commands.
+    // An engine that was picked by hand is checked on its own commands, not on the recorded ones.
     bool as_recorded = uf_engines[s->engine].replays_commands || s->fell_back;
     const char *commands = as_recorded ? s->path : verdict->observed;
     const uf_catalog *original = as_recorded ? NULL : uf_trace_catalog(s->trace);
-    ok = ok && (!commands || uf_prove(commands, original, &s->options->graphs, &proven, error)) &&
-         is_fixed_in_scheduler(s, &proven, fixed, error) && (*fixed || locate(s, &proven, error));
+    ok = ok &&
+         (!commands ||
+          uf_check_commands(commands, original, &s->options->graphs, &checked, error)) &&
+         is_fixed_in_scheduler(s, &checked, fixed, error) &&
+         (*fixed || compare_groups(s, &checked, error));
     if (ok && !*fixed) {
         uf_report_fold_repeats(&s->measured);
-        uf_join_findings(&s->measured, &proven, &verdict->report);
+        uf_join_findings(&s->measured, &checked, &verdict->report);
         verdict->validation =
-            uf_validation_conclude(&s->validation, commands ? &proven : NULL, &verdict->report);
+            uf_validation_conclude(&s->validation, commands ? &checked : NULL, &verdict->report);
         copy_notes(&verdict->report, &s->measured);
-        copy_notes(&verdict->report, &proven);
+        copy_notes(&verdict->report, &checked);
         note_limits(s);
     }
-    uf_report_free(&proven);
+    uf_report_free(&checked);
     return ok;
 }
 
-// Rescheduling makes a new trace, which is then judged like any other.
-static bool judge_rescheduled(uf_stages *s, uf_error *error)
+// Rescheduling makes a new trace, which is then replayed like any other.
+static bool run_stages_rescheduled(uf_stages *s, uf_error *error)
 {
     uf_verdict *verdict = s->verdict;
     const char *path =
@@ -202,7 +205,7 @@ static bool judge_rescheduled(uf_stages *s, uf_error *error)
     options.keep_schedule = true;
     uf_stages inner = {path, uf_trace_open(path, UF_OPEN_QUICK, error), &options, verdict,
                        .engine = s->engine};
-    bool fixed, ok = inner.trace && judge(&inner, &fixed, error);
+    bool fixed, ok = inner.trace && run_stages(&inner, &fixed, error);
     verdict->reproduced = result.reproduced;
     verdict->differs_at = result.differs_at;
     verdict->rescheduled = true;
@@ -225,7 +228,7 @@ static void suggest_next(const uf_stages *s)
         const char *next;
         if (finding->kind == UF_VALIDATION || finding->kind == UF_CRASH)
             next = uf_arena_printf(arena, "unfuse dump %s --graph %" PRIu64, trace, finding->graph);
-        else if (*build && (is_schedulers(finding) || finding->kind == UF_NONDETERMINISTIC))
+        else if (*build && (is_scheduler_fault(finding) || finding->kind == UF_NONDETERMINISTIC))
             next = uf_arena_printf(arena, "unfuse bisect %s --switches%s", trace, build);
         else if (*finding->cause)
             next = uf_arena_printf(arena, "unfuse view %s --graph %" PRIu64, trace, finding->graph);
@@ -238,14 +241,15 @@ static void suggest_next(const uf_stages *s)
 static bool reach_verdict(uf_stages *s, uf_error *error)
 {
     bool fixed = false;
-    if (!(s->options->reschedule ? judge_rescheduled(s, error) : judge(s, &fixed, error)))
+    if (!(s->options->reschedule ? run_stages_rescheduled(s, error) : run_stages(s, &fixed, error)))
         return false;
     if (fixed) {
-        uf_report_note(&s->verdict->report,
-                       "the recorded order or layout has a fault that this build's scheduler does "
-                       "not bring about, so the verdict is on the rescheduled graphs; 'unfuse "
-                       "check' shows the recorded fault");
-        if (!judge_rescheduled(s, error))
+        uf_report_note(
+            &s->verdict->report,
+            "the recorded order or layout has a fault that this build's scheduler does not "
+            "produce, so the graphs were replayed as this build schedules them; 'unfuse "
+            "check' shows the recorded fault");
+        if (!run_stages_rescheduled(s, error))
             return false;
     }
     note_damage(s);

@@ -1,4 +1,4 @@
-// Replays a trace in worker processes and judges it.
+// Replays a trace in worker processes, and says what is wrong with it.
 #ifndef UF_VERDICT_H
 #define UF_VERDICT_H
 

@@ -7,12 +7,12 @@
 
 #include <stdio.h>
 
-static bool run_check_job(uf_task *task, uf_error *error)
+static bool run_check_job(uf_worker *worker, uf_error *error)
 {
-    return uf_check(task->trace, &task->report, error);
+    return uf_check(worker->trace, &worker->report, error);
 }
 
-static bool (*const runners[UF_JOB_KINDS])(uf_task *task, uf_error *error) = {
+static bool (*const runners[UF_JOB_KINDS])(uf_worker *worker, uf_error *error) = {
     [UF_JOB_WHOLE] = uf_run_whole_job, [UF_JOB_COMPARE] = uf_run_compare_job,
     [UF_JOB_FETCH] = uf_run_fetch_job, [UF_JOB_TIME] = uf_run_time_job,
     [UF_JOB_CHECK] = run_check_job,
@@ -27,14 +27,14 @@ int main(int argc, char **argv)
     uf_validation_attach();
     const char *folder = argv[1];
     uf_error error = {0};
-    uf_task task = {0};
-    bool ok = uf_job_read(&task.arena, folder, &task.job, &error) &&
-              (task.trace = uf_trace_open(task.job.trace, UF_OPEN_QUICK, &error)) &&
-              runners[task.job.kind](&task, &error) &&
-              uf_result_write(folder, &task.result, &error);
-    uf_task_conclude(&task, ok ? NULL : &error);
-    if (task.trace)
-        uf_trace_close(task.trace);
-    uf_arena_free(&task.arena);
+    uf_worker worker = {0};
+    bool ok = uf_job_read(&worker.arena, folder, &worker.job, &error) &&
+              (worker.trace = uf_trace_open(worker.job.trace, UF_OPEN_QUICK, &error)) &&
+              runners[worker.job.kind](&worker, &error) &&
+              uf_result_write(folder, &worker.result, &error);
+    uf_worker_finish(&worker, ok ? NULL : &error);
+    if (worker.trace)
+        uf_trace_close(worker.trace);
+    uf_arena_free(&worker.arena);
     return (int)error.status;
 }

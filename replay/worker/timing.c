@@ -14,25 +14,25 @@ typedef struct saved_input {
 } saved_input;
 
 // A device's split of a timed graph, with what it takes to run it again.
-typedef struct portion {
+typedef struct timed_split {
     uf_slice slice;
     saved_input *inputs; // stb_ds array
-} portion;
+} timed_split;
 
 typedef struct side {
-    uf_task task;
+    uf_worker worker;
     uf_arena arena;
     uf_engine *engine;
     uf_engine_calls calls;
     uf_step *steps; // the timed ones
     size_t step_count;
     const uf_step *playing;        // one of `steps`, or NULL while another step is played
-    portion *portions;             // stb_ds array
+    timed_split *splits;           // stb_ds array
     uf_dispatch_times *dispatches; // stb_ds array
 } side;
 
-// Whether running the slice, or another graph, may put something else in an input's place.
-static bool is_perishable(const uf_catalog *catalog, const uf_slice *slice, uf_range input)
+// Whether running the slice, or another graph, may overwrite an input.
+static bool may_be_overwritten(const uf_catalog *catalog, const uf_slice *slice, uf_range input)
 {
     const uf_buffer *buffer = uf_find_buffer(catalog, input.buffer);
     if (!buffer || !input.size || buffer->usage != UF_USAGE_ANY)
@@ -45,9 +45,9 @@ static bool is_perishable(const uf_catalog *catalog, const uf_slice *slice, uf_r
     return false;
 }
 
-static bool save_inputs(side *s, portion *part, uf_error *error)
+static bool save_inputs(side *s, timed_split *split, uf_error *error)
 {
-    const uf_slice *slice = &part->slice;
+    const uf_slice *slice = &split->slice;
     const uf_graph *graph = slice->graph;
     bool *seen = UF_NEW(&s->arena, bool, graph->tensor_count);
     for (int32_t i = slice->first; i < slice->first + slice->count; i++)
@@ -59,10 +59,10 @@ static bool save_inputs(side *s, portion *part, uf_error *error)
             int32_t owner = uf_owner(graph, source);
             saved_input input = {uf_tensor_range(&graph->tensors[source]), NULL};
             if ((owner >= slice->first && owner < slice->first + slice->count) ||
-                !is_perishable(uf_trace_catalog(s->task.trace), slice, input.range))
+                !may_be_overwritten(uf_trace_catalog(s->worker.trace), slice, input.range))
                 continue;
             input.bytes = uf_arena_alloc(&s->arena, input.range.size, 1);
-            arrput(part->inputs, input);
+            arrput(split->inputs, input);
             if (!s->calls.read(s->engine, input.range, input.bytes, error))
                 return false;
         }
@@ -70,19 +70,19 @@ static bool save_inputs(side *s, portion *part, uf_error *error)
 }
 
 // Graphs that are not timed are not computed: what a cache holds does not change a kernel's time.
-static bool meet_split(void *context, const uf_slice *slice, uf_error *error)
+static bool run_split(void *context, const uf_slice *slice, uf_error *error)
 {
     side *s = context;
     if (!s->playing)
         return true;
     if (!s->calls.supports(s->engine, slice, error))
         return false;
-    if (!uf_find_backend(uf_trace_catalog(s->task.trace), slice->backend)->host) {
-        portion part = {*slice, NULL};
-        part.slice.step = s->playing;
-        part.slice.graph = s->playing->graph;
-        arrput(s->portions, part);
-        if (!save_inputs(s, &arrlast(s->portions), error))
+    if (!uf_find_backend(uf_trace_catalog(s->worker.trace), slice->backend)->host) {
+        timed_split split = {*slice, NULL};
+        split.slice.step = s->playing;
+        split.slice.graph = s->playing->graph;
+        arrput(s->splits, split);
+        if (!save_inputs(s, &arrlast(s->splits), error))
             return false;
     }
     return s->calls.run(s->engine, slice, error);
@@ -96,14 +96,14 @@ static void keep_buffer(uf_engine *engine, uint32_t buffer)
 static bool play(side *s, const uf_time_arguments *asked, uf_error *error)
 {
     uf_player *player =
-        uf_task_player(&s->task, s->engine, &(uf_player_hooks){s, .split = meet_split});
+        uf_worker_open_player(&s->worker, s->engine, &(uf_player_hooks){s, .split = run_split});
     s->steps = UF_NEW(&s->arena, uf_step, asked->graph_count);
     bool ok = true;
     for (uint64_t next = 0, timed; ok && s->step_count < asked->graph_count; next++) {
         uint64_t number = asked->graphs[s->step_count];
         uf_step *step = &s->steps[s->step_count++];
-        ok = uf_trace_find(s->task.trace, number, &timed, error) &&
-             uf_trace_step(s->task.trace, timed, step, error);
+        ok = uf_trace_find(s->worker.trace, number, &timed, error) &&
+             uf_trace_step(s->worker.trace, timed, step, error);
         for (s->playing = NULL; ok && next < timed; next++)
             ok = uf_player_step(player, next, error);
         // From the first timed graph on, buffers stay: it is run again after the trace is over.
@@ -119,9 +119,9 @@ static void unload(side *s)
 {
     if (s->engine)
         s->calls.close(s->engine);
-    for (size_t i = 0; i < arrlenu(s->portions); i++)
-        arrfree(s->portions[i].inputs);
-    arrfree(s->portions);
+    for (size_t i = 0; i < arrlenu(s->splits); i++)
+        arrfree(s->splits[i].inputs);
+    arrfree(s->splits);
     for (size_t i = 0; i < s->step_count; i++)
         uf_step_free(&s->steps[i]);
     uf_arena_free(&s->arena);
@@ -131,7 +131,7 @@ static void unload(side *s)
 
 static bool load(side *s, uf_engine_id engine, const uf_time_arguments *asked, uf_error *error)
 {
-    s->engine = uf_task_engine(&s->task, engine, s->task.job.unfused, true, error);
+    s->engine = uf_worker_open_engine(&s->worker, engine, s->worker.job.unfused, true, error);
     if (!s->engine)
         return false;
     s->calls = *s->engine->calls;
@@ -144,16 +144,18 @@ static bool load(side *s, uf_engine_id engine, const uf_time_arguments *asked, u
 
 static bool open_side(side *s, const uf_time_arguments *asked, uf_error *error)
 {
-    const uf_job *job = &s->task.job;
-    s->task.trace = uf_trace_open(job->trace, UF_OPEN_QUICK, error);
-    if (!s->task.trace)
+    const uf_job *job = &s->worker.job;
+    s->worker.trace = uf_trace_open(job->trace, UF_OPEN_QUICK, error);
+    if (!s->worker.trace)
         return false;
     if (job->engine || job->unfused)
         return load(s, job->engine ? job->engine : UF_ENGINE_BUILTIN, asked, error);
     bool loaded = load(s, UF_ENGINE_RECORDED, asked, error);
     if (loaded || error->status != UF_CANNOT_RUN)
         return loaded;
-    uf_report_note(&s->task.report, "builtin is timed in place of recorded: %s", error->message);
+    uf_report_note(&s->worker.report,
+                   "the builtin kernels are timed, since the recorded commands cannot run: %s",
+                   error->message);
     *error = (uf_error){0};
     unload(s);
     return load(s, UF_ENGINE_BUILTIN, asked, error);
@@ -173,15 +175,15 @@ static bool run_once(side *s, int run, uf_error *error)
     uf_timing *times = NULL;
     size_t kept = 0;
     bool ok = true;
-    uf_task_announce(&s->task, uf_trace_catalog(s->task.trace)->step_count - 1, 0, 0);
-    for (const portion *part = s->portions; ok && part < s->portions + arrlen(s->portions);
-         part++) {
-        for (size_t i = 0; ok && i < arrlenu(part->inputs); i++)
-            ok = s->calls.write(s->engine, part->inputs[i].range, part->inputs[i].bytes, error);
-        ok = ok && s->calls.run(s->engine, &part->slice, error) &&
+    uf_worker_announce(&s->worker, uf_trace_catalog(s->worker.trace)->step_count - 1, 0, 0);
+    for (const timed_split *split = s->splits; ok && split < s->splits + arrlen(s->splits);
+         split++) {
+        for (size_t i = 0; ok && i < arrlenu(split->inputs); i++)
+            ok = s->calls.write(s->engine, split->inputs[i].range, split->inputs[i].bytes, error);
+        ok = ok && s->calls.run(s->engine, &split->slice, error) &&
              s->calls.take_times(s->engine, &times, error);
         for (size_t i = 0; run != WARM_UP && i < arrlenu(times); i++)
-            keep_time(s, kept++, run, part->slice.step->number, &times[i]);
+            keep_time(s, kept++, run, split->slice.step->number, &times[i]);
         arrclear(times);
     }
     arrfree(times);
@@ -213,28 +215,28 @@ static uf_side_times times_of(uf_arena *arena, const side *s)
                            count};
 }
 
-bool uf_run_time_job(uf_task *task, uf_error *error)
+bool uf_run_time_job(uf_worker *worker, uf_error *error)
 {
-    const uf_time_arguments *asked = &task->job.time;
+    const uf_time_arguments *asked = &worker->job.time;
     size_t count = asked->side_count;
-    side *sides = UF_NEW(&task->arena, side, count);
+    side *sides = UF_NEW(&worker->arena, side, count);
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++) {
-        sides[i].task.job = asked->sides[i];
+        sides[i].worker.job = asked->sides[i];
         ok = open_side(&sides[i], asked, error);
     }
     ok = ok && run_in_turns(sides, count, error);
 
-    uf_side_times *times = UF_NEW(&task->arena, uf_side_times, count);
-    task->result.time = (uf_time_result){times, count};
+    uf_side_times *times = UF_NEW(&worker->arena, uf_side_times, count);
+    worker->result.time = (uf_time_result){times, count};
     for (side *s = sides; s < sides + count; s++) {
         if (ok)
-            times[s - sides] = times_of(&task->arena, s);
+            times[s - sides] = times_of(&worker->arena, s);
         unload(s);
         arrfree(s->dispatches);
-        uf_report_free(&s->task.report);
-        if (s->task.trace)
-            uf_trace_close(s->task.trace);
+        uf_report_free(&s->worker.report);
+        if (s->worker.trace)
+            uf_trace_close(s->worker.trace);
     }
     return ok;
 }

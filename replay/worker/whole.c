@@ -14,7 +14,7 @@
 #define CLOSE 5e-3
 
 typedef struct whole_run {
-    uf_task *task;
+    uf_worker *worker;
     uf_engine *engine;
     FILE *sketches;
     struct {
@@ -59,8 +59,8 @@ static void take_result(void *context, const uf_event *read, const void *bytes,
                         const uf_event *recorded)
 {
     whole_run *run = context;
-    uf_whole_result *result = &run->task->result.whole;
-    const uf_window *window = &run->task->job.options->graphs;
+    uf_whole_result *result = &run->worker->result.whole;
+    const uf_window *window = &run->worker->job.options->graphs;
     // The scheduler reads which experts were picked. That is no output, and rounding may flip it.
     bool routing = read->in_graph && read->type.id == UF_TYPE_I32;
     if (routing || (window->limited && read->graph < window->first))
@@ -82,7 +82,7 @@ static bool begin_step(void *context, const uf_step *step, uf_error *error)
     uint64_t key = uf_step_key(step), times = hmget(run->times_seen, key) + 1;
     hmput(run->times_seen, key, times);
     // Twice, since a hazard can lie between a graph and its repeat.
-    run->skipping = times > 2 && run->task->job.whole.skip_repeats;
+    run->skipping = times > 2 && run->worker->job.whole.skip_repeats;
     if (times > 1)
         return true;
     for (const uf_event *event = step->events; event < step->events + step->event_count; event++) {
@@ -100,18 +100,18 @@ static bool run_split(void *context, const uf_slice *split, uf_error *error)
     return run->skipping || run->engine->calls->run(run->engine, split, error);
 }
 
-bool uf_run_whole_job(uf_task *task, uf_error *error)
+bool uf_run_whole_job(uf_worker *worker, uf_error *error)
 {
-    const uf_job *job = &task->job;
+    const uf_job *job = &worker->job;
     const char *sketches = job->whole.sketches;
-    whole_run run = {task, uf_task_engine(task, job->engine, job->unfused, false, error),
+    whole_run run = {worker, uf_worker_open_engine(worker, job->engine, job->unfused, false, error),
                      .sketches = NULL};
     if (!run.engine)
         return false;
     run.sketches = sketches ? fopen(sketches, "wbe") : NULL;
     uf_player_hooks hooks = {&run, .split = run_split, .begin = begin_step, .result = take_result};
-    uf_player *player = uf_task_player(task, run.engine, &hooks);
-    uint64_t last = uf_last_step(task->trace, job->options);
+    uf_player *player = uf_worker_open_player(worker, run.engine, &hooks);
+    uint64_t last = uf_last_step(worker->trace, job->options);
     bool ok = true;
     for (uint64_t index = 0; ok && index <= last; index++)
         ok = uf_player_step(player, index, error);
@@ -120,10 +120,10 @@ bool uf_run_whole_job(uf_task *task, uf_error *error)
         ok = uf_fail(error, UF_CANNOT_RUN, "cannot write %s: %s", sketches, strerror(errno));
 
     const char *version = run.engine->calls->version ? run.engine->calls->version(run.engine) : "";
-    task->result.whole.device = uf_text_clean(&task->arena, run.engine->device);
-    task->result.whole.version = uf_text_clean(&task->arena, version);
+    worker->result.whole.device = uf_text_clean(&worker->arena, run.engine->device);
+    worker->result.whole.version = uf_text_clean(&worker->arena, version);
     uf_player_close(player);
-    uf_task_announce(task, last, 0, 0);
+    uf_worker_announce(worker, last, 0, 0);
     run.engine->calls->close(run.engine);
     hmfree(run.times_seen);
     return ok;

@@ -1,7 +1,7 @@
 // The shortcut for large products must clear a right result and never a wrong one.
 #include "core/base/hash.h"
 #include "core/graph/compare.h"
-#include "replay/worker/node_runner.h"
+#include "replay/worker/compare/node_runner.h"
 #include "tests/support/testing.h"
 
 enum { DEPTH = 1024, ROWS = 1024, COLUMNS = 200 };
@@ -14,10 +14,11 @@ static const uint8_t *random_floats(uf_arena *arena, const uf_tensor *tensor, ui
     return (const uint8_t *)values;
 }
 
-static uf_difference folded_difference(uf_arena *arena, const uf_specimen *s, const uint8_t *result)
+static uf_difference folded_difference(uf_arena *arena, const uf_isolated_node *s,
+                                       const uint8_t *result)
 {
     uf_error error = {0};
-    const uf_specimen *folded = uf_fold_product(arena, s, &result);
+    const uf_isolated_node *folded = uf_fold_product(arena, s, &result);
     assert_ok(folded, &error);
     assert_int_equal(folded->tensors[0].ne[1], 7);
     const uint8_t *expected = uf_node_runner_reference(arena, &(uf_node_runner){0}, folded, &error);
@@ -30,7 +31,7 @@ static void a_wrong_element_shows_in_the_folded_product(void **state)
     (void)state;
     uf_arena arena = {0};
     uf_error error = {0};
-    uf_specimen plain = {.graph = {.tensor_count = 3, .node_count = 1}};
+    uf_isolated_node plain = {.graph = {.tensor_count = 3, .node_count = 1}};
     plain.tensors[0] = uf_tensor_make(UF_OP_MUL_MAT, UF_TYPE_F32, ROWS, COLUMNS, 1, 1);
     plain.tensors[1] = uf_tensor_make(UF_OP_NONE, UF_TYPE_F32, DEPTH, ROWS, 1, 1);
     plain.tensors[2] = uf_tensor_make(UF_OP_NONE, UF_TYPE_F32, DEPTH, COLUMNS, 1, 1);
@@ -38,7 +39,7 @@ static void a_wrong_element_shows_in_the_folded_product(void **state)
     plain.tensors[0].src[1] = 2;
     for (int i = 0; i < 3; i++)
         plain.data[i] = random_floats(&arena, &plain.tensors[i], (uint64_t)i << 32);
-    const uf_specimen *s = uf_specimen_copy(&arena, &plain);
+    const uf_isolated_node *s = uf_isolated_node_copy(&arena, &plain);
     uint8_t *result = uf_node_runner_reference(&arena, &(uf_node_runner){0}, s, &error);
     assert_ok(result, &error);
     assert_true(folded_difference(&arena, s, result).nmse < 1e-10);

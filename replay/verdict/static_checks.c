@@ -1,4 +1,4 @@
-#include "replay/verdict/prove.h"
+#include "replay/verdict/static_checks.h"
 
 #include "core/base/containers.h"
 #include "core/check/check.h"
@@ -21,15 +21,15 @@ static const uf_buffer *with_aliases(uf_arena *arena, const uf_catalog *replayed
     return buffers;
 }
 
-bool uf_prove(const char *path, const uf_catalog *original, const uf_window *window,
-              uf_report *proven, uf_error *error)
+bool uf_check_commands(const char *path, const uf_catalog *original, const uf_window *window,
+                       uf_report *checked, uf_error *error)
 {
     uf_trace *trace = uf_trace_open(path, UF_OPEN_QUICK, error);
     if (!trace)
         return false;
     uf_catalog catalog = *uf_trace_catalog(trace);
     if (original)
-        catalog.buffers = with_aliases(&proven->arena, &catalog, original);
+        catalog.buffers = with_aliases(&checked->arena, &catalog, original);
     uf_checker *checker = uf_checker_open(&catalog);
     uf_step step = {0};
     bool ok = true;
@@ -41,11 +41,11 @@ bool uf_prove(const char *path, const uf_catalog *original, const uf_window *win
         if (ok)
             uf_checker_step(checker, &step);
     }
-    uf_checker_close(checker, proven);
-    for (size_t i = 0; i < arrlenu(proven->findings); i++) {
-        const uf_buffer *buffer = uf_find_buffer(&catalog, proven->findings[i].bytes.buffer);
+    uf_checker_close(checker, checked);
+    for (size_t i = 0; i < arrlenu(checked->findings); i++) {
+        const uf_buffer *buffer = uf_find_buffer(&catalog, checked->findings[i].bytes.buffer);
         if (buffer && buffer->alias)
-            proven->findings[i].bytes.buffer = buffer->alias;
+            checked->findings[i].bytes.buffer = buffer->alias;
     }
     uf_step_free(&step);
     uf_trace_close(trace);

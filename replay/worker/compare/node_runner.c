@@ -1,4 +1,4 @@
-#include "replay/worker/node_runner.h"
+#include "replay/worker/compare/node_runner.h"
 
 #include "core/base/hash.h"
 #include "core/graph/values.h"
@@ -11,37 +11,37 @@ enum { ALIGNMENT = 256 };
 // Below this many multiplications a product is computed in full.
 #define CHEAP_PRODUCT 2e8
 
-static bool make_room(uf_node_runner *bench, uint64_t size, uf_error *error)
+static bool make_room(uf_node_runner *runner, uint64_t size, uf_error *error)
 {
-    uf_engine *engine = bench->engine;
-    if (size <= bench->size)
+    uf_engine *engine = runner->engine;
+    if (size <= runner->size)
         return true;
-    if (bench->size)
-        engine->calls->release(engine, bench->buffer);
-    bench->size = 0;
+    if (runner->size)
+        engine->calls->release(engine, runner->buffer);
+    runner->size = 0;
     uf_buffer buffer = {
-        .id = bench->buffer,
+        .id = runner->buffer,
         .size = UF_MAX(size + size / 4, (uint64_t)1 << 20) / ALIGNMENT * ALIGNMENT,
         .alignment = ALIGNMENT,
         .type = "",
         .device_name = "",
-        .host = bench->host,
+        .host = runner->host,
         .usage = UF_USAGE_COMPUTE,
     };
     if (!engine->calls->alloc(engine, &buffer, error))
         return false;
-    bench->size = buffer.size;
+    runner->size = buffer.size;
     return true;
 }
 
-// Moves the tensors into the bench's buffer, and returns how much of it they need. Tensors with
+// Moves the tensors into the runner's buffer, and returns how much of it they need. Tensors with
 // the same bytes, such as a copy and its target, stay together.
-static uint64_t lay_out(const uf_node_runner *bench, uf_specimen *s)
+static uint64_t lay_out(const uf_node_runner *runner, uf_isolated_node *s)
 {
     uint64_t end = 0;
     for (int32_t i = 0; i < s->graph.tensor_count; i++) {
         uf_tensor *tensor = &s->tensors[i];
-        if (s->resident[i] && bench->is_subject)
+        if (s->resident[i] && runner->under_test)
             continue;
         int32_t twin = 0;
         while (s->data[twin] != s->data[i])
@@ -50,7 +50,7 @@ static uint64_t lay_out(const uf_node_runner *bench, uf_specimen *s)
         for (int32_t other = i; other < s->graph.tensor_count; other++)
             if (s->data[other] == s->data[i])
                 span = UF_MAX(span, uf_span(&s->tensors[other]));
-        tensor->buffer = bench->buffer;
+        tensor->buffer = runner->buffer;
         tensor->offset = twin < i ? s->tensors[twin].offset : end + tensor->offset % ALIGNMENT;
         if (twin == i)
             end = (tensor->offset + span) / ALIGNMENT * ALIGNMENT + ALIGNMENT;
@@ -58,18 +58,19 @@ static uint64_t lay_out(const uf_node_runner *bench, uf_specimen *s)
     return end;
 }
 
-uint8_t *uf_node_runner_run(uf_arena *arena, uf_node_runner *bench, const uf_specimen *specimen,
-                            uint32_t backend, int32_t threads, uf_error *error)
+uint8_t *uf_node_runner_run(uf_arena *arena, uf_node_runner *runner,
+                            const uf_isolated_node *isolated, uint32_t backend, int32_t threads,
+                            uf_error *error)
 {
-    uf_engine *engine = bench->engine;
-    uf_specimen *s = uf_specimen_copy(arena, specimen);
-    uint64_t size = lay_out(bench, s);
+    uf_engine *engine = runner->engine;
+    uf_isolated_node *s = uf_isolated_node_copy(arena, isolated);
+    uint64_t size = lay_out(runner, s);
     uf_slice slice = {&s->graph, 0, 1, backend, threads, NULL};
-    if (!engine->calls->supports(engine, &slice, error) || !make_room(bench, size, error))
+    if (!engine->calls->supports(engine, &slice, error) || !make_room(runner, size, error))
         return NULL;
     for (int32_t i = 0; i < s->graph.tensor_count; i++) {
         uf_range range = uf_tensor_range(&s->tensors[i]);
-        if (range.buffer == bench->buffer && range.size &&
+        if (range.buffer == runner->buffer && range.size &&
             !engine->calls->write(engine, range, s->data[i], error))
             return NULL;
     }
@@ -81,18 +82,18 @@ uint8_t *uf_node_runner_run(uf_arena *arena, uf_node_runner *bench, const uf_spe
 }
 
 uint8_t *uf_node_runner_reference(uf_arena *arena, uf_node_runner *ggml,
-                                  const uf_specimen *specimen, uf_error *error)
+                                  const uf_isolated_node *isolated, uf_error *error)
 {
-    const uf_tensor *node = &specimen->tensors[0];
-    if (ggml->engine && !uf_reference_supports(&specimen->graph, 0, error))
-        return uf_node_runner_run(arena, ggml, specimen, UF_BACKEND_REFERENCE, 0, error);
+    const uf_tensor *node = &isolated->tensors[0];
+    if (ggml->engine && !uf_reference_supports(&isolated->graph, 0, error))
+        return uf_node_runner_run(arena, ggml, isolated, UF_BACKEND_REFERENCE, 0, error);
 
     const void *sources[UF_MAX_SOURCES] = {0};
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
         if (node->src[slot] != UF_NO_TENSOR)
-            sources[slot] = specimen->data[node->src[slot]];
-    uint8_t *output = uf_arena_copy(arena, specimen->data[0], uf_span(node));
-    if (uf_reference_compute(&specimen->graph, 0, sources, output, error))
+            sources[slot] = isolated->data[node->src[slot]];
+    uint8_t *output = uf_arena_copy(arena, isolated->data[0], uf_span(node));
+    if (uf_reference_compute(&isolated->graph, 0, sources, output, error))
         return output;
     error->status = UF_CANNOT_RUN;
     return NULL;
@@ -120,15 +121,16 @@ static const uint8_t *fold_columns(uf_arena *arena, uf_tensor *tensor, const uin
     return (const uint8_t *)sums;
 }
 
-uf_specimen *uf_fold_product(uf_arena *arena, const uf_specimen *specimen, const uint8_t **result)
+uf_isolated_node *uf_fold_product(uf_arena *arena, const uf_isolated_node *isolated,
+                                  const uint8_t **result)
 {
-    const uf_tensor *node = &specimen->tensors[0], *input = uf_source(&specimen->graph, node, 1);
+    const uf_tensor *node = &isolated->tensors[0], *input = uf_source(&isolated->graph, node, 1);
     if (node->op != UF_OP_MUL_MAT || !input || input->type.id != UF_TYPE_F32 ||
         node->type.id != UF_TYPE_F32 || node->ne[1] != input->ne[1] ||
         node->ne[1] < UF_FOLDED_COLUMNS ||
         (double)uf_elements(node) * (double)input->ne[0] < CHEAP_PRODUCT)
         return NULL;
-    uf_specimen *folded = uf_specimen_copy(arena, specimen);
+    uf_isolated_node *folded = uf_isolated_node_copy(arena, isolated);
     int32_t at = node->src[1];
     folded->data[at] = fold_columns(arena, &folded->tensors[at], folded->data[at]);
     folded->resident[at] = false;

@@ -1,17 +1,17 @@
-// Cuts a split into the pieces that are run and judged one at a time.
-#ifndef UF_UNITS_H
-#define UF_UNITS_H
+// Partitions a split into the groups of nodes that are run and compared one at a time.
+#ifndef UF_WORKER_PARTITION_H
+#define UF_WORKER_PARTITION_H
 
 #include "replay/engines/common/engine.h"
 
 // Consecutive nodes that no fusion reaches into or out of.
-typedef struct uf_judged_group {
+typedef struct uf_group_span {
     int32_t first, count;
     int32_t working;    // how many of them do work
     const char *kernel; // or ""
-} uf_judged_group;
+} uf_group_span;
 
-// What the fused run dispatched for a graph. The zero value means that nobody saw.
+// What the fused run dispatched for a graph. The zero value means that it is unknown.
 typedef struct uf_observation {
     const uf_catalog *catalog;
     const uf_step *step;
@@ -26,13 +26,13 @@ typedef struct uf_readers {
 
 uf_readers uf_list_readers(uf_arena *arena, const uf_graph *graph);
 
-// An stb_ds array. Where fusion was not observed, a unit is a chain in which each node feeds only
+// An stb_ds array. Where fusion was not observed, a group is a chain in which each node feeds only
 // the next, since any backend may fuse that.
-uf_judged_group *uf_cut_units(const uf_readers *readers, const uf_slice *split,
-                              const uf_observation *seen);
+uf_group_span *uf_partition_split(const uf_readers *readers, const uf_slice *split,
+                                  const uf_observation *seen);
 
 // "fused MUL_MAT+ADD (nodes 3 to 4) in kernel mul_mat_vec".
-char *uf_unit_label(uf_arena *arena, const uf_graph *graph, const uf_judged_group *unit);
+char *uf_group_span_label(uf_arena *arena, const uf_graph *graph, const uf_group_span *group);
 
 // The tensors that nodes [first, first + count) leave for others to read, as an stb_ds array. Where
 // others read only views of a node, those views: a fused kernel need not write the rest.

@@ -1,6 +1,6 @@
 // The static checks, on the commands that a replay ran.
-#ifndef UF_PROVE_H
-#define UF_PROVE_H
+#ifndef UF_STATIC_CHECKS_H
+#define UF_STATIC_CHECKS_H
 
 #include "core/report/report.h"
 #include "core/trace/reader.h"
@@ -8,7 +8,7 @@
 
 // Checks the graphs of `path` that lie in the window. If `path` is a recording of a replay of
 // `original`, which may be NULL, findings call buffers by the numbers that they have there.
-bool uf_prove(const char *path, const uf_catalog *original, const uf_window *window,
-              uf_report *proven, uf_error *error);
+bool uf_check_commands(const char *path, const uf_catalog *original, const uf_window *window,
+                       uf_report *checked, uf_error *error);
 
 #endif

@@ -1,4 +1,4 @@
-#include "replay/worker/groups.h"
+#include "replay/worker/compare/partition.h"
 
 #include "core/base/containers.h"
 
@@ -75,42 +75,42 @@ static const char *kernel_of(const uf_observation *seen, int32_t node)
     return pipeline ? pipeline->name : "";
 }
 
-uf_judged_group *uf_cut_units(const uf_readers *readers, const uf_slice *split,
-                              const uf_observation *seen)
+uf_group_span *uf_partition_split(const uf_readers *readers, const uf_slice *split,
+                                  const uf_observation *seen)
 {
     const uf_tensor *tensors = split->graph->tensors;
     const uf_backend *backend =
         seen->attribution && split->count
             ? uf_find_backend(seen->catalog, seen->attribution->backend_of[split->first])
             : NULL;
-    uf_judged_group *units = NULL;
+    uf_group_span *spans = NULL;
     for (int32_t node = split->first, end = node + split->count; node < end; node++) {
         if (!uf_does_work(&tensors[node]))
             continue;
         int32_t last = backend && backend->observed ? group_end(seen, node, end)
                                                     : chain_end(readers, node, end);
-        uf_judged_group unit = {node, last - node + 1, 0, ""};
+        uf_group_span span = {node, last - node + 1, 0, ""};
         for (int32_t i = node; i <= last; i++) {
-            unit.working += uf_does_work(&tensors[i]);
-            unit.kernel = *kernel_of(seen, i) ? kernel_of(seen, i) : unit.kernel;
+            span.working += uf_does_work(&tensors[i]);
+            span.kernel = *kernel_of(seen, i) ? kernel_of(seen, i) : span.kernel;
         }
-        arrput(units, unit);
+        arrput(spans, span);
         node = last;
     }
-    return units;
+    return spans;
 }
 
-char *uf_unit_label(uf_arena *arena, const uf_graph *graph, const uf_judged_group *unit)
+char *uf_group_span_label(uf_arena *arena, const uf_graph *graph, const uf_group_span *span)
 {
-    int32_t last = unit->first + unit->count - 1;
+    int32_t last = span->first + span->count - 1;
     const char *ops = "";
-    for (int32_t i = unit->first; i <= last; i++)
+    for (int32_t i = span->first; i <= last; i++)
         ops = uf_arena_printf(arena, "%s%s%s", ops, *ops ? "+" : "", graph->tensors[i].op_name);
-    const char *nodes = unit->count == 1 ? uf_tensor_label(arena, graph, last)
+    const char *nodes = span->count == 1 ? uf_tensor_label(arena, graph, last)
                                          : uf_arena_printf(arena, "fused %s (nodes %d to %d)", ops,
-                                                           unit->first, last);
-    return uf_arena_printf(arena, "%s%s%s", nodes, *unit->kernel ? " in kernel " : "",
-                           unit->kernel);
+                                                           span->first, last);
+    return uf_arena_printf(arena, "%s%s%s", nodes, *span->kernel ? " in kernel " : "",
+                           span->kernel);
 }
 
 // Whether something after node `end` needs this tensor itself. Its views go on `pending`.
