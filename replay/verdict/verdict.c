@@ -93,7 +93,8 @@ static bool is_fixed_in_scheduler(uf_stages *s, uf_report *checked, bool *fixed,
     if (!uf_engines[s->engine].uses_build || s->options->keep_schedule || s->crashed ||
         !has_scheduler_fault(checked) || is_recorded_setup(s))
         return true;
-    const char *path = uf_arena_printf(&checked->arena, "%s/trial.uft", s->verdict->folder);
+    const char *path =
+        uf_arena_printf(&checked->arena, "%s/scheduler-check.uft", s->verdict->folder);
     uf_report again = {0};
     uf_whole_result result;
     bool ok = uf_run_rescheduled(s, path, false, &result, error) &&

@@ -1,6 +1,7 @@
 #include "replay/worker/compare/partition.h"
 
 #include "core/base/containers.h"
+#include "core/report/report.h"
 
 enum { LONGEST_CHAIN = 12 };
 
@@ -103,9 +104,7 @@ uf_group_span *uf_partition_split(const uf_readers *readers, const uf_slice *spl
 char *uf_group_span_label(uf_arena *arena, const uf_graph *graph, const uf_group_span *span)
 {
     int32_t last = span->first + span->count - 1;
-    const char *ops = "";
-    for (int32_t i = span->first; i <= last; i++)
-        ops = uf_arena_printf(arena, "%s%s%s", ops, *ops ? "+" : "", graph->tensors[i].op_name);
+    const char *ops = uf_join_ops(arena, graph, span->first, span->count);
     const char *nodes = span->count == 1 ? uf_tensor_label(arena, graph, last)
                                          : uf_arena_printf(arena, "fused %s (nodes %d to %d)", ops,
                                                            span->first, last);
