@@ -185,7 +185,7 @@ bool cli_parse(const cli_command *command, char **words, cli_call *call, bool *h
         }
     }
     call->json = common.json;
-    call->replay.patience = (double)common.timeout.value;
+    call->replay.timeout = (double)common.timeout.value;
     *help = common.help;
     return *help || call->trace || call->command ||
            uf_fail(error, UF_BAD_INPUT, "%s needs %s", command->name,

@@ -7,17 +7,17 @@ enum { REMEMBERED_SIGNALS = 256 };
 
 struct layer_queue {
     VkQueue key;
-    uf_ticket latest;
+    uf_submit_id latest;
 };
 
 struct layer_fence {
     VkFence key;
-    uf_ticket ticket;
+    uf_submit_id submit_id;
 };
 
 typedef struct signal {
     uint64_t value; // 0 for a binary semaphore
-    uf_ticket ticket;
+    uf_submit_id submit_id;
 } signal;
 
 struct layer_semaphore {
@@ -31,10 +31,10 @@ typedef struct batch {
     layer_device *device;
     VkQueue queue;
     rec_commands commands;
-    uf_ticket *after;
+    uf_submit_id *after;
 } batch;
 
-static uf_ticket *latest_of(layer_device *device, VkQueue queue)
+static uf_submit_id *latest_of(layer_device *device, VkQueue queue)
 {
     static uint32_t queue_count;
     if (hmgeti(device->queues, queue) < 0) {
@@ -45,28 +45,28 @@ static uf_ticket *latest_of(layer_device *device, VkQueue queue)
 }
 
 // The first submission that brings a semaphore to `value`. Serial 0 if none is known.
-static uf_ticket signaller_of(layer_device *device, VkSemaphore semaphore, uint64_t value)
+static uf_submit_id signaller_of(layer_device *device, VkSemaphore semaphore, uint64_t value)
 {
     struct layer_semaphore known = hmgets(device->semaphores, semaphore);
     for (size_t i = 0; i < arrlenu(known.signals); i++)
         if (value ? value > known.forgotten && known.signals[i].value >= value
                   : known.signals[i].value == 0)
-            return known.signals[i].ticket;
-    return (uf_ticket){0};
+            return known.signals[i].submit_id;
+    return (uf_submit_id){0};
 }
 
 static void wait_before(batch *work, VkSemaphore semaphore, uint64_t value)
 {
-    uf_ticket ticket = signaller_of(work->device, semaphore, value);
-    if (ticket.serial)
-        arrput(work->after, ticket);
+    uf_submit_id submit_id = signaller_of(work->device, semaphore, value);
+    if (submit_id.serial)
+        arrput(work->after, submit_id);
 }
 
 static void submit(batch *work)
 {
     // An empty one only carries a fence or a signal for those before it.
     if (!rec_self.quiet && (work->commands.count > 0 || work->after)) {
-        uf_ticket *latest = latest_of(work->device, work->queue);
+        uf_submit_id *latest = latest_of(work->device, work->queue);
         uf_event event = {.kind = UF_EVENT_SUBMIT,
                           .backend = rec_self.backend,
                           .queue = latest->queue,
@@ -155,13 +155,13 @@ VkResult layer_QueueSubmit2(VkQueue queue, uint32_t count, const VkSubmitInfo2 *
     return device->QueueSubmit2(queue, count, infos, fence);
 }
 
-static void waited(uf_ticket ticket)
+static void waited(uf_submit_id submit_id)
 {
-    if (ticket.serial && !rec_self.quiet)
+    if (submit_id.serial && !rec_self.quiet)
         rec_emit(&(uf_event){.kind = UF_EVENT_WAIT,
                              .backend = rec_self.backend,
-                             .queue = ticket.queue,
-                             .serial = ticket.serial});
+                             .queue = submit_id.queue,
+                             .serial = submit_id.serial});
 }
 
 VkResult layer_QueueWaitIdle(VkQueue queue)
@@ -188,7 +188,7 @@ static void note_fence(layer_device *device, VkFence fence, bool signalled)
 {
     REC_LOCKED {
         if (signalled)
-            waited(hmgets(device->fences, fence).ticket);
+            waited(hmgets(device->fences, fence).submit_id);
         (void)hmdel(device->fences, fence);
     }
 }
@@ -241,16 +241,16 @@ VkResult layer_WaitSemaphores(VkDevice handle, const VkSemaphoreWaitInfo *info, 
 
 VkResult layer_GetSemaphoreCounterValue(VkDevice handle, VkSemaphore semaphore, uint64_t *value)
 {
-    static _Thread_local uf_ticket reported; // so that polling records each step once
+    static _Thread_local uf_submit_id reported; // so that polling records each step once
     layer_device *device = layer_device_of(handle);
     VkResult result = device->GetSemaphoreCounterValue(handle, semaphore, value);
     if (result != VK_SUCCESS)
         return result;
     REC_LOCKED {
-        uf_ticket ticket = signaller_of(device, semaphore, *value);
-        if (ticket.queue != reported.queue || ticket.serial != reported.serial)
-            waited(ticket);
-        reported = ticket;
+        uf_submit_id submit_id = signaller_of(device, semaphore, *value);
+        if (submit_id.queue != reported.queue || submit_id.serial != reported.serial)
+            waited(submit_id);
+        reported = submit_id;
     }
     return result;
 }

@@ -72,18 +72,18 @@ static void code_nodes(uf_codec *codec, uf_event *event)
         (int32_t)uf_code_bounded(codec, UF_MAX(event->threads, 0), UF_MAX_THREADS, "threads");
 }
 
-static void code_ticket(uf_codec *codec, uf_ticket *ticket)
+static void code_submit_id(uf_codec *codec, uf_submit_id *id)
 {
-    ticket->queue = uf_code_u32(codec, ticket->queue);
-    ticket->serial = uf_code_uint(codec, ticket->serial);
+    id->queue = uf_code_u32(codec, id->queue);
+    id->serial = uf_code_uint(codec, id->serial);
 }
 
 static void code_after(uf_codec *codec, uf_event *event)
 {
     event->after_count = uf_code_count(codec, event->after_count, UF_MAX_ENTRIES, "semaphores");
-    uf_ticket *after = uf_code_array(codec, event->after, event->after_count, sizeof *after);
+    uf_submit_id *after = uf_code_array(codec, event->after, event->after_count, sizeof *after);
     for (uint32_t i = 0; i < event->after_count; i++)
-        UF_CODE_ENTRY(codec, uf_ticket, after, i, code_ticket);
+        UF_CODE_ENTRY(codec, uf_submit_id, after, i, code_submit_id);
     event->after = after;
 }
 

@@ -183,10 +183,11 @@ typedef struct uf_data {
 // A result keeps at most this many of its 32-bit words: see uf_sample_index.
 enum { UF_MAX_SAMPLES = 64 };
 
-typedef struct uf_ticket {
+// Names one SUBMIT event.
+typedef struct uf_submit_id {
     uint32_t queue;
     uint64_t serial;
-} uf_ticket;
+} uf_submit_id;
 
 typedef struct uf_event {
     uf_event_kind kind;
@@ -205,10 +206,10 @@ typedef struct uf_event {
     uint64_t serial;
     uint32_t queue;
     int32_t first, count;
-    int32_t threads;        // SPLIT on the host
-    bool scheduled;         // BEGIN: it came through ggml's scheduler
-    bool failed;            // SPLIT_END, END: the call reported an error
-    const uf_ticket *after; // SUBMIT: submissions that it waits for by semaphore
+    int32_t threads;           // SPLIT on the host
+    bool scheduled;            // BEGIN: it came through ggml's scheduler
+    bool failed;               // SPLIT_END, END: the call reported an error
+    const uf_submit_id *after; // SUBMIT: submissions that it waits for by semaphore
     uint32_t after_count;
     uint64_t hash; // RESULT: of all the bytes; SUBMIT, from the reader: equal for equal commands
     const uint32_t *samples;

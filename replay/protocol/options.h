@@ -19,7 +19,7 @@ typedef struct uf_replay_options {
     const char *backend; // the ggml backend that stands in for the recorded GPU
     const char *device;  // the index of a Vulkan device, or of one of `backend`'s
     const char *model;
-    uf_window graphs; // the graphs to judge; earlier ones still run, for their state
+    uf_window graphs; // the graphs to check; earlier ones still run, for their state
     // Changes to the recorded switches: "GGML_NAME=value" sets one, "GGML_NAME" removes it.
     const char *const *switches;
     const char *const *no_fuse; // builtin: fusions to leave out, by name
@@ -32,8 +32,8 @@ typedef struct uf_replay_options {
     bool keep_schedule; // never reschedule unasked
     bool no_validation;
     bool verbose;
-    bool quiet;      // no progress line
-    double patience; // seconds that a worker may go without progress; 0 for the default
+    bool quiet;     // no progress line
+    double timeout; // seconds that a worker may go without progress; 0 for the default
 } uf_replay_options;
 
 #endif

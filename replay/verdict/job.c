@@ -207,7 +207,7 @@ bool uf_job_run(const uf_job *job, uf_report *report, uf_outcome *outcome, uf_er
         .log = uf_arena_printf(&arena, "%s/worker.log", folder),
         .on_line = take_line,
         .context = &c,
-        .timeout = job->options->patience > 0 ? job->options->patience : DEFAULT_TIMEOUT,
+        .timeout = job->options->timeout > 0 ? job->options->timeout : DEFAULT_TIMEOUT,
     };
     uf_ending ending;
     double started = uf_now();

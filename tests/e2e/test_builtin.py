@@ -84,7 +84,7 @@ def counts(verdict):
 @pytest.mark.sanitize
 def test_decisions_are_shown_counted_and_switched_off(sample):
     done = unfuse("replay", sample("hadamard-fallback"), "--engine", "builtin", "--verbose", check=0)
-    assert "MUL+MUL_MAT blocked: the result overlaps NEG 'x'" in done.stderr
+    assert "MUL+RESHAPE+MUL_MAT blocked: the result overlaps NEG 'x'" in done.stderr
     verdict = unfuse_json("replay", sample("chains"), "--no-fuse", "multi_add,RMS_NORM+MUL+ADD")
     assert counts(verdict) == ["fusions of the builtin engine: RMS_NORM+MUL 1"]
     assert "ADD+ADD" in unfuse("replay", sample("chains"), "--no-fuse", "multi", check=2).stderr

@@ -374,8 +374,8 @@ static void add_submit(maker *m, int32_t count, bool in_graph)
     e->count = count;
     for (int32_t i = 0; i < count; i++)
         m->step.commands[m->step.command_count++] = random_command(m, (uf_command_kind)i);
-    static const uf_ticket tickets[] = {{1, 2}, {2, UINT64_MAX}};
-    e->after = tickets;
+    static const uf_submit_id earlier[] = {{1, 2}, {2, UINT64_MAX}};
+    e->after = earlier;
     e->after_count = below(m, 3);
 }
 

@@ -332,7 +332,7 @@ static void a_barrier_counts_only_for_its_stages_and_ranges(void **state)
 static void queues_need_a_semaphore_or_a_wait(void **state)
 {
     (void)state;
-    static const uf_ticket first = {1, 1};
+    static const uf_submit_id first = {1, 1};
     for (int way = 0; way < 3; way++) {
         mock_run *m = mock_start(8);
         two_in_a_row(m);
@@ -354,7 +354,7 @@ static void queues_need_a_semaphore_or_a_wait(void **state)
 static void a_semaphore_carries_only_the_waits_before_its_signal(void **state)
 {
     (void)state;
-    static const uf_ticket writer = {1, 1};
+    static const uf_submit_id writer = {1, 1};
     for (uint64_t nth = 1; nth <= 3; nth++) {
         mock_run *m = mock_start(8);
         two_in_a_row(m);
@@ -368,7 +368,7 @@ static void a_semaphore_carries_only_the_waits_before_its_signal(void **state)
         }
         m->step.command_count = 3;
         uf_event *reader = mock_submit(m, 3);
-        reader->after = &(uf_ticket){2, 1 + nth}; // the mock numbers all queues together
+        reader->after = &(uf_submit_id){2, 1 + nth}; // the mock numbers all queues together
         reader->after_count = 1;
         mock_end(m);
         expect(m, nth >= 2 ? NOTHING : UF_MISSING_BARRIER);

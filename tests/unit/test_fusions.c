@@ -291,8 +291,9 @@ static void an_engine_reports_counts_and_times(void **state)
     assert_true(times[8].first == 4 && times[8].count == 2 && times[8].seconds > 0);
     arrfree(times);
     engine->calls->close(engine);
-    assert_string_equal(report.notes[0],
-                        "fusions of the builtin engine: MUL+MUL_MAT 0 (2 blocked), RMS_NORM+MUL 2");
+    assert_string_equal(
+        report.notes[0],
+        "fusions of the builtin engine: MUL+RESHAPE+MUL_MAT 0 (2 blocked), RMS_NORM+MUL 2");
     uf_report_free(&report);
     small_free(G);
 }

@@ -274,7 +274,7 @@ static void amplification_is_refused(void **state)
 
     f = declared();
     begin(&f, empty_graph(&f), 0);
-    static uf_ticket after[UF_MAX_ENTRIES];
+    static uf_submit_id after[UF_MAX_ENTRIES];
     for (int i = 1; i <= 6000; i++) {
         forge_event(&f, (uf_event){UF_EVENT_SUBMIT, .after = after, .after_count = UF_MAX_ENTRIES},
                     (uf_blob){0});

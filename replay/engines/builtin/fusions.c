@@ -68,8 +68,9 @@ static bool parse_list(const char *list, uint32_t *mask, uf_error *error)
 {
     static const char separators[] = ", ";
     for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
-        uint32_t found = 0;
         size_t length = strcspn(list, separators);
+        // The view in this fusion may be left out of its name.
+        uint32_t found = same_name(list, length, "MUL+MUL_MAT") ? F(SIGNED_HADAMARD) : 0;
         for (int i = 0; i < UF_FUSION_COUNT; i++)
             if (same_name(list, length, switches[i].name) ||
                 same_name(list, length, switches[i].ops) || same_name(list, length, "all"))

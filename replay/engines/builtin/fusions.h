@@ -8,7 +8,7 @@
 // What --no-fuse switches off: X(name, the ops, which name it too).
 // clang-format off
 #define UF_FUSION_SWITCHES(X) \
-    X(SIGNED_HADAMARD,  "MUL+MUL_MAT")             \
+    X(SIGNED_HADAMARD,  "MUL+RESHAPE+MUL_MAT")     \
     X(GDN_BETA_SIGMOID, "SIGMOID+GATED_DELTA_NET") \
     X(GDN_STATE_COPY,   "GATED_DELTA_NET+CPY")     \
     X(MULTI_ADD,        "ADD+ADD")                 \

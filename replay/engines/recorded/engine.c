@@ -339,7 +339,7 @@ uf_engine *uf_recorded_engine_open(const uf_engine_setup *setup, uf_error *error
         return NULL;
     }
     recorded_engine *engine = uf_alloc(1, sizeof *engine);
-    *engine = (recorded_engine){.base = {&calls, UF_ENGINE_RECORDED},
+    *engine = (recorded_engine){.base = {&calls, UF_ENGINE_RECORDED, ""},
                                 .catalog = uf_trace_catalog(setup->trace),
                                 .timestamps = setup->timestamps};
     uf_gpu_setup device = {setup->options, .recorded = find_device(engine->catalog, error)};

@@ -169,7 +169,7 @@ static bool try_kernels(uf_search *search, const exchange *x, const uf_finding *
     uf_bisect_setup setup = {uf_trace_catalog(x->bad->trace)->path,
                              {.engine = UF_ENGINE_RECORDED,
                               .no_validation = finding->kind != UF_VALIDATION,
-                              .patience = search->setup->options.patience},
+                              .timeout = search->setup->options.timeout},
                              .progress = search->setup->progress};
     uf_bisection result = {0};
     uf_search inner;

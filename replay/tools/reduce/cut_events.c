@@ -158,7 +158,7 @@ static void emit_submission(emitter *e, uf_event submit)
         e->ordered = barrier;
         e->barrier = *command;
     }
-    uf_ticket *after = UF_NEW(c->arena, uf_ticket, submit.after_count);
+    uf_submit_id *after = UF_NEW(c->arena, uf_submit_id, submit.after_count);
     uint32_t count = 0;
     for (uint32_t i = 0; i < submit.after_count; i++) {
         after[count] = submit.after[i];
