@@ -15,6 +15,16 @@ const char *uf_fault_name(uf_arena *arena, const uf_finding *finding)
                            arrlen(finding->nodes) ? " at " : "", uf_finding_ops(arena, finding));
 }
 
+bool uf_is_race(const uf_finding *finding)
+{
+    return finding && (finding->kind == UF_HOST_RACE || finding->kind == UF_MISSING_BARRIER);
+}
+
+bool uf_is_scheduling_fault(const uf_finding *finding)
+{
+    return finding && (finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE);
+}
+
 const uf_finding *uf_same_finding_in(const uf_report *report, const uf_finding *finding)
 {
     for (ptrdiff_t i = 0; finding && i < arrlen(report->findings); i++)

@@ -85,6 +85,10 @@ const uf_verdict *uf_trial_showing(const uf_trial *trial, const uf_finding *find
                                    const uf_finding **found);
 // How many of the trial's runs showed the finding.
 uf_rate uf_trial_rate(const uf_trial *trial, const uf_finding *finding);
+// Whether a finding, which may be NULL, is of two accesses with nothing to order them.
+bool uf_is_race(const uf_finding *finding);
+// Whether a finding, which may be NULL, comes from how the host orders work, not from a kernel.
+bool uf_is_scheduling_fault(const uf_finding *finding);
 // "kernel-mismatch at L2_NORM".
 const char *uf_fault_name(uf_arena *arena, const uf_finding *finding);
 

@@ -51,7 +51,7 @@ def test_builds_finds_the_fix_and_skips_what_cannot_run(l2, tmp_path):
 
 
 @pytest.mark.sanitize
-def test_kernels_names_only_the_guilty_one(l2):
+def test_kernels_names_only_the_faulty_one(l2):
     found = bisect(l2, "--kernels", release("9222"), release("8224"), check=1)
     assert found["culprits"] == ["l2_norm_f32"]
 

@@ -32,8 +32,7 @@ bool uf_explain_fault(uf_search *search, uf_trial *before, uf_trial *after, uf_e
     uf_trial_showing(trials[bad], uf_search_finding(search), &finding);
     uf_observed sides[2] = {0};
     bool ok = open_both(search, trials, sides, finding->graph, error);
-    // Order is decided on the host, whatever the kernels are.
-    if (ok && finding->kind != UF_REORDER && finding->kind != UF_HOST_RACE)
+    if (ok && !uf_is_scheduling_fault(finding))
         uf_blame_kernels(search, (uf_trial *[]){trials[!bad], trials[bad]},
                          (const uf_observed[]){sides[!bad], sides[bad]}, finding);
     if (ok)

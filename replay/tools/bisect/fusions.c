@@ -123,7 +123,7 @@ static bool find_sites(uf_search *search, sites *s, uf_error *error)
         if (attribution->groups[i].fused)
             arrput(s->groups, &attribution->groups[i]);
     // Node numbers mean something in this graph only. A race may need its neighbours, though.
-    if (held->kind != UF_HOST_RACE && held->kind != UF_MISSING_BARRIER)
+    if (!uf_is_race(held))
         search->predicate.graphs = (uf_window){true, held->graph, held->graph};
     uf_minimal_set problem = {search, (int32_t)arrlen(s->groups), trial_without, .context = s};
     // These kinds are pinned to a site from its own inputs. A wrong fused kernel has one at each of

@@ -127,10 +127,9 @@ static int32_t *find_either_way(uf_search *search, switch_search *s)
 {
     if (s->base.reschedule || s->base.keep_schedule)
         return find_switches(search, s);
-    uf_kind kind = uf_search_finding(search)->kind;
-    bool schedulers = kind == UF_REORDER || kind == UF_HOST_RACE;
-    int32_t *set = (schedulers ? find_rescheduled : find_as_recorded)(search, s);
-    return set ? set : (schedulers ? find_as_recorded : find_rescheduled)(search, s);
+    bool scheduling = uf_is_scheduling_fault(uf_search_finding(search));
+    int32_t *set = (scheduling ? find_rescheduled : find_as_recorded)(search, s);
+    return set ? set : (scheduling ? find_as_recorded : find_rescheduled)(search, s);
 }
 
 static void find_and_conclude(uf_search *search, switch_search *s)

@@ -18,16 +18,6 @@ static bool check_file(const char *path, uf_report *report, uf_error *error)
     return ok;
 }
 
-static bool is_schedulers(const uf_finding *finding)
-{
-    return finding && (finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE);
-}
-
-bool uf_is_race(const uf_finding *finding)
-{
-    return finding && (finding->kind == UF_HOST_RACE || finding->kind == UF_MISSING_BARRIER);
-}
-
 static bool names_node(const uf_finding *finding, const uf_named_node *node)
 {
     for (size_t i = 0; i < arrlenu(finding->nodes); i++)
@@ -80,9 +70,10 @@ static bool asks_for_replay(const uf_replay_options *options)
 bool uf_target_open(uf_target *target, const uf_reduce_setup *setup, const char *folder,
                     uf_report *notes, uf_error *error)
 {
-    *target = (uf_target){.predicate = {&target->held, setup->trace, setup->options.graphs},
-                          .options = setup->options,
-                          .folder = folder};
+    *target =
+        (uf_target){.predicate = {&target->held, setup->trace, .graphs = setup->options.graphs},
+                    .options = setup->options,
+                    .folder = folder};
     uf_report report = {0};
     bool ok = check_file(setup->trace, &report, error);
     const uf_finding *checked = pick_checked(&report, &setup->options.graphs, NULL);
@@ -96,7 +87,7 @@ bool uf_target_open(uf_target *target, const uf_reduce_setup *setup, const char 
         uf_report_note(notes, "the replay found nothing, so the finding of 'unfuse check' is used");
     target->checked = checked ? uf_report_adopt(&target->held, checked) : NULL;
     target->replayed = shows ? target->held.findings : NULL;
-    target->asks_scheduler = setup->options.ggml && is_schedulers(target->replayed);
+    target->asks_scheduler = setup->options.ggml && uf_is_scheduling_fault(target->replayed);
     target->predicate.graphs = target->options.graphs = (uf_window){0};
     target->options.model = NULL;
     target->options.no_validation |= !shows || target->replayed->kind != UF_VALIDATION;

@@ -22,8 +22,6 @@ bool uf_target_open(uf_target *target, const uf_reduce_setup *setup, const char 
                     uf_report *notes, uf_error *error);
 void uf_target_close(uf_target *target);
 
-// Whether a finding, which may be NULL, is of two accesses with nothing to order them.
-bool uf_is_race(const uf_finding *finding);
 // The replayed finding, or else the checked one, or NULL.
 const uf_finding *uf_target_finding(const uf_target *target);
 // Whether the values that the graph computes with can matter to the answer.

@@ -6,6 +6,7 @@
 #include "core/trace/writer.h"
 #include "replay/tools/shake/rewrite.h"
 #include "replay/verdict/job.h"
+#include "replay/verdict/predicate.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -115,9 +116,7 @@ static void explain(shaker *s, uf_report *report)
     bool compared = uf_replay(path, &s->options, &before, &(uf_error){0});
     for (size_t i = 0; i < arrlenu(report->findings); i++) {
         uf_finding *finding = &report->findings[i];
-        bool old = false;
-        for (size_t k = 0; k < arrlenu(before.report.findings); k++)
-            old |= uf_finding_same(finding, &before.report.findings[k]);
+        bool old = uf_same_finding_in(&before.report, finding) != NULL;
         uf_finding_evidence(report, finding, "found in the layout of seed %" PRIu64 "%s", s->seed,
                             !compared ? ""
                             : old     ? ", and in the recorded one too"
