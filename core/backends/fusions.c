@@ -78,7 +78,7 @@ bool uf_site_at(const uf_backend_profile *profile, const uf_graph *graph, int32_
         if (r.count == 0)
             continue;
         *site = make_site(p, graph, first, r.count);
-        if (!is_linked(graph, site, p->linkage) || !p->within_limits(&r))
+        if (!is_linked(graph, site, p->linkage) || p->failed_limit(&r).kind)
             continue;
         if (scale_follows(p, graph, first + r.count, end) && p->ops[0] != UF_OP_ARGSORT) {
             uf_site longer = make_site(p, graph, first, r.count + 1);

@@ -17,6 +17,45 @@ typedef struct uf_fusion_nodes {
     const uf_device *device; // or NULL
 } uf_fusion_nodes;
 
+// Why a fusion does not fire.
+typedef enum uf_obstacle {
+    UF_OBSTACLE_NONE,
+    UF_OBSTACLE_TYPE,    // these four are limits of a kernel
+    UF_OBSTACLE_SIZE,    // shapes, strides and alignment
+    UF_OBSTACLE_OPERAND, // an op's parameters, or which source is which
+    UF_OBSTACLE_DEVICE,
+    UF_OBSTACLE_SECOND_USER,
+    UF_OBSTACLE_OUTPUT_FLAG,
+    UF_OBSTACLE_IN_PLACE, // an inner result is a view of memory from outside
+    UF_OBSTACLE_USE_COUNT,
+    UF_OBSTACLE_BETWEEN, // another node stands between two of the pattern
+    UF_OBSTACLE_SPLIT,   // the nodes were handed to backends in different calls
+    UF_OBSTACLE_TAKEN,   // a node is part of another fusion
+    UF_OBSTACLE_SWITCH,
+    UF_OBSTACLE_OVERLAP,
+    UF_OBSTACLE_UNKNOWN,
+} uf_obstacle;
+
+// A condition that failed. Users read "the kernel needs NEEDS, and TENSOR is f16 [64, 5]".
+typedef struct uf_limit {
+    uf_obstacle kind;
+    const uf_tensor *tensor; // the one that breaks it, or NULL
+    const char *needs;       // "a product with one row"
+} uf_limit;
+
+#define UF_WITHIN_LIMITS ((uf_limit){UF_OBSTACLE_NONE, NULL, NULL})
+// These return from a rule's `failed_limit` if a condition fails. KIND is TYPE, SIZE, OPERAND or
+// DEVICE.
+#define UF_NEEDS(condition, KIND, tensor, needs)                                                   \
+    if (!(condition))                                                                              \
+        return (uf_limit)                                                                          \
+        {                                                                                          \
+            UF_OBSTACLE_##KIND, tensor, needs                                                      \
+        }
+#define UF_NEEDS_ALL(limits)                                                                       \
+    for (uf_limit failed_ = (limits); failed_.kind;)                                               \
+    return failed_
+
 // How the nodes of a fusion must be connected.
 typedef enum uf_linkage {
     UF_LINK_CHAIN,    // equal shapes, each node the only reader of the one before
@@ -32,7 +71,9 @@ typedef struct uf_fusion_rule {
     // Bit k: the sources of node k may coincide exactly with an output (same start and length).
     // The sources of the other nodes may not overlap one.
     uint32_t may_coincide;
-    bool (*within_limits)(const uf_fusion_nodes *nodes);
+    // The first of the kernel's limits that the nodes break. It is also asked about nodes that are
+    // not linked as `linkage` says.
+    uf_limit (*failed_limit)(const uf_fusion_nodes *nodes);
     uf_op ops[UF_MAX_FUSED];
     const char *disabled_by; // a switch that turns off this fusion alone, or NULL
 } uf_fusion_rule;

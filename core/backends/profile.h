@@ -25,6 +25,8 @@ struct uf_backend_profile {
     // The ggml version from which the overlap guard also blocks a kernel that loads before it
     // stores.
     const char *strict_guard_since;
+    // The ggml version from which "=0" leaves a switch off. Before that, any value sets it.
+    const char *zero_is_off_since;
 };
 
 extern const uf_backend_profile uf_vulkan_profile, uf_builtin_profile, uf_cuda_profile,

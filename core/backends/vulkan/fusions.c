@@ -26,180 +26,248 @@ static bool is_f32(const uf_tensor *tensor)
     return tensor->type.id == UF_TYPE_F32;
 }
 
-static bool is_aligned(const uf_fusion_nodes *r, const uf_tensor *tensor)
+static uf_limit aligned(const uf_fusion_nodes *r, const uf_tensor *tensor)
 {
-    return !r->device || tensor->offset % UF_MAX(r->device->offset_alignment, 1) == 0;
+    UF_NEEDS(!r->device || tensor->offset % UF_MAX(r->device->offset_alignment, 1) == 0, DEVICE,
+             tensor, "offsets that are multiples of the device's minStorageBufferOffsetAlignment");
+    return UF_WITHIN_LIMITS;
 }
 
 // Some kernels take more push constants than Vulkan promises.
-static bool has_long_push(const uf_fusion_nodes *r)
+static uf_limit long_push(const uf_fusion_nodes *r)
 {
-    return !r->device || r->device->max_push_size != LEAST_PUSH_SIZE;
+    UF_NEEDS(!r->device || r->device->max_push_size != LEAST_PUSH_SIZE, DEVICE, NULL,
+             "more than this device's 128 bytes of push constants");
+    return UF_WITHIN_LIMITS;
 }
 
-static bool is_plain(const uf_fusion_nodes *r, const uf_tensor *tensor)
+static uf_limit plain(const uf_fusion_nodes *r, const uf_tensor *tensor)
 {
-    return is_f32(tensor) && uf_is_contiguous(tensor) && is_aligned(r, tensor);
+    UF_NEEDS(is_f32(tensor), TYPE, tensor, "f32 operands");
+    UF_NEEDS(uf_is_contiguous(tensor), SIZE, tensor, "contiguous operands");
+    return aligned(r, tensor);
 }
 
-static bool adds_fit(const uf_fusion_nodes *r)
+static uf_limit add_limits(const uf_fusion_nodes *r)
 {
     for (int32_t k = 0; k < r->count; k++) {
-        const uf_tensor *tensors[] = {&r->node[k], input(r, k, 0), input(r, k, 1)};
-        for (size_t i = 0; i < UF_COUNT(tensors); i++)
-            if (!is_f32(tensors[i]) || !is_aligned(r, tensors[i]) ||
-                !uf_same_shape(tensors[i], r->node))
-                return false;
+        const uf_tensor *tensors[] = {input(r, k, 0), input(r, k, 1), &r->node[k]};
+        for (size_t i = 0; i < UF_COUNT(tensors); i++) {
+            UF_NEEDS(is_f32(tensors[i]), TYPE, tensors[i], "f32 operands");
+            UF_NEEDS(uf_same_shape(tensors[i], r->node), SIZE, tensors[i],
+                     "operands of the sum's shape");
+            UF_NEEDS_ALL(aligned(r, tensors[i]));
+        }
     }
-    return has_long_push(r);
+    return long_push(r);
 }
 
-static bool biases_fit(const uf_fusion_nodes *r)
+static uf_limit bias_limits(const uf_fusion_nodes *r)
 {
+    UF_NEEDS(uf_rows(r->node) == 1, SIZE, r->node, "a product with one row");
     for (int32_t k = 1; k < r->count; k++) {
         const uf_tensor *bias = operand(r, k), *sum = &r->node[k - 1];
-        if (bias->type.id != sum->type.id || !uf_same_shape(bias, sum) ||
-            memcmp(bias->nb, sum->nb, sizeof sum->nb) != 0 || !is_aligned(r, bias))
-            return false;
+        UF_NEEDS(bias->type.id == sum->type.id, TYPE, bias, "a bias of the product's type");
+        UF_NEEDS(uf_same_shape(bias, sum) && memcmp(bias->nb, sum->nb, sizeof sum->nb) == 0, SIZE,
+                 bias, "a bias with the product's shape and strides");
+        UF_NEEDS_ALL(aligned(r, bias));
     }
-    return uf_rows(r->node) == 1;
+    return UF_WITHIN_LIMITS;
 }
 
-static bool expert_operands_fit(const uf_fusion_nodes *r)
+static uf_limit expert_limits(const uf_fusion_nodes *r)
 {
+    UF_NEEDS(input(r, 0, 2)->ne[1] <= MAX_VECTOR_TOKENS, SIZE, input(r, 0, 2),
+             "ids for at most 8 tokens");
+    UF_NEEDS(input(r, 0, 0)->type.id != UF_TYPE_BF16, TYPE, input(r, 0, 0),
+             "f32, f16 or quantised experts");
     for (int32_t k = 1; k < r->count; k++) {
         const uf_tensor *node = &r->node[k], *other = input(r, k, 1);
-        bool suits = node->op == UF_OP_ADD_ID ? node->src[2] == r->node->src[2]
-                                              : other->ne[0] == 1 && other->ne[1] == node->ne[1] &&
-                                                    uf_rows(other) == (uint64_t)node->ne[1];
-        if (!suits || node->src[0] != r->first + k - 1 || !is_plain(r, other))
-            return false;
+        UF_NEEDS(node->src[0] == r->first + k - 1, OPERAND, NULL,
+                 "the product as the first operand");
+        UF_NEEDS(node->op != UF_OP_ADD_ID || node->src[2] == r->node->src[2], OPERAND, NULL,
+                 "the same ids for the product and its bias");
+        UF_NEEDS(node->op == UF_OP_ADD_ID || (other->ne[0] == 1 && other->ne[1] == node->ne[1] &&
+                                              uf_rows(other) == (uint64_t)node->ne[1]),
+                 SIZE, other, "one factor per expert, for a single token");
+        UF_NEEDS_ALL(plain(r, other));
     }
-    return input(r, 0, 2)->ne[1] <= MAX_VECTOR_TOKENS && input(r, 0, 0)->type.id != UF_TYPE_BF16;
+    return UF_WITHIN_LIMITS;
 }
 
-static bool norm_weight_fits(const uf_fusion_nodes *r)
+static uf_limit norm_limits(const uf_fusion_nodes *r)
 {
     const uf_tensor *weight = operand(r, 1);
-    return is_f32(weight) && is_f32(&r->node[1]) &&
-           (weight->ne[0] == 1 || weight->nb[0] == weight->type.size) &&
-           (r->node[1].src[0] == r->first || uf_same_shape(weight, r->node));
+    UF_NEEDS(is_f32(weight), TYPE, weight, "an f32 weight");
+    UF_NEEDS(is_f32(&r->node[1]), TYPE, &r->node[1], "an f32 result");
+    UF_NEEDS(weight->ne[0] == 1 || weight->nb[0] == weight->type.size, SIZE, weight,
+             "a weight with contiguous rows");
+    UF_NEEDS(r->node[1].src[0] == r->first || uf_same_shape(weight, r->node), SIZE, weight,
+             "a first operand of the norm's shape");
+    return UF_WITHIN_LIMITS;
 }
 
-static bool norm_residual_fits(const uf_fusion_nodes *r)
+static uf_limit norm_residual_limits(const uf_fusion_nodes *r)
 {
-    const uf_tensor *residual = operand(r, 2), *scale = r->count > 3 ? operand(r, 3) : NULL;
-    return norm_weight_fits(r) && is_plain(r, residual) && uf_same_shape(residual, r->node) &&
-           is_plain(r, &r->node[r->count - 1]) &&
-           (!scale || (is_plain(r, scale) && uf_elements(scale) == 1));
+    const uf_tensor *residual = operand(r, 2);
+    UF_NEEDS_ALL(norm_limits(r));
+    UF_NEEDS_ALL(plain(r, residual));
+    UF_NEEDS(uf_same_shape(residual, r->node), SIZE, residual, "a residual of the norm's shape");
+    if (r->count > 3) {
+        UF_NEEDS(uf_elements(operand(r, 3)) == 1, SIZE, operand(r, 3), "a scale of one element");
+        UF_NEEDS_ALL(plain(r, operand(r, 3)));
+    }
+    return plain(r, &r->node[r->count - 1]);
 }
 
-static bool norm_rope_fits(const uf_fusion_nodes *r)
+static uf_limit norm_rope_limits(const uf_fusion_nodes *r)
 {
     int32_t mode = r->node[2].params[2];
-    return (mode == ROPE_NORMAL || mode == ROPE_NEOX) && r->node[1].ne[0] <= MAX_ROPE_ROW &&
-           uf_is_contiguous(&r->node[0]) && uf_is_contiguous(&r->node[1]) &&
-           uf_is_contiguous(&r->node[2]) && has_long_push(r);
+    UF_NEEDS(mode == ROPE_NORMAL || mode == ROPE_NEOX, OPERAND, NULL, "a normal or NeoX ROPE");
+    UF_NEEDS(r->node[1].ne[0] <= MAX_ROPE_ROW, SIZE, &r->node[1], "rows of at most 1024 elements");
+    for (int32_t k = 0; k < 3; k++)
+        UF_NEEDS(uf_is_contiguous(&r->node[k]), SIZE, &r->node[k], "contiguous results");
+    return long_push(r);
 }
 
 // The last three nodes: a result, its view with a row per token, and the SET_ROWS of that.
-static bool cache_rows_fit(const uf_fusion_nodes *r)
+static uf_limit cache_limits(const uf_fusion_nodes *r)
 {
     const uf_tensor *heads = &r->node[r->count - 3], *view = heads + 1, *rows = heads + 2;
-    return heads->ne[3] == 1 && (is_f32(rows) || rows->type.id == UF_TYPE_F16) &&
-           input(r, r->count - 1, 1)->type.id == UF_TYPE_I64 && uf_is_contiguous(view) &&
-           (uint64_t)view->ne[0] == (uint64_t)heads->ne[0] * (uint64_t)heads->ne[1];
+    const uf_tensor *indices = input(r, r->count - 1, 1);
+    UF_NEEDS(heads->ne[3] == 1, SIZE, heads, "at most three dimensions");
+    UF_NEEDS(is_f32(rows) || rows->type.id == UF_TYPE_F16, TYPE, rows, "an f32 or f16 cache");
+    UF_NEEDS(indices->type.id == UF_TYPE_I64, TYPE, indices, "i64 row indices");
+    UF_NEEDS(uf_is_contiguous(view) &&
+                 (uint64_t)view->ne[0] == (uint64_t)heads->ne[0] * (uint64_t)heads->ne[1],
+             SIZE, view, "a contiguous view with all heads in one row");
+    return UF_WITHIN_LIMITS;
 }
 
-static bool rope_rows_fit(const uf_fusion_nodes *r)
+static uf_limit rope_cache_limits(const uf_fusion_nodes *r)
 {
     int32_t mode = r->node[r->count - 3].params[2];
-    return (mode == ROPE_NORMAL || mode == ROPE_NEOX || mode == ROPE_MULTI) && cache_rows_fit(r);
+    UF_NEEDS(mode == ROPE_NORMAL || mode == ROPE_NEOX || mode == ROPE_MULTI, OPERAND, NULL,
+             "a normal, NeoX or multi-section ROPE");
+    return cache_limits(r);
 }
 
-static bool interleaved_rows_fit(const uf_fusion_nodes *r)
+static uf_limit interleaved_cache_limits(const uf_fusion_nodes *r)
 {
-    return r->node->params[2] == ROPE_INTERLEAVED && cache_rows_fit(r);
+    UF_NEEDS(r->node->params[2] == ROPE_INTERLEAVED, OPERAND, NULL, "an interleaved ROPE");
+    return cache_limits(r);
 }
 
-static bool norm_rows_fit(const uf_fusion_nodes *r)
+static uf_limit norm_cache_limits(const uf_fusion_nodes *r)
 {
-    return uf_is_contiguous(input(r, 0, 0)) && is_aligned(r, input(r, 2, 1)) && cache_rows_fit(r);
+    UF_NEEDS(uf_is_contiguous(input(r, 0, 0)), SIZE, input(r, 0, 0), "a contiguous input");
+    UF_NEEDS_ALL(aligned(r, input(r, 2, 1)));
+    return cache_limits(r);
 }
 
-static bool norm_rope_rows_fit(const uf_fusion_nodes *r)
+static uf_limit norm_rope_cache_limits(const uf_fusion_nodes *r)
 {
-    return norm_rope_fits(r) && rope_rows_fit(r);
+    UF_NEEDS_ALL(norm_rope_limits(r));
+    return rope_cache_limits(r);
 }
 
 // Only the distance between rows is free.
-static bool has_even_rows(const uf_tensor *t)
+static uf_limit even_rows(const uf_tensor *t)
 {
-    return (t->ne[0] == 1 || t->nb[0] == t->type.size) &&
-           (t->ne[2] == 1 || t->nb[2] == t->nb[1] * (uint64_t)t->ne[1]) &&
-           (t->ne[3] == 1 || t->nb[3] == t->nb[1] * (uint64_t)t->ne[1] * (uint64_t)t->ne[2]);
+    UF_NEEDS((t->ne[0] == 1 || t->nb[0] == t->type.size) &&
+                 (t->ne[2] == 1 || t->nb[2] == t->nb[1] * (uint64_t)t->ne[1]) &&
+                 (t->ne[3] == 1 || t->nb[3] == t->nb[1] * (uint64_t)t->ne[1] * (uint64_t)t->ne[2]),
+             SIZE, t, "contiguous rows at even distances");
+    return UF_WITHIN_LIMITS;
 }
 
-static bool factor_fits(const uf_fusion_nodes *r)
+static uf_limit factor_limits(const uf_fusion_nodes *r)
 {
     const uf_tensor *factor = operand(r, 1);
     uf_type_id type = r->node->type.id;
-    return (type == UF_TYPE_F32 || type == UF_TYPE_F16) && factor->type.id == type &&
-           r->node[1].type.id == type && has_even_rows(factor) && has_even_rows(input(r, 0, 0));
+    UF_NEEDS(type == UF_TYPE_F32 || type == UF_TYPE_F16, TYPE, r->node, "f32 or f16 operands");
+    UF_NEEDS(factor->type.id == type, TYPE, factor, "operands of one type");
+    UF_NEEDS(r->node[1].type.id == type, TYPE, &r->node[1], "a result of its operands' type");
+    UF_NEEDS_ALL(even_rows(factor));
+    return even_rows(input(r, 0, 0));
 }
 
-static bool gate_fits(const uf_fusion_nodes *r)
+static uf_limit gate_limits(const uf_fusion_nodes *r)
 {
-    return r->node[3].src[2] == r->first + 2 && is_f32(input(r, 0, 0)) &&
-           uf_param_float(&r->node[0], 1) == 0 && uf_param_float(&r->node[2], 1) == 0;
+    UF_NEEDS(r->node[3].src[2] == r->first + 2, OPERAND, NULL, "the gate as the third operand");
+    UF_NEEDS(is_f32(input(r, 0, 0)), TYPE, input(r, 0, 0), "an f32 input");
+    UF_NEEDS(uf_param_float(&r->node[0], 1) == 0 && uf_param_float(&r->node[2], 1) == 0, OPERAND,
+             NULL, "SCALE nodes without a bias");
+    return UF_WITHIN_LIMITS;
 }
 
 // Fewer picks go to another kernel, which fuses nothing.
-static bool indexer_fits(const uf_fusion_nodes *r)
+static uf_limit indexer_limits(const uf_fusion_nodes *r)
 {
     const uf_tensor *scores = input(r, 0, 0), *mask = input(r, 3, 0), *sum = &r->node[5];
-    return r->node[6].ne[0] > MAX_TOURNAMENT_PICKS && sum->src[0] == r->first + 2 &&
-           is_f32(scores) && uf_is_contiguous(scores) && mask->type.id == UF_TYPE_F16 &&
-           uf_is_contiguous(mask) && uf_elements(mask) == uf_elements(sum);
+    UF_NEEDS(r->node[6].ne[0] > MAX_TOURNAMENT_PICKS, SIZE, &r->node[6], "more than 512 picks");
+    UF_NEEDS(sum->src[0] == r->first + 2, OPERAND, NULL, "the scores as the ADD's first operand");
+    UF_NEEDS(is_f32(scores), TYPE, scores, "f32 scores");
+    UF_NEEDS(uf_is_contiguous(scores), SIZE, scores, "contiguous scores");
+    UF_NEEDS(mask->type.id == UF_TYPE_F16, TYPE, mask, "an f16 mask");
+    UF_NEEDS(uf_is_contiguous(mask) && uf_elements(mask) == uf_elements(sum), SIZE, mask,
+             "a contiguous mask with an element per score");
+    return UF_WITHIN_LIMITS;
 }
 
-static bool convolution_fits(const uf_fusion_nodes *r)
+static uf_limit convolution_limits(const uf_fusion_nodes *r)
 {
     const uf_tensor *last = &r->node[r->count - 1], *bias = operand(r, 1);
-    return is_f32(r->node) && is_f32(last) && is_aligned(r, last) &&
-           (r->count == 2 ||
-            (is_plain(r, bias) && uf_rows(bias) == 1 && bias->ne[0] == r->node->ne[0]));
+    UF_NEEDS(is_f32(r->node), TYPE, r->node, "f32 results");
+    UF_NEEDS(is_f32(last), TYPE, last, "f32 results");
+    if (r->count > 2) {
+        UF_NEEDS_ALL(plain(r, bias));
+        UF_NEEDS(uf_rows(bias) == 1 && bias->ne[0] == r->node->ne[0], SIZE, bias,
+                 "a bias with one element per channel");
+    }
+    return aligned(r, last);
 }
 
-static bool snake_fits(const uf_fusion_nodes *r)
+static uf_limit snake_limits(const uf_fusion_nodes *r)
 {
     const uf_tensor *x = operand(r, 4), *scale = operand(r, 3);
     const uf_tensor *angle = input(r, 0, input(r, 0, 0) == x);
-    return (input(r, 0, 0) == x || input(r, 0, 1) == x) && uf_rows(x) == (uint64_t)x->ne[1] &&
-           uf_is_contiguous(x) && is_f32(angle) && is_f32(scale) && uf_same_shape(angle, scale) &&
-           angle->ne[0] == 1 && angle->ne[1] == x->ne[1] && uf_rows(angle) == uf_rows(x);
+    UF_NEEDS(input(r, 0, 0) == x || input(r, 0, 1) == x, OPERAND, NULL,
+             "the same input in the first MUL and in the ADD");
+    UF_NEEDS(uf_rows(x) == (uint64_t)x->ne[1] && uf_is_contiguous(x), SIZE, x,
+             "a contiguous input of two dimensions");
+    UF_NEEDS(is_f32(angle), TYPE, angle, "f32 factors");
+    UF_NEEDS(is_f32(scale), TYPE, scale, "f32 factors");
+    UF_NEEDS(angle->ne[0] == 1 && angle->ne[1] == x->ne[1] && uf_rows(angle) == uf_rows(x), SIZE,
+             angle, "one factor per row");
+    UF_NEEDS(uf_same_shape(angle, scale), SIZE, scale, "one factor per row");
+    return UF_WITHIN_LIMITS;
 }
 
-static bool router_fits(const uf_fusion_nodes *r)
+static uf_limit router_limits(const uf_fusion_nodes *r)
 {
     for (int32_t k = 0; k < r->count; k++) {
-        const uf_tensor *node = &r->node[k];
-        if (node->op == UF_OP_SOFT_MAX &&
-            (uf_param_float(node, 0) != 1 || uf_param_float(node, 1) != 0 ||
-             node->src[1] != UF_NO_TENSOR || node->src[2] != UF_NO_TENSOR))
-            return false;
-        if (node->op == UF_OP_ADD &&
-            (uf_rows(input(r, k, 1)) != 1 || !uf_is_contiguous(input(r, k, 1))))
-            return false;
+        const uf_tensor *node = &r->node[k], *bias = input(r, k, 1);
+        UF_NEEDS(node->op != UF_OP_SOFT_MAX ||
+                     (uf_param_float(node, 0) == 1 && uf_param_float(node, 1) == 0 &&
+                      node->src[1] == UF_NO_TENSOR && node->src[2] == UF_NO_TENSOR),
+                 OPERAND, NULL, "a SOFT_MAX without scale, bias, mask or sinks");
+        UF_NEEDS(node->op != UF_OP_ADD || (uf_rows(bias) == 1 && uf_is_contiguous(bias)), SIZE,
+                 bias, "a bias of one contiguous row");
     }
-    return r->node->ne[0] <= MAX_EXPERTS && uf_is_contiguous(input(r, 0, 0));
+    UF_NEEDS(r->node->ne[0] <= MAX_EXPERTS, SIZE, r->node, "at most 512 experts");
+    UF_NEEDS(uf_is_contiguous(input(r, 0, 0)), SIZE, input(r, 0, 0), "contiguous logits");
+    return UF_WITHIN_LIMITS;
 }
 
-static bool hadamard_fits(const uf_fusion_nodes *r)
+static uf_limit hadamard_limits(const uf_fusion_nodes *r)
 {
-    const uf_tensor *product = &r->node[2];
-    return product->params[1] == HINT_HADAMARD && product->src[1] == r->first + 1 &&
-           is_f32(input(r, 0, 0)) && uf_is_contiguous(input(r, 0, 0));
+    const uf_tensor *product = &r->node[2], *x = input(r, 0, 0);
+    UF_NEEDS(product->params[1] == HINT_HADAMARD && product->src[1] == r->first + 1, OPERAND, NULL,
+             "a product with the Hadamard hint");
+    UF_NEEDS(is_f32(x), TYPE, x, "an f32 input");
+    UF_NEEDS(uf_is_contiguous(x), SIZE, x, "a contiguous input");
+    return UF_WITHIN_LIMITS;
 }
 
 #define OP(name) UF_OP_##name
@@ -212,56 +280,56 @@ static bool hadamard_fits(const uf_fusion_nodes *r)
 #define ADD3 OP(ADD), OP(ADD), OP(ADD)
 
 // clang-format off
-#define ADDS(...) {"MULTI_ADD", "0.9.4", CHAIN, (1 << MAX_ADDS) - 1, adds_fit, {__VA_ARGS__}, \
+#define ADDS(...) {"MULTI_ADD", "0.9.4", CHAIN, (1 << MAX_ADDS) - 1, add_limits, {__VA_ARGS__}, \
                    "GGML_VK_DISABLE_MULTI_ADD"}
 
 const uf_fusion_rule uf_vulkan_fusions[] = {
     ADDS(ADD3, ADD3, ADD3), ADDS(ADD3, ADD3, OP(ADD), OP(ADD)), ADDS(ADD3, ADD3, OP(ADD)),
     ADDS(ADD3, ADD3), ADDS(ADD3, OP(ADD), OP(ADD)), ADDS(ADD3, OP(ADD)), ADDS(ADD3),
     ADDS(OP(ADD), OP(ADD)),
-    {"MUL_MAT_ADD_ADD", "0.9.5", CHAIN, 6, biases_fit, OPS(OP(MUL_MAT), OP(ADD), OP(ADD))},
-    {"MUL_MAT_ADD", "0.9.5", CHAIN, 2, biases_fit, OPS(OP(MUL_MAT), OP(ADD))},
-    {"MUL_MAT_ID_ADD_ID_MUL", "0.9.5", CHAIN, 6, expert_operands_fit,
+    {"MUL_MAT_ADD_ADD", "0.9.5", CHAIN, 6, bias_limits, OPS(OP(MUL_MAT), OP(ADD), OP(ADD))},
+    {"MUL_MAT_ADD", "0.9.5", CHAIN, 2, bias_limits, OPS(OP(MUL_MAT), OP(ADD))},
+    {"MUL_MAT_ID_ADD_ID_MUL", "0.9.5", CHAIN, 6, expert_limits,
      OPS(OP(MUL_MAT_ID), OP(ADD_ID), OP(MUL))},
-    {"MUL_MAT_ID_ADD_ID", "0.9.5", CHAIN, 2, expert_operands_fit, OPS(OP(MUL_MAT_ID), OP(ADD_ID))},
-    {"MUL_MAT_ID_MUL", "0.9.5", CHAIN, 2, expert_operands_fit, OPS(OP(MUL_MAT_ID), OP(MUL))},
-    {"RMS_NORM_MUL_ROPE_VIEW_SET_ROWS", "0.9.5", SUBGRAPH, 0, norm_rope_rows_fit,
+    {"MUL_MAT_ID_ADD_ID", "0.9.5", CHAIN, 2, expert_limits, OPS(OP(MUL_MAT_ID), OP(ADD_ID))},
+    {"MUL_MAT_ID_MUL", "0.9.5", CHAIN, 2, expert_limits, OPS(OP(MUL_MAT_ID), OP(MUL))},
+    {"RMS_NORM_MUL_ROPE_VIEW_SET_ROWS", "0.9.5", SUBGRAPH, 0, norm_rope_cache_limits,
      OPS(OP(RMS_NORM), OP(MUL), OP(ROPE), OP(VIEW), OP(SET_ROWS))},
-    {"RMS_NORM_MUL_ROPE", "0.9.5", CHAIN, 6, norm_rope_fits, OPS(OP(RMS_NORM), OP(MUL), OP(ROPE))},
-    {"HC_POST_GATE", "0.29.0", SUBGRAPH, 0, gate_fits,
+    {"RMS_NORM_MUL_ROPE", "0.9.5", CHAIN, 6, norm_rope_limits, OPS(OP(RMS_NORM), OP(MUL), OP(ROPE))},
+    {"HC_POST_GATE", "0.29.0", SUBGRAPH, 0, gate_limits,
      OPS(OP(SCALE), OP(SIGMOID), OP(SCALE), OP(DSV4_HC_POST))},
-    {"RMS_NORM_MUL_ADD_MUL", "0.29.0", CHAIN, 15, norm_residual_fits,
+    {"RMS_NORM_MUL_ADD_MUL", "0.29.0", CHAIN, 15, norm_residual_limits,
      OPS(OP(RMS_NORM), OP(MUL), OP(ADD), OP(MUL))},
-    {"RMS_NORM_MUL_ADD", "0.29.0", CHAIN, 7, norm_residual_fits,
+    {"RMS_NORM_MUL_ADD", "0.29.0", CHAIN, 7, norm_residual_limits,
      OPS(OP(RMS_NORM), OP(MUL), OP(ADD))},
-    {"RMS_NORM_VIEW_SET_ROWS", "0.29.0", SUBGRAPH, 0, norm_rows_fit,
+    {"RMS_NORM_VIEW_SET_ROWS", "0.29.0", SUBGRAPH, 0, norm_cache_limits,
      OPS(OP(RMS_NORM), OP(VIEW), OP(SET_ROWS))},
-    {"RMS_NORM_MUL", "0.9.4", CHAIN, 3, norm_weight_fits, OPS(OP(RMS_NORM), OP(MUL))},
-    {"GELU_MUL", "0.29.0", SUBGRAPH, 3, factor_fits, OPS(OP(GELU), OP(MUL))},
-    {"SIGMOID_MUL", "0.29.0", SUBGRAPH, 3, factor_fits, OPS(OP(SIGMOID), OP(MUL))},
-    {"SILU_MUL", "0.29.0", SUBGRAPH, 3, factor_fits, OPS(OP(SILU), OP(MUL))},
-    {"SOFTPLUS_MUL", "0.29.0", SUBGRAPH, 3, factor_fits, OPS(OP(SOFTPLUS), OP(MUL))},
-    {"SSM_CONV_BIAS_SILU", "0.12.1", CHAIN, 6, convolution_fits,
+    {"RMS_NORM_MUL", "0.9.4", CHAIN, 3, norm_limits, OPS(OP(RMS_NORM), OP(MUL))},
+    {"GELU_MUL", "0.29.0", SUBGRAPH, 3, factor_limits, OPS(OP(GELU), OP(MUL))},
+    {"SIGMOID_MUL", "0.29.0", SUBGRAPH, 3, factor_limits, OPS(OP(SIGMOID), OP(MUL))},
+    {"SILU_MUL", "0.29.0", SUBGRAPH, 3, factor_limits, OPS(OP(SILU), OP(MUL))},
+    {"SOFTPLUS_MUL", "0.29.0", SUBGRAPH, 3, factor_limits, OPS(OP(SOFTPLUS), OP(MUL))},
+    {"SSM_CONV_BIAS_SILU", "0.12.1", CHAIN, 6, convolution_limits,
      OPS(OP(SSM_CONV), OP(ADD), OP(SILU))},
-    {"SSM_CONV_SILU", "0.12.1", CHAIN, 2, convolution_fits, OPS(OP(SSM_CONV), OP(SILU))},
-    {"ROPE_VIEW_SET_ROWS", "0.9.5", SUBGRAPH, 0, rope_rows_fit,
+    {"SSM_CONV_SILU", "0.12.1", CHAIN, 2, convolution_limits, OPS(OP(SSM_CONV), OP(SILU))},
+    {"ROPE_VIEW_SET_ROWS", "0.9.5", SUBGRAPH, 0, rope_cache_limits,
      OPS(OP(ROPE), OP(VIEW), OP(SET_ROWS))},
-    {"ROPE_VIEW_SET_ROWS", "0.29.0", SUBGRAPH, 0, interleaved_rows_fit,
+    {"ROPE_VIEW_SET_ROWS", "0.29.0", SUBGRAPH, 0, interleaved_cache_limits,
      OPS(OP(ROPE), OP(VIEW), OP(SET_ROWS))},
-    {"SNAKE", "0.12.1", CHAIN, 31, snake_fits, OPS(OP(MUL), OP(SIN), OP(SQR), OP(MUL), OP(ADD))},
-    {"TOPK_QSA", "0.23.0", SUBGRAPH, 0, indexer_fits,
+    {"SNAKE", "0.12.1", CHAIN, 31, snake_limits, OPS(OP(MUL), OP(SIN), OP(SQR), OP(MUL), OP(ADD))},
+    {"TOPK_QSA", "0.23.0", SUBGRAPH, 0, indexer_limits,
      OPS(OP(GET_ROWS), OP(PERMUTE), OP(CONT), OP(CPY), OP(RESHAPE), OP(ADD), OP(TOP_K))},
-    {"TOPK_MOE_EARLY_SOFTMAX_NORM", "0.9.5", ROUTER, 0, router_fits,
+    {"TOPK_MOE_EARLY_SOFTMAX_NORM", "0.9.5", ROUTER, 0, router_limits,
      OPS(OP(SOFT_MAX), OP(RESHAPE), PICK, NORMALISE)},
-    {"TOPK_MOE_SIGMOID_NORM_BIAS", "0.9.6", ROUTER, 0, router_fits,
+    {"TOPK_MOE_SIGMOID_NORM_BIAS", "0.9.6", ROUTER, 0, router_limits,
      OPS(OP(SIGMOID), OP(RESHAPE), OP(ADD), PICK, NORMALISE)},
-    {"TOPK_MOE_SQRT_SOFTPLUS_NORM_BIAS", "0.18.1", ROUTER, 0, router_fits,
+    {"TOPK_MOE_SQRT_SOFTPLUS_NORM_BIAS", "0.18.1", ROUTER, 0, router_limits,
      OPS(OP(SOFTPLUS), OP(SQRT), OP(RESHAPE), OP(ADD), PICK, NORMALISE)},
-    {"TOPK_MOE_EARLY_SOFTMAX", "0.9.5", ROUTER, 0, router_fits,
+    {"TOPK_MOE_EARLY_SOFTMAX", "0.9.5", ROUTER, 0, router_limits,
      OPS(OP(SOFT_MAX), OP(RESHAPE), PICK)},
-    {"TOPK_MOE_LATE_SOFTMAX", "0.9.5", ROUTER, 0, router_fits,
+    {"TOPK_MOE_LATE_SOFTMAX", "0.9.5", ROUTER, 0, router_limits,
      OPS(PICK, OP(RESHAPE), OP(SOFT_MAX), OP(RESHAPE))},
-    {"SIGNED_HADAMARD", "", SUBGRAPH, 1, hadamard_fits, OPS(OP(MUL), OP(RESHAPE), OP(MUL_MAT))},
+    {"SIGNED_HADAMARD", "", SUBGRAPH, 1, hadamard_limits, OPS(OP(MUL), OP(RESHAPE), OP(MUL_MAT))},
     {0},
 };
 // clang-format on
