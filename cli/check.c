@@ -13,7 +13,7 @@ static void print_report(const cli_call *call, const uf_catalog *catalog, const 
         json_t *object =
             json_pack("{sb sI}", "complete", !damaged && catalog->integrity == UF_COMPLETE,
                       "graphs", (json_int_t)catalog->step_count);
-        uf_report_to_json(report, object);
+        uf_report_verdict_to_json(report, object);
         cli_print_json(object);
         return;
     }

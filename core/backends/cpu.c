@@ -24,6 +24,8 @@ static const uf_fusion_rule fusions[] = {
 const uf_backend_profile uf_cpu_profile = {
     .registry = "CPU",
     .source = "ggml/src/ggml-cpu",
+    .code = {"ggml-cpu.c", "ggml_compute_forward", "ggml_cpu_try_fuse_ops", NULL,
+             "ggml_graph_compute_thread"},
     .switch_prefix = "GGML_CPU_",
     .switches = switches,
     .in_order = true,

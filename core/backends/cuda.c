@@ -11,6 +11,8 @@ static const uf_switch switches[] = {
 const uf_backend_profile uf_cuda_profile = {
     .registry = "CUDA",
     .source = "ggml/src/ggml-cuda",
+    .code = {"ggml-cuda.cu", "ggml_cuda_compute_forward", "ggml_cuda_try_fuse",
+             "ggml_backend_cuda_graph_optimize", "ggml_cuda_graph_evaluate_and_capture"},
     .switch_prefix = "GGML_CUDA_",
     .switches = switches,
     .in_order = true,

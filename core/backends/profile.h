@@ -7,6 +7,12 @@
 #include "core/backends/switches.h"
 #include "core/trace/reader.h"
 
+// Where to start reading a backend in llama.cpp. A function that it lacks is NULL.
+typedef struct uf_backend_code {
+    const char *file;                                  // in its folder
+    const char *launch, *fuse, *optimize, *order_work; // functions of that file
+} uf_backend_code;
+
 // What is left zero is unknown, and the analyses then go by the commands alone.
 struct uf_backend_profile {
     const char *registry; // ggml's name for the backend: "Vulkan"
@@ -25,6 +31,8 @@ struct uf_backend_profile {
     // The ggml version from which the overlap guard also blocks a kernel that loads before it
     // stores.
     const char *strict_guard_since;
+
+    uf_backend_code code;
     // The ggml version from which "=0" leaves a switch off. Before that, any value sets it.
     const char *zero_is_off_since;
 };

@@ -181,8 +181,7 @@ void uf_checker_close(uf_checker *checker, uf_report *report)
     if (checker->left_out)
         uf_report_note(report, "%" PRIu64 " further finding%s left out", checker->left_out,
                        checker->left_out == 1 ? " is" : "s are");
-    for (size_t i = 0; i < arrlenu(checker->report.notes); i++)
-        uf_report_note(report, "%s", checker->report.notes[i]);
+    uf_report_adopt_notes(report, &checker->report);
     uf_in_flight_close(checker->in_flight);
     uf_models_free(&checker->models);
     uf_report_free(&checker->report);
@@ -243,6 +242,7 @@ bool uf_check(uf_trace *trace, uf_report *report, uf_error *error)
     }
     uf_step_free(&step);
     uf_checker_close(checker, report);
+    uf_locate_findings(trace, report);
     note_trace(catalog, report);
     return ok;
 }

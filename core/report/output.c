@@ -8,8 +8,36 @@
 #include <math.h>
 #include <string.h>
 
+const char *uf_finding_culprit(uf_arena *arena, const uf_finding *finding)
+{
+    static const char *const names[UF_COMPONENT_COUNT] = {
+        [UF_IN_UNKNOWN] = "",
+        [UF_IN_KERNEL] = "the kernel",
+        [UF_IN_FUSION] = "the backend's fusion",
+        [UF_IN_OPTIMIZER] = "the graph optimiser",
+        [UF_IN_ALLOCATOR] = "the allocator",
+        [UF_IN_SCHEDULER] = "the scheduler",
+        [UF_IN_SYNCHRONIZATION] = "the backend's synchronisation",
+        [UF_IN_PROGRAM] = "the program that calls ggml",
+        [UF_IN_MODEL] = "the model's data",
+    };
+    const char *name = names[finding->component];
+    uf_source_place at = finding->source;
+    return uf_arena_printf(arena, "%s%s%s%s%s", name, *name && *at.file ? "; start at " : "",
+                           at.function, *at.function ? " in " : "", at.file);
+}
+
+static bool is_unexamined(const uf_report *report, const char *note)
+{
+    for (size_t i = 0; i < arrlenu(report->unexamined); i++)
+        if (strcmp(report->unexamined[i].text, note) == 0)
+            return true;
+    return false;
+}
+
 void uf_report_print(const uf_report *report, FILE *out)
 {
+    uf_arena arena = {0};
     for (size_t i = 0; i < arrlenu(report->findings); i++) {
         const uf_finding *finding = &report->findings[i];
         fprintf(out, "%s: graph %" PRIu64 ": %s\n", uf_kind_name(finding->kind), finding->graph,
@@ -19,12 +47,36 @@ void uf_report_print(const uf_report *report, FILE *out)
         if (finding->repeats)
             fprintf(out, "    again in %" PRIu64 " more graph%s\n", finding->repeats,
                     uf_plural(finding->repeats));
+        const char *culprit = uf_finding_culprit(&arena, finding);
+        if (*culprit)
+            fprintf(out, "    fix: %s\n", culprit);
         if (*finding->next)
             fprintf(out, "    next: %s\n", finding->next);
         fputc('\n', out);
     }
     for (size_t i = 0; i < arrlenu(report->notes); i++)
-        fprintf(out, "note: %s\n", report->notes[i]);
+        if (!is_unexamined(report, report->notes[i]))
+            fprintf(out, "note: %s\n", report->notes[i]);
+    for (size_t i = 0; i < arrlenu(report->unexamined); i++)
+        fprintf(out, "%s: %s\n",
+                report->unexamined[i].kind == UF_GAP_LIMIT ? "note" : "not examined",
+                report->unexamined[i].text);
+    uf_arena_free(&arena);
+}
+
+void uf_report_print_verdict(const uf_report *report, const char *none, const char *scope,
+                             FILE *out)
+{
+    size_t count = arrlenu(report->findings);
+    if (count)
+        fprintf(out, "%zu finding%s%s", count, uf_plural(count), scope);
+    else if (uf_report_doubt(report))
+        fprintf(out, "inconclusive%s: %s", scope, uf_report_doubt(report));
+    else
+        fprintf(out, "%s%s", none, scope);
+    for (size_t i = 0; i < arrlenu(report->overrides); i++)
+        fprintf(out, "%s %s", i ? "" : ", with", report->overrides[i]);
+    fputs(arrlenu(report->overrides) ? " from the environment\n" : "\n", out);
 }
 
 json_t *uf_json_text(const char *text)
@@ -77,7 +129,7 @@ static json_t *finding_to_json(const uf_finding *finding)
                               json_pack("{si so so}", "index", node->index, "name",
                                         uf_json_text(node->name), "op", uf_json_text(node->op)));
     }
-    return json_pack(
+    json_t *object = json_pack(
         "{ss sI so so so so so so s{sI sI sI} so sI}", "kind", uf_kind_name(finding->kind), "graph",
         (json_int_t)finding->graph, "nodes", nodes, "message", uf_json_text(finding->message),
         "cause", uf_json_text(finding->cause), "evidence", lines_to_json(finding->evidence), "next",
@@ -85,6 +137,13 @@ static json_t *finding_to_json(const uf_finding *finding)
         (json_int_t)finding->bytes.buffer, "offset", (json_int_t)finding->bytes.offset, "size",
         (json_int_t)finding->bytes.size, "nmse", uf_json_number(finding->error), "repeats",
         (json_int_t)finding->repeats);
+    json_object_set_new(object, "component", json_string(uf_component_name(finding->component)));
+    uf_source_place at = finding->source;
+    if (*at.file)
+        json_object_set_new(object, "source",
+                            json_pack("{so so}", "file", uf_json_text(at.file), "function",
+                                      uf_json_text(at.function)));
+    return object;
 }
 
 void uf_report_to_json(const uf_report *report, json_t *object)
@@ -94,6 +153,23 @@ void uf_report_to_json(const uf_report *report, json_t *object)
         json_array_append_new(findings, finding_to_json(&report->findings[i]));
     json_object_set_new(object, "findings", findings);
     json_object_set_new(object, "notes", lines_to_json(report->notes));
+    json_t *unexamined = json_array(), *inconclusive = json_array();
+    for (size_t i = 0; i < arrlenu(report->unexamined); i++) {
+        json_array_append_new(unexamined, uf_json_text(report->unexamined[i].text));
+        if (report->unexamined[i].kind == UF_GAP_INCONCLUSIVE)
+            json_array_append_new(inconclusive, uf_json_text(report->unexamined[i].text));
+    }
+    json_object_set_new(object, "unexamined", unexamined);
+    json_object_set_new(object, "inconclusive", inconclusive);
+}
+
+void uf_report_verdict_to_json(const uf_report *report, json_t *object)
+{
+    uf_status status = uf_report_status(report);
+    const char *verdict = status == UF_FOUND ? "fault" : status == UF_OK ? "clean" : "inconclusive";
+    json_object_set_new(object, "verdict", json_string(verdict));
+    uf_report_to_json(report, object);
+    json_object_set_new(object, "overrides", lines_to_json(report->overrides));
 }
 
 static const char *text_of(uf_report *report, const json_t *value)
@@ -114,6 +190,12 @@ static bool finding_from_json(uf_report *report, const json_t *object)
     finding->cause = text_of(report, json_object_get(object, "cause"));
     finding->next = text_of(report, json_object_get(object, "next"));
     finding->kernel = text_of(report, json_object_get(object, "kernel"));
+    for (uf_component component = 0; component < UF_COMPONENT_COUNT; component++)
+        if (strcmp(uf_component_name(component), uf_json_text_in(object, "component")) == 0)
+            finding->component = component;
+    const json_t *source = json_object_get(object, "source");
+    finding->source = (uf_source_place){text_of(report, json_object_get(source, "file")),
+                                        text_of(report, json_object_get(source, "function"))};
     const json_t *bytes = json_object_get(object, "bytes");
     finding->bytes = (uf_range){(uint32_t)uf_json_count_in(bytes, "buffer"),
                                 uf_json_count_in(bytes, "offset"), uf_json_count_in(bytes, "size")};
@@ -134,6 +216,12 @@ static bool finding_from_json(uf_report *report, const json_t *object)
     return true;
 }
 
+static void gaps_from_json(uf_report *report, const json_t *list, uf_gap_kind kind)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        uf_report_unexamined(report, kind, "%s", text_of(report, json_array_get(list, i)));
+}
+
 bool uf_report_from_json(uf_report *report, json_t *object, uf_error *error)
 {
     const json_t *findings = json_object_get(object, "findings");
@@ -145,5 +233,7 @@ bool uf_report_from_json(uf_report *report, json_t *object, uf_error *error)
             return uf_fail(error, UF_BAD_INPUT, "finding %zu of the report has an unknown kind", i);
     for (size_t i = 0; i < json_array_size(notes); i++)
         uf_report_note(report, "%s", text_of(report, json_array_get(notes, i)));
+    gaps_from_json(report, json_object_get(object, "unexamined"), UF_GAP_LIMIT);
+    gaps_from_json(report, json_object_get(object, "inconclusive"), UF_GAP_INCONCLUSIVE);
     return true;
 }

@@ -9,8 +9,16 @@
 
 void uf_report_print(const uf_report *report, FILE *out);
 
-// Sets `findings` and `notes` in `object`.
+// A verdict's last line: the count of findings or `none`, then `scope`, doubts and overrides.
+void uf_report_print_verdict(const uf_report *report, const char *none, const char *scope,
+                             FILE *out);
+// "the fusion matcher: FUNCTION in FILE", or "" if the component is unknown.
+const char *uf_finding_culprit(uf_arena *arena, const uf_finding *finding);
+
+// Sets `findings`, `notes`, `unexamined` and its part that is `inconclusive` in `object`.
 void uf_report_to_json(const uf_report *report, json_t *object);
+// The same with `verdict` and `overrides`, for a command that gives a verdict.
+void uf_report_verdict_to_json(const uf_report *report, json_t *object);
 // Adds those of `object` to `report`. False if they are not what uf_report_to_json writes.
 bool uf_report_from_json(uf_report *report, json_t *object, uf_error *error);
 

@@ -16,12 +16,21 @@ void uf_report_free(uf_report *report)
         uf_report_remove(report, arrlenu(report->findings) - 1);
     arrfree(report->findings);
     arrfree(report->notes);
+    arrfree(report->unexamined);
+    arrfree(report->overrides);
     uf_arena_free(&report->arena);
 }
 
 uf_finding *uf_report_add(uf_report *report, uf_kind kind, uint64_t graph, const char *format, ...)
 {
+    static const uf_component components[] = {
+#define X(id, name, component) UF_IN_##component,
+        UF_FINDING_KINDS(X)
+#undef X
+    };
     uf_finding finding = {.kind = kind, .graph = graph, .cause = "", .next = "", .kernel = ""};
+    finding.component = components[kind];
+    finding.source = (uf_source_place){"", ""};
     va_list args;
     va_start(args, format);
     finding.message = clean_line(report, format, args);
@@ -58,6 +67,9 @@ uf_finding *uf_report_adopt(uf_report *report, const uf_finding *finding)
     copy->cause = uf_arena_text(&report->arena, finding->cause);
     copy->next = uf_arena_text(&report->arena, finding->next);
     copy->kernel = uf_arena_text(&report->arena, finding->kernel);
+    copy->component = finding->component;
+    copy->source.file = uf_arena_text(&report->arena, finding->source.file);
+    copy->source.function = uf_arena_text(&report->arena, finding->source.function);
     copy->bytes = finding->bytes;
     copy->error = finding->error;
     copy->repeats = finding->repeats;
@@ -75,16 +87,65 @@ void uf_report_remove(uf_report *report, size_t index)
     arrdel(report->findings, index);
 }
 
+static void add_once(const char ***lines, const char *line)
+{
+    for (size_t i = 0; i < arrlenu(*lines); i++)
+        if (strcmp((*lines)[i], line) == 0)
+            return;
+    arrput(*lines, line);
+}
+
 void uf_report_note(uf_report *report, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    const char *note = clean_line(report, format, args);
+    add_once(&report->notes, clean_line(report, format, args));
     va_end(args);
-    for (size_t i = 0; i < arrlenu(report->notes); i++)
-        if (strcmp(report->notes[i], note) == 0)
+}
+
+void uf_report_unexamined(uf_report *report, uf_gap_kind kind, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    uf_gap gap = {kind, clean_line(report, format, args)};
+    va_end(args);
+    if (kind == UF_GAP_INCONCLUSIVE)
+        add_once(&report->notes, gap.text);
+    for (size_t i = 0; i < arrlenu(report->unexamined); i++) {
+        if (strcmp(report->unexamined[i].text, gap.text) == 0) {
+            report->unexamined[i].kind = UF_MAX(report->unexamined[i].kind, kind);
             return;
-    arrput(report->notes, note);
+        }
+    }
+    arrput(report->unexamined, gap);
+}
+
+void uf_report_override(uf_report *report, const char *setting)
+{
+    add_once(&report->overrides, uf_text_clean(&report->arena, setting));
+}
+
+void uf_report_adopt_notes(uf_report *report, const uf_report *from)
+{
+    for (size_t i = 0; i < arrlenu(from->notes); i++)
+        uf_report_note(report, "%s", from->notes[i]);
+    for (size_t i = 0; i < arrlenu(from->unexamined); i++)
+        uf_report_unexamined(report, from->unexamined[i].kind, "%s", from->unexamined[i].text);
+    for (size_t i = 0; i < arrlenu(from->overrides); i++)
+        uf_report_override(report, from->overrides[i]);
+}
+
+const char *uf_report_doubt(const uf_report *report)
+{
+    for (size_t i = 0; i < arrlenu(report->unexamined); i++)
+        if (report->unexamined[i].kind == UF_GAP_INCONCLUSIVE)
+            return report->unexamined[i].text;
+    return NULL;
+}
+
+uf_status uf_report_status(const uf_report *report)
+{
+    return arrlenu(report->findings) ? UF_FOUND : uf_report_doubt(report) ? UF_CANNOT_RUN : UF_OK;
 }
 
 bool uf_finding_same(const uf_finding *a, const uf_finding *b)
@@ -125,11 +186,21 @@ void uf_report_fold_repeats(uf_report *report)
 const char *uf_kind_name(uf_kind kind)
 {
     static const char *const names[] = {
-#define X(id, name) name,
+#define X(id, name, component) name,
         UF_FINDING_KINDS(X)
 #undef X
     };
     return names[kind];
+}
+
+const char *uf_component_name(uf_component component)
+{
+    static const char *const names[] = {
+#define X(id, name) name,
+        UF_COMPONENTS(X)
+#undef X
+    };
+    return names[component];
 }
 
 char *uf_finding_ops(uf_arena *arena, const uf_finding *finding)

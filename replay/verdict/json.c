@@ -74,7 +74,7 @@ static json_t *shake(const uf_shake_summary *summary)
 json_t *uf_verdict_to_json(const uf_verdict *verdict)
 {
     json_t *object = json_pack("{ss}", "reproduced", uf_reproduced_name(verdict->reproduced));
-    uf_report_to_json(&verdict->report, object);
+    uf_report_verdict_to_json(&verdict->report, object);
     json_object_set_new(object, "engines", engines(verdict));
     if (verdict->reproduced == UF_DIFFERS)
         json_object_set_new(object, "differs_at", count(verdict->differs_at));

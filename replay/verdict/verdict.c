@@ -2,6 +2,7 @@
 
 #include "core/base/containers.h"
 #include "core/base/text.h"
+#include "core/check/check.h"
 #include "core/os/file.h"
 #include "replay/protocol/switches.h"
 #include "replay/verdict/join.h"
@@ -63,12 +64,6 @@ static bool has_scheduler_fault(const uf_report *report)
         if (is_scheduler_fault(&report->findings[i]))
             return true;
     return false;
-}
-
-static void copy_notes(uf_report *to, const uf_report *from)
-{
-    for (size_t i = 0; i < arrlenu(from->notes); i++)
-        uf_report_note(to, "%s", from->notes[i]);
 }
 
 static bool is_recorded_setup(const uf_stages *s)
@@ -176,8 +171,8 @@ static bool run_stages(uf_stages *s, bool *fixed, uf_error *error)
         uf_join_findings(&s->measured, &checked, &verdict->report);
         verdict->validation =
             uf_validation_conclude(&s->validation, commands ? &checked : NULL, &verdict->report);
-        copy_notes(&verdict->report, &s->measured);
-        copy_notes(&verdict->report, &checked);
+        uf_report_adopt_notes(&verdict->report, &s->measured);
+        uf_report_adopt_notes(&verdict->report, &checked);
         note_limits(s);
     }
     uf_report_free(&checked);
@@ -254,6 +249,7 @@ static bool reach_verdict(uf_stages *s, uf_error *error)
             return false;
     }
     note_damage(s);
+    uf_locate_findings(s->trace, &s->verdict->report);
     suggest_next(s);
     // What lies behind the damage is unknown, so the absence of findings would mislead.
     const uf_catalog *catalog = uf_trace_catalog(s->trace);

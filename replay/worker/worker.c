@@ -19,7 +19,8 @@ static void send_json(char letter, json_t *value)
 
 static void send_report(uf_worker *worker)
 {
-    if (!arrlenu(worker->report.findings) && !arrlenu(worker->report.notes))
+    if (!arrlenu(worker->report.findings) && !arrlenu(worker->report.notes) &&
+        !arrlenu(worker->report.unexamined))
         return;
     json_t *object = json_object();
     uf_report_to_json(&worker->report, object);

@@ -31,6 +31,8 @@ static const uf_switch switches[] = {
 const uf_backend_profile uf_vulkan_profile = {
     .registry = "Vulkan",
     .source = "ggml/src/ggml-vulkan",
+    .code = {"ggml-vulkan.cpp", "ggml_vk_build_graph", "ggml_backend_vk_graph_compute",
+             "ggml_vk_graph_optimize", "ggml_vk_build_graph"},
     .switch_prefix = "GGML_VK_",
     .switches = switches,
     .read_kernel_name = uf_vulkan_read_kernel_name,
