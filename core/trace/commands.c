@@ -31,7 +31,7 @@ static void code_address(uf_codec *codec, uf_address *address)
 
 static void code_addresses(uf_codec *codec, uf_command *command)
 {
-    if (!uf_code_optional(codec, command->address_count != 0))
+    if (!uf_code_optional(codec, command->address_count || command->launch.block[0]))
         return;
     command->address_count =
         uf_code_count(codec, command->address_count, UF_MAX_ADDRESSES, "addresses");
@@ -46,6 +46,16 @@ static void code_addresses(uf_codec *codec, uf_command *command)
     command->addresses = list;
 }
 
+static void code_launch(uf_codec *codec, uf_launch_shape *launch)
+{
+    if (!uf_code_optional(codec, launch->block[0] != 0))
+        return;
+    for (size_t d = 0; d < UF_COUNT(launch->block); d++)
+        launch->block[d] = uf_code_u32(codec, launch->block[d]);
+    launch->shared_bytes = uf_code_u32(codec, launch->shared_bytes);
+    launch->flags = uf_code_u32(codec, launch->flags);
+}
+
 static void code_command(uf_codec *codec, uf_command *command)
 {
     code_ranges(codec, command);
@@ -58,6 +68,7 @@ static void code_command(uf_codec *codec, uf_command *command)
             uf_code_count(codec, command->push_size, UF_MAX_PUSH, "bytes of push constants");
         command->push = uf_code_bytes(codec, command->push, command->push_size);
         code_addresses(codec, command);
+        code_launch(codec, &command->launch);
     } else if (command->kind == UF_COMMAND_FILL) {
         command->fill = uf_code_u32(codec, command->fill);
     } else if (command->kind == UF_COMMAND_BARRIER) {

@@ -140,14 +140,35 @@ static void code_constant(uf_codec *codec, uf_constant *constant)
     constant->value = uf_code_u32(codec, constant->value);
 }
 
-static void code_settings(uf_codec *codec, uf_pipeline_settings *settings)
+static void code_settings(uf_codec *codec, uf_pipeline_settings *settings, bool more_follows)
 {
     bool any = settings->flags || settings->storage_robustness || settings->uniform_robustness;
-    if (!uf_code_optional(codec, any))
+    if (!uf_code_optional(codec, any || more_follows))
         return;
     settings->flags = uf_code_uint(codec, settings->flags);
     settings->storage_robustness = uf_code_u32(codec, settings->storage_robustness);
     settings->uniform_robustness = uf_code_u32(codec, settings->uniform_robustness);
+}
+
+static void code_parameter(uf_codec *codec, uf_parameter *parameter)
+{
+    parameter->offset = uf_code_bounded(codec, parameter->offset, UINT16_MAX, "parameter offsets");
+    parameter->size = uf_code_bounded(codec, parameter->size, UINT16_MAX, "bytes of a parameter");
+    parameter->kind =
+        uf_code_bounded(codec, parameter->kind, UF_PARAMETER_STRUCT, "the kind of a parameter");
+}
+
+static void code_parameters(uf_codec *codec, uf_pipeline *pipeline)
+{
+    if (!uf_code_optional(codec, pipeline->parameter_count != 0))
+        return;
+    pipeline->parameter_count =
+        uf_code_count(codec, pipeline->parameter_count, UF_MAX_ENTRIES, "parameters");
+    uf_parameter *list =
+        uf_code_array(codec, pipeline->parameters, pipeline->parameter_count, sizeof *list);
+    for (uint32_t i = 0; i < pipeline->parameter_count; i++)
+        UF_CODE_ENTRY(codec, uf_parameter, list, i, code_parameter);
+    pipeline->parameters = list;
 }
 
 void uf_code_pipeline(uf_codec *codec, uf_pipeline *pipeline)
@@ -170,5 +191,6 @@ void uf_code_pipeline(uf_codec *codec, uf_pipeline *pipeline)
     pipeline->subgroup_size = uf_code_u32(codec, pipeline->subgroup_size);
     pipeline->full_subgroups = uf_code_bool(codec, pipeline->full_subgroups);
     pipeline->uses_addresses = uf_code_bool(codec, pipeline->uses_addresses);
-    code_settings(codec, &pipeline->settings);
+    code_settings(codec, &pipeline->settings, pipeline->parameter_count != 0);
+    code_parameters(codec, pipeline);
 }

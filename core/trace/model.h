@@ -32,11 +32,11 @@ typedef struct uf_feature_block {
     const uint32_t *values;  // the VkBool32 members
 } uf_feature_block;
 
-// A VkDevice as the application created it.
+// A VkDevice as the application created it, or a CUDA device.
 typedef struct uf_device {
     uint32_t id;
     const char *name, *driver;
-    uint32_t api_version; // the lower of the instance's and the device's
+    uint32_t api_version; // the lower of the instance's and the device's; 0 for CUDA
     uint32_t vendor_id, device_id, subgroup_size;
     uint64_t offset_alignment, max_binding_size;
     const char *const *extensions;
@@ -95,6 +95,20 @@ typedef struct uf_pipeline_settings {
     uint32_t storage_robustness, uniform_robustness; // VkPipelineRobustnessBufferBehavior
 } uf_pipeline_settings;
 
+typedef enum uf_parameter_kind {
+    UF_PARAMETER_VALUE,
+    UF_PARAMETER_CONST_POINTER,
+    UF_PARAMETER_POINTER,
+    UF_PARAMETER_STRUCT, // or of an unknown type; it may hold pointers
+} uf_parameter_kind;
+
+// A parameter of a CUDA kernel, and where a dispatch has it among its `push` bytes.
+typedef struct uf_parameter {
+    uint32_t offset, size;
+    uf_parameter_kind kind;
+} uf_parameter;
+
+// A Vulkan pipeline, a CUDA kernel, or a library call that stands for one.
 typedef struct uf_pipeline {
     uint32_t id, device;
     const char *name, *entry;
@@ -106,6 +120,8 @@ typedef struct uf_pipeline {
     uint32_t subgroup_size;      // required, or 0
     bool full_subgroups, uses_addresses;
     uf_pipeline_settings settings;
+    const uf_parameter *parameters;
+    uint32_t parameter_count;
 } uf_pipeline;
 
 // Commands: what the GPU was told.
@@ -127,6 +143,16 @@ typedef struct uf_address {
 
 enum { UF_MAX_ADDRESSES = UF_MAX_PUSH / 8 };
 
+enum {
+    UF_LAUNCH_OVERLAPS = 1, // it may start before the kernel ahead of it ends, and waits by itself
+    UF_LAUNCH_COOPERATIVE = 2,
+};
+
+// What a CUDA launch states beside its grid. Zero for any other dispatch.
+typedef struct uf_launch_shape {
+    uint32_t block[3], shared_bytes, flags;
+} uf_launch_shape;
+
 typedef struct uf_command {
     uf_command_kind kind;
     // A dispatch's bindings, or the buffers that a barrier is limited to. VK_WHOLE_SIZE is
@@ -142,6 +168,7 @@ typedef struct uf_command {
     } barrier;
     const uf_address *addresses;
     uint32_t address_count;
+    uf_launch_shape launch;
 } uf_command;
 
 // Events: what happened, in order.
