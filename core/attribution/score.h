@@ -1,4 +1,8 @@
 // The cost of matching a kernel call to a run of consecutive nodes. A perfect fit costs 0.
+//
+// A call fits if it binds the nodes' outside sources and their last output, binds little else, and
+// every node before the last is either read within the run or written. A kernel's name counts as
+// evidence, but a binding outweighs it.
 #ifndef UF_SCORE_H
 #define UF_SCORE_H
 

@@ -1,4 +1,8 @@
 // Which rows a SET_ROWS writes or a GET_ROWS reads is in its indices, which a trace may lack.
+//
+// They are known if the host wrote them in the same step and the trace holds them. Otherwise a
+// conflict with SET_ROWS is certain only if the other side covers every row, and GET_ROWS reads all
+// rows, since the backend had to allow for any. MUL_MAT_ID always reads all of its experts.
 #ifndef UF_ROWS_H
 #define UF_ROWS_H
 

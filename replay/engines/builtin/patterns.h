@@ -1,4 +1,9 @@
 // Recognises the patterns of fusions.h. The overlap guard is not here: it is the same for all.
+//
+// A result inside a group must have one use and be no graph output. The delta net's state copy may
+// come a few nodes later, and is elided only if neither node is a graph output, it takes exactly
+// the states that the net writes, nothing else may read those, and no node in between touches the
+// cache's range.
 #ifndef UF_PATTERNS_H
 #define UF_PATTERNS_H
 

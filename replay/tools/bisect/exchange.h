@@ -1,4 +1,7 @@
 // Tries a good build's kernels in a bad build's commands.
+//
+// A kernel brings its constants and workgroups along, so only its bindings have to fit: both builds
+// must serve the nodes with as many dispatches, and bind the same memory to this one.
 #ifndef UF_BISECT_EXCHANGE_H
 #define UF_BISECT_EXCHANGE_H
 

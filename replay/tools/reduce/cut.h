@@ -1,4 +1,7 @@
 // Parts of consecutive steps as steps of their own, with the layout and use counts of the whole.
+//
+// A cut must not create a race, so every wait for kept work stays, and the values that the cut has
+// to supply are written before the first graph. They come from an unfused replay.
 #ifndef UF_CUT_H
 #define UF_CUT_H
 

@@ -1,5 +1,8 @@
 // Draws a memory layout for one graph that is legal if its nodes run one by one, in run order, and
 // as hard on fusions as it can be.
+//
+// A fusion's output goes over an input that is dead by then, leaves included. On an input that the
+// last node reads itself it lies only exactly, and only if that node may work in place.
 #ifndef UF_SHAKE_LAYOUT_H
 #define UF_SHAKE_LAYOUT_H
 
