@@ -3,6 +3,7 @@
 #include "core/base/alloc.h"
 
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -14,6 +15,7 @@ enum { MOST_FOLDERS = 16 };
 static char folders[MOST_FOLDERS][PATH_MAX];
 static volatile sig_atomic_t in_use[MOST_FOLDERS];
 static pid_t owner;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 // A handler may not walk a folder, but it may start a program that does.
 static void sweep(int number)
@@ -36,6 +38,7 @@ static void sweep(int number)
 void uf_temporary_add(const char *folder)
 {
     static const int endings[] = {SIGINT, SIGTERM, SIGHUP, SIGPIPE};
+    pthread_mutex_lock(&lock);
     for (size_t i = 0; owner != getpid() && i < UF_COUNT(endings); i++) {
         struct sigaction now, ours = {.sa_handler = sweep, .sa_flags = (int)SA_RESETHAND};
         if (sigaction(endings[i], NULL, &now) == 0 && now.sa_handler == SIG_DFL)
@@ -46,14 +49,17 @@ void uf_temporary_add(const char *folder)
         if (!in_use[i]) {
             memcpy(folders[i], folder, strlen(folder) + 1);
             in_use[i] = 1;
-            return;
+            break;
         }
     }
+    pthread_mutex_unlock(&lock);
 }
 
 void uf_temporary_forget(const char *folder)
 {
+    pthread_mutex_lock(&lock);
     for (size_t i = 0; i < MOST_FOLDERS; i++)
         if (in_use[i] && strcmp(folders[i], folder) == 0)
             in_use[i] = 0;
+    pthread_mutex_unlock(&lock);
 }
