@@ -1,5 +1,7 @@
 #include "core/base/alloc.h"
 
+#include "core/base/reuse.h"
+
 #include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +13,7 @@
 enum { FENCE = 16 };
 #else
 #define ASAN_POISON_MEMORY_REGION(start, size) ((void)0)
+#define ASAN_UNPOISON_MEMORY_REGION(start, size) ((void)0)
 enum { FENCE = 0 };
 #endif
 
@@ -20,6 +23,7 @@ enum { FIRST_BLOCK_SIZE = 256, BLOCK_SIZE = 32 * 1024 };
 struct uf_arena_block {
     struct uf_arena_block *below;
     size_t used, size;
+    bool reused; // so its free part is not zeros
     alignas(max_align_t) unsigned char bytes[];
 };
 
@@ -54,7 +58,7 @@ void *uf_realloc(void *memory, size_t size)
     return memory;
 }
 
-void *uf_arena_alloc(uf_arena *arena, size_t count, size_t size)
+static void *take(uf_arena *arena, size_t count, size_t size, bool zeroed)
 {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > (size_t)-1 / 2)
@@ -76,12 +80,22 @@ void *uf_arena_alloc(uf_arena *arena, size_t count, size_t size)
     unsigned char *start = block->bytes + block->used;
     block->used += bytes;
     ASAN_POISON_MEMORY_REGION(start + count * size, bytes - count * size);
-    return start;
+    return zeroed && block->reused ? memset(start, 0, count * size) : start;
+}
+
+void *uf_arena_alloc(uf_arena *arena, size_t count, size_t size)
+{
+    return take(arena, count, size, true);
+}
+
+void *uf_arena_reserve(uf_arena *arena, size_t size)
+{
+    return take(arena, 1, size, false);
 }
 
 void *uf_arena_copy(uf_arena *arena, const void *data, size_t size)
 {
-    void *copy = uf_arena_alloc(arena, 1, size);
+    void *copy = uf_arena_reserve(arena, size);
     return size ? memcpy(copy, data, size) : copy;
 }
 
@@ -118,4 +132,19 @@ void uf_arena_free(uf_arena *arena)
         arena->top = block->below;
         free(block);
     }
+}
+
+void uf_arena_reuse(uf_arena *arena)
+{
+    size_t used = 0;
+    for (const struct uf_arena_block *block = arena->top; block; block = block->below)
+        used += block->used;
+    // Fences stay poisoned until their block is freed.
+    if (!arena->top || arena->top->below || FENCE) {
+        uf_arena_free(arena);
+        uf_arena_reserve(arena, used + used / 8);
+        ASAN_UNPOISON_MEMORY_REGION(arena->top->bytes, arena->top->size);
+    }
+    arena->top->used = 0;
+    arena->top->reused = true;
 }

@@ -1,6 +1,7 @@
 #include "core/graph/compare.h"
 
 #include "core/graph/values.h"
+#include "core/os/system.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -10,6 +11,10 @@
 #define PEAK_OVER_LIMIT 400.0
 #define NMSE_OVER_NOISE 8.0
 #define PEAK_OVER_NOISE 16.0
+
+// Rows are compared in bands, side by side. Their number depends on the tensor alone, so that every
+// machine gets the same sums.
+enum { MOST_BANDS = 64, LEAST_BAND_ELEMENTS = 8192 };
 
 typedef struct rows {
     const uf_tensor *tensor;
@@ -39,24 +44,27 @@ static bool load_row(const rows *r, uint64_t row)
     if (!uf_decode_row(r->tensor, r->sides[0], row, r->got))
         return false;
     uf_decode_row(r->tensor, r->sides[1], row, r->expected);
-    if (r->sides[2])
+    const double *got = r->got, *before = r->sides[2] ? r->before : NULL;
+    double *expected = r->expected;
+    if (before)
         uf_decode_row(r->tensor, r->sides[2], row, r->before);
-    for (int64_t i = 0; i < r->tensor->ne[0]; i++)
-        if ((!isfinite(r->expected[i]) && !is_lost_mask(r->got[i], r->expected[i])) ||
-            (r->sides[2] && r->got[i] == r->before[i] && r->expected[i] == r->before[i]))
-            r->expected[i] = NAN;
+    for (int64_t i = 0, width = r->tensor->ne[0]; i < width; i++)
+        if ((before && got[i] == before[i] && expected[i] == before[i]) ||
+            (!isfinite(expected[i]) && !is_lost_mask(got[i], expected[i])))
+            expected[i] = NAN;
     return true;
 }
 
 static double row_energy(const rows *r, uint64_t *count)
 {
     double sum = 0;
+    uint64_t counted = 0;
     for (int64_t i = 0; i < r->tensor->ne[0]; i++) {
-        if (!isnan(r->expected[i])) {
-            sum += isinf(r->expected[i]) ? 0 : r->expected[i] * r->expected[i];
-            ++*count;
-        }
+        if (isfinite(r->expected[i]))
+            sum += r->expected[i] * r->expected[i];
+        counted += !isnan(r->expected[i]);
     }
+    *count += counted;
     return sum;
 }
 
@@ -65,19 +73,24 @@ static double measure_row(const rows *r, uint64_t row, double mean_square, uf_to
                           uf_difference *d)
 {
     uint64_t count = 0;
-    double energy = row_energy(r, &count), sum = 0;
+    double energy = row_energy(r, &count), sum = 0, largest = d->largest;
     double row_square = count ? energy / (double)count : 0;
-    for (int64_t i = 0; i < r->tensor->ne[0]; i++) {
-        double got = r->got[i], expected = r->expected[i];
-        if (isnan(expected) || got == expected)
+    // Nearly all errors are too small to be wrong or the worst, whatever their element's size.
+    double harmless = 0.99 * fmin(d->peak, tolerance.nmse) * fmax(mean_square, row_square);
+    for (int64_t i = 0, width = r->tensor->ne[0]; i < width; i++) {
+        double got = r->got[i], expected = r->expected[i], error = fabs(got - expected);
+        bool matters = !(error * error < harmless);
+        if (matters && (isnan(expected) || got == expected))
             continue;
-        double error = isfinite(got) ? fabs(got - expected) : INFINITY;
-        double relative = isinf(error)
-                              ? INFINITY
-                              : error * error / fmax(mean_square, row_square + expected * expected);
-        uint64_t element = row * (uint64_t)r->tensor->ne[0] + (uint64_t)i;
+        error = !matters || isfinite(got) ? error : INFINITY;
         sum += error * error;
-        d->largest = fmax(d->largest, error);
+        largest = UF_MAX(largest, error);
+        if (!matters)
+            continue;
+        double relative =
+            isinf(error) ? INFINITY
+                         : error * error / UF_MAX(mean_square, row_square + expected * expected);
+        uint64_t element = row * (uint64_t)width + (uint64_t)i;
         if (relative > tolerance.nmse && error > tolerance.floor) {
             d->first_wrong = d->wrong++ ? d->first_wrong : element;
             d->last_wrong = element;
@@ -89,7 +102,57 @@ static double measure_row(const rows *r, uint64_t row, double mean_square, uf_to
             d->expected = expected;
         }
     }
+    d->largest = largest;
     return sum;
+}
+
+typedef struct band {
+    double energy, error;
+    uf_difference d;
+} band;
+
+typedef struct banded {
+    rows rows; // without their values
+    uf_tolerance tolerance;
+    bool measuring; // the second pass, which needs the first one's mean square
+    double mean_square;
+    size_t count;
+    band bands[MOST_BANDS];
+} banded;
+
+static void compare_bands(void *context, size_t first, size_t end)
+{
+    banded *all = context;
+    rows r = all->rows;
+    size_t width = (size_t)r.tensor->ne[0];
+    r.got = uf_realloc(NULL, 3 * width * sizeof(double));
+    r.expected = r.got + width;
+    r.before = r.expected + width;
+    for (uint64_t i = first, height = uf_rows(r.tensor); i < end; i++) {
+        band b = all->bands[i];
+        for (uint64_t row = height * i / all->count; row < height * (i + 1) / all->count; row++) {
+            if (!all->measuring && load_row(&r, row))
+                b.energy += row_energy(&r, &b.d.compared);
+            if (all->measuring && !same_row(&r, row, 0, 1) && load_row(&r, row))
+                b.error += measure_row(&r, row, all->mean_square, all->tolerance, &b.d);
+        }
+        all->bands[i] = b;
+    }
+    free(r.got);
+}
+
+static void add_band(uf_difference *d, const uf_difference *next)
+{
+    d->largest = fmax(d->largest, next->largest);
+    d->first_wrong = d->wrong ? d->first_wrong : next->first_wrong;
+    d->last_wrong = next->wrong ? next->last_wrong : d->last_wrong;
+    d->wrong += next->wrong;
+    if (next->peak > d->peak) {
+        d->peak = next->peak;
+        d->worst = next->worst;
+        d->got = next->got;
+        d->expected = next->expected;
+    }
 }
 
 uf_difference uf_compare(const uf_tensor *tensor, const void *got, const void *expected,
@@ -98,16 +161,25 @@ uf_difference uf_compare(const uf_tensor *tensor, const void *got, const void *e
     uf_difference d = {0};
     if (uf_elements(tensor) == 0)
         return d;
-    size_t width = (size_t)tensor->ne[0];
-    double *values = uf_alloc(3 * width, sizeof(double)), energy = 0, error = 0;
-    rows r = {tensor, {got, expected, before}, values, values + width, values + 2 * width};
-    for (uint64_t row = 0; row < uf_rows(tensor); row++)
-        if (load_row(&r, row))
-            energy += row_energy(&r, &d.compared);
-    for (uint64_t row = 0; d.compared && row < uf_rows(tensor); row++)
-        if (!same_row(&r, row, 0, 1) && load_row(&r, row))
-            error += measure_row(&r, row, energy / (double)d.compared, tolerance, &d);
-    free(values);
+    uint64_t worthwhile = UF_MIN(uf_elements(tensor) / LEAST_BAND_ELEMENTS, uf_rows(tensor));
+    banded all = {{tensor, .sides = {got, expected, before}},
+                  tolerance,
+                  .count = UF_MAX(UF_MIN(worthwhile, (uint64_t)MOST_BANDS), 1)};
+    double energy = 0, error = 0;
+    uf_parallel_for(all.count, compare_bands, &all);
+    for (size_t i = 0; i < all.count; i++) {
+        energy += all.bands[i].energy;
+        d.compared += all.bands[i].d.compared;
+    }
+    if (d.compared) {
+        all.measuring = true;
+        all.mean_square = energy / (double)d.compared;
+        uf_parallel_for(all.count, compare_bands, &all);
+    }
+    for (size_t i = 0; i < all.count; i++) {
+        error += all.bands[i].error;
+        add_band(&d, &all.bands[i].d);
+    }
     d.informative = energy > 0;
     d.nmse = error > 0 ? error / energy : 0;
     d.rms = error > 0 ? sqrt(error / (double)d.compared) : 0;

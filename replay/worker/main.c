@@ -1,8 +1,11 @@
 // unfuse-worker: runs one job for unfuse, which survives whatever happens here.
 #include "core/check/check.h"
 #include "core/os/file.h"
+#include "core/os/system.h"
+#include "core/os/threads.h"
 #include "replay/protocol/encoding.h"
 #include "replay/worker/jobs.h"
+#include "replay/worker/phases.h"
 #include "replay/worker/validation.h"
 
 #include <stdio.h>
@@ -25,6 +28,8 @@ int main(int argc, char **argv)
         return UF_BAD_INPUT;
     }
     uf_validation_attach();
+    uf_keep_threads();
+    double since = uf_now();
     const char *folder = argv[1];
     uf_error error = {0};
     uf_worker worker = {0};
@@ -32,6 +37,8 @@ int main(int argc, char **argv)
               (worker.trace = uf_trace_open(worker.job.trace, UF_OPEN_QUICK, &error)) &&
               runners[worker.job.kind](&worker, &error) &&
               uf_result_write(folder, &worker.result, &error);
+    if (ok && worker.job.options->verbose)
+        uf_phases_print(since);
     uf_worker_finish(&worker, ok ? NULL : &error);
     if (worker.trace)
         uf_trace_close(worker.trace);

@@ -2,8 +2,10 @@
 
 #include "core/base/containers.h"
 #include "core/os/process.h"
+#include "core/os/system.h"
 #include "core/report/output.h"
 #include "replay/protocol/encoding.h"
+#include "replay/worker/phases.h"
 #include "replay/worker/validation.h"
 
 #include <inttypes.h>
@@ -53,7 +55,12 @@ uf_engine *uf_worker_open_engine(uf_worker *worker, uf_engine_id id, bool unfuse
     uf_engine_setup setup = {
         worker->job.options, worker->trace,   unfused,
         timestamps,          &worker->report, .repeating = worker->job.kind != UF_JOB_WHOLE};
-    return uf_engine_open(id, &setup, error);
+    double since = uf_now();
+    uf_engine *engine = uf_engine_open(id, &setup, error);
+    uf_phase_add(UF_PHASE_START, since);
+    if (engine && worker->job.options->verbose)
+        uf_phases_watch(engine);
+    return engine;
 }
 
 static void announce(void *worker, uint64_t step, int32_t first, int32_t count)

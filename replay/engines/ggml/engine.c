@@ -97,16 +97,6 @@ static bool write_range(uf_engine *base, uf_range range, const void *bytes, uf_e
     return true;
 }
 
-static bool read_range(uf_engine *base, uf_range range, void *bytes, uf_error *error)
-{
-    uf_ggml_engine *engine = (uf_ggml_engine *)base;
-    (void)error;
-    uf_ggml_sync_all(engine);
-    engine->build.backend_tensor_get(
-        uf_ggml_raw_tensor(engine, 0, range, "", uf_type_of(UF_TYPE_I8)), bytes, 0, range.size);
-    return true;
-}
-
 // Kernels assert the device's alignment, and a layout from another device need not have it.
 static bool check_alignment(uf_ggml_engine *engine, gg_device *device, const uf_graph *graph,
                             int32_t node, uf_error *error)
@@ -189,6 +179,8 @@ static void close_engine(uf_engine *base)
     uf_ggml_drop_backends(engine);
     while (hmlenu(engine->memory))
         uf_ggml_release(base, engine->memory[0].key);
+    if (engine->pinned)
+        engine->build.backend_buffer_free(engine->pinned);
     hmfree(engine->memory);
     arrfree(engine->retired);
     arrfree(engine->reads);
@@ -202,7 +194,7 @@ static const uf_engine_calls calls = {
     .alloc = uf_ggml_alloc,
     .release = uf_ggml_release,
     .write = write_range,
-    .read = read_range,
+    .read = uf_ggml_read,
     .supports = supports,
     .run = run,
     .wait = wait_for_all,

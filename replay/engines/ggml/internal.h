@@ -48,6 +48,7 @@ typedef struct uf_ggml_engine {
     uf_rebuilt *current, **retired;
     uf_ggml_pending_read *reads;
     gg_tensor *raw[2];
+    gg_buffer *pinned; // for readback.c
     struct uf_ggml_rescheduler *rescheduler;
 } uf_ggml_engine;
 
@@ -97,6 +98,10 @@ void uf_ggml_drop_graphs(uf_ggml_engine *engine);
 void uf_ggml_drop_backends(uf_ggml_engine *engine);
 // The graph at its recorded offsets. NULL on failure.
 uf_rebuilt *uf_ggml_placed_graph(uf_ggml_engine *engine, const uf_graph *graph, uf_error *error);
+
+// readback.c
+
+bool uf_ggml_read(uf_engine *base, uf_range range, void *bytes, uf_error *error);
 
 // events.c
 

@@ -7,8 +7,8 @@
 #include <string.h>
 
 enum { LINE = 64 };
-// Starting threads costs about as much as this many multiplications.
-static const double worth_threads = 2e6;
+// Handing work to other threads costs about as much as this many multiplications.
+static const double worth_threads = 2e5;
 
 bool ref_has_shape(const uf_tensor *tensor, int64_t ne0, int64_t ne1, int64_t ne2, int64_t ne3)
 {

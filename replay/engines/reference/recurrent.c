@@ -14,21 +14,37 @@ static const char *check_ssm_conv(const ref_call *call)
     return NULL;
 }
 
-static void convolve_channel(ref_worker *worker, uint64_t row)
+// Neighbours in the output, so that they are stored together.
+enum { CHANNELS = 32 };
+
+static int64_t channel_blocks(const ref_call *call)
+{
+    return (call->node->ne[0] + CHANNELS - 1) / CHANNELS;
+}
+
+static void convolve_channels(ref_worker *worker, uint64_t piece)
 {
     const ref_call *call = worker->call;
-    ref_coord at = ref_coord_of(call->src[0], row);
-    const double *x = ref_row(worker, 0, at), *taps = ref_row(worker, 1, at);
-    for (int64_t token = 0; token < call->node->ne[1]; token++) {
-        double sum = ref_dot(x + token, taps, call->src[1]->ne[0]);
-        ref_store(call, at.i1, (ref_coord){token, at.i2, 0}, &sum, 1);
+    int64_t first = (int64_t)piece % channel_blocks(call) * CHANNELS;
+    int64_t sequence = (int64_t)piece / channel_blocks(call), tokens = call->node->ne[1];
+    int64_t count = UF_MIN(CHANNELS, call->node->ne[0] - first);
+    for (int64_t c = 0; c < count; c++) {
+        ref_coord at = {first + c, sequence, 0};
+        const double *x = ref_row(worker, 0, at), *taps = ref_row(worker, 1, at);
+        for (int64_t token = 0; token < tokens; token++)
+            worker->scratch[token * CHANNELS + c] = ref_dot(x + token, taps, call->src[1]->ne[0]);
     }
+    for (int64_t token = 0; token < tokens; token++)
+        ref_store(call, first, (ref_coord){token, sequence, 0}, worker->scratch + token * CHANNELS,
+                  count);
 }
 
 static void ssm_conv(const ref_call *call)
 {
-    ref_run_parallel(call, (ref_work){convolve_channel, uf_rows(call->src[0]),
-                                      .cost = 32.0 * (double)call->node->ne[1]});
+    uint64_t size = CHANNELS * (uint64_t)call->node->ne[1];
+    ref_run_parallel(call, (ref_work){convolve_channels,
+                                      (uint64_t)(channel_blocks(call) * call->node->ne[2]),
+                                      32.0 * (double)size, .scratch = size});
 }
 
 // One head of one sequence is a piece of work. Its state has `width` rows of `depth` numbers.

@@ -1,5 +1,6 @@
 #include "replay/engines/reference/reference.h"
 
+#include "core/graph/bulk.h"
 #include "core/report/report.h"
 #include "replay/engines/reference/op.h"
 
@@ -185,7 +186,7 @@ static bool compute(const uf_graph *graph, int32_t node, bool rounds,
             continue;
         uf_range read = {0, (uintptr_t)sources[slot], uf_span(call.src[slot])};
         call.in[slot] = uf_ranges_meet(read, written)
-                            ? uf_arena_copy(&copies, sources[slot], read.size)
+                            ? uf_bulk_clone(&copies, sources[slot], read.size)
                             : sources[slot];
     }
     bool ok = !call.op->bound || check_indices(graph, node, &call, error);

@@ -1,6 +1,7 @@
 #include "replay/worker/compare/comparison.h"
 
 #include "core/base/containers.h"
+#include "core/graph/bulk.h"
 #include "core/graph/compare.h"
 
 #include <inttypes.h>
@@ -225,7 +226,7 @@ static bool run_unfused(group_state *g, uf_snapshot *snapshot, uint64_t *seed, i
         if (!result || (!seed && g->comparison->unfused[0].under_test &&
                         !check_kernel(g, node, isolated, &result)))
             return false;
-        memcpy(uf_snapshot_at(snapshot, node), result, uf_span(tensor_at(g, node)));
+        uf_bulk_copy(uf_snapshot_at(snapshot, node), result, uf_span(tensor_at(g, node)));
     }
     return true;
 }
@@ -234,7 +235,7 @@ static uint8_t *read_output(group_state *g, int32_t index)
 {
     uf_engine *engine = g->comparison->engine;
     uf_range range = uf_tensor_range(tensor_at(g, index));
-    uint8_t *bytes = uf_arena_alloc(&g->arena, 1, range.size);
+    uint8_t *bytes = uf_arena_reserve(&g->arena, range.size);
     if (!engine->calls->read(engine, range, bytes, g->error))
         return NULL;
     if (g->comparison->live)
@@ -370,7 +371,9 @@ static bool run_and_compare(group_state *g, uf_group_runner *run, void *context)
 bool uf_compare_group(uf_comparison *comparison, const uf_group_span *group, uf_group_runner *run,
                       void *context, const char *condition, uf_error *error)
 {
-    group_state g = {comparison, group, *comparison->split, condition, .error = error};
+    group_state g = {comparison,        group,         *comparison->split, condition,
+                     comparison->spare, .error = error};
+    comparison->spare = (uf_arena){0};
     g.slice.first = group->first;
     g.slice.count = group->count;
     bool ok = run_and_compare(&g, run, context);
@@ -378,6 +381,7 @@ bool uf_compare_group(uf_comparison *comparison, const uf_group_span *group, uf_
         comparison->compared++;
         comparison->inconclusive += !g.conclusive;
     }
-    uf_arena_free(&g.arena);
+    uf_arena_reuse(&g.arena);
+    comparison->spare = g.arena;
     return ok;
 }

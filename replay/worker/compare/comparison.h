@@ -20,6 +20,7 @@ typedef struct uf_comparison {
     const uf_readers *readers;
     uf_live_values *live; // sees what groups read and write, or NULL
 
+    uf_arena spare; // the last group's memory, for the next; whoever owns the comparison frees it
     bool keeps_errors;
     uf_node_error *node_errors; // stb_ds array
     uint64_t compared, inconclusive, findings;

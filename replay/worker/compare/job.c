@@ -155,6 +155,7 @@ bool uf_run_compare_job(uf_worker *worker, uf_error *error)
         uf_arena_copy(&worker->arena, s.comparison.node_errors, count * sizeof(uf_node_error)),
         count};
     arrfree(s.comparison.node_errors);
+    uf_arena_free(&s.comparison.spare);
 
     uf_player_close(player);
     uf_worker_announce(worker, s.last_index, 0, 0);

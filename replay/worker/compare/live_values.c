@@ -1,8 +1,7 @@
 #include "replay/worker/compare/live_values.h"
 
 #include "core/base/containers.h"
-
-#include <string.h>
+#include "core/graph/bulk.h"
 
 // Caches can take gigabytes. What does not fit goes unwatched.
 #define BUDGET ((uint64_t)128 << 20)
@@ -52,7 +51,7 @@ void uf_live_values_keep(uf_live_values *live, int32_t tensor, int32_t since, co
         return;
     uf_range range = uf_tensor_range(&live->graph->tensors[tensor]);
     uf_saved_value kept = {tensor, since, .range = range, .bytes = uf_realloc(NULL, range.size)};
-    memcpy(kept.bytes, bytes, range.size);
+    uf_bulk_copy(kept.bytes, bytes, range.size);
     arrput(live->kept, kept);
     live->size += range.size;
 }
@@ -82,8 +81,8 @@ void uf_live_values_verify(uf_live_values *live, int32_t owner, int32_t now, uf_
             continue;
         uint64_t start = UF_MAX(kept->range.offset, range.offset);
         uint64_t end = UF_MIN(kept->range.offset + kept->range.size, range.offset + range.size);
-        if (memcmp(kept->bytes + (start - kept->range.offset), bytes + (start - range.offset),
-                   end - start) != 0) {
+        if (!uf_bulk_equal(kept->bytes + (start - kept->range.offset),
+                           bytes + (start - range.offset), end - start)) {
             live->clobbered = take_out(live, i);
             live->clobbered.until = now;
         }

@@ -1,9 +1,13 @@
 #include "replay/worker/compare/node_runner.h"
 
 #include "core/base/hash.h"
+#include "core/graph/bulk.h"
 #include "core/graph/values.h"
+#include "core/os/system.h"
 #include "replay/engines/reference/reference.h"
+#include "replay/worker/phases.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 // Tensors keep their offset modulo this, and with it the kernel that their alignment selects.
@@ -75,7 +79,7 @@ uint8_t *uf_node_runner_run(uf_arena *arena, uf_node_runner *runner,
             return NULL;
     }
     uf_range range = uf_tensor_range(&s->tensors[0]);
-    uint8_t *output = uf_arena_alloc(arena, 1, range.size);
+    uint8_t *output = uf_arena_reserve(arena, range.size);
     return uf_engine_run(engine, &slice, error) && engine->calls->read(engine, range, output, error)
                ? output
                : NULL;
@@ -92,11 +96,39 @@ uint8_t *uf_node_runner_reference(uf_arena *arena, uf_node_runner *ggml,
     for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
         if (node->src[slot] != UF_NO_TENSOR)
             sources[slot] = isolated->data[node->src[slot]];
-    uint8_t *output = uf_arena_copy(arena, isolated->data[0], uf_span(node));
-    if (uf_reference_compute(&isolated->graph, 0, sources, output, error))
+    uint8_t *output = uf_bulk_clone(arena, isolated->data[0], uf_span(node));
+    double since = uf_now();
+    bool ok = uf_reference_compute(&isolated->graph, 0, sources, output, error);
+    uf_phase_add(UF_PHASE_REFERENCE, since);
+    if (ok)
         return output;
     error->status = UF_CANNOT_RUN;
     return NULL;
+}
+
+typedef struct folding {
+    const uf_tensor *wide;
+    const uint8_t *data;
+    uint64_t columns; // of the folded form, in each batch
+    float *sums;
+} folding;
+
+static void fold_blocks(void *context, size_t first, size_t end)
+{
+    const folding *f = context;
+    uint64_t width = (uint64_t)f->wide->ne[0], columns = (uint64_t)f->wide->ne[1];
+    double *row = uf_alloc(width, sizeof *row);
+    for (uint64_t block = first; block < end; block++) {
+        uint64_t start = block % f->columns * UF_FOLDED_COLUMNS, batch = block / f->columns;
+        float *sum = f->sums + block * width;
+        for (uint64_t c = start; c < UF_MIN(start + UF_FOLDED_COLUMNS, columns); c++) {
+            double sign = uf_random(&(uint64_t){c}) & 1 ? 1 : -1;
+            uf_decode_row(f->wide, f->data, batch * columns + c, row);
+            for (uint64_t i = 0; i < width; i++)
+                sum[i] += (float)(sign * row[i]);
+        }
+    }
+    free(row);
 }
 
 // Replaces `tensor` by its folded form, and returns that form's data.
@@ -108,17 +140,9 @@ static const uint8_t *fold_columns(uf_arena *arena, uf_tensor *tensor, const uin
         uf_tensor_make(UF_OP_NONE, UF_TYPE_F32, width, columns, wide.ne[2], wide.ne[3]);
     memcpy(tensor->ne, shape.ne, sizeof shape.ne);
     memcpy(tensor->nb, shape.nb, sizeof shape.nb);
-    float *sums = UF_NEW(arena, float, uf_elements(tensor));
-    double *row = UF_NEW(arena, double, width);
-    for (uint64_t r = 0; r < uf_rows(&wide); r++) {
-        uint64_t column = r % (uint64_t)wide.ne[1], batch = r / (uint64_t)wide.ne[1];
-        float *sum = sums + (batch * (uint64_t)columns + column / UF_FOLDED_COLUMNS) * width;
-        double sign = uf_random(&column) & 1 ? 1 : -1;
-        uf_decode_row(&wide, data, r, row);
-        for (int64_t i = 0; i < width; i++)
-            sum[i] += (float)(sign * row[i]);
-    }
-    return (const uint8_t *)sums;
+    folding f = {&wide, data, (uint64_t)columns, UF_NEW(arena, float, uf_elements(tensor))};
+    uf_parallel_for(uf_rows(tensor), fold_blocks, &f);
+    return (const uint8_t *)f.sums;
 }
 
 uf_isolated_node *uf_fold_product(uf_arena *arena, const uf_isolated_node *isolated,

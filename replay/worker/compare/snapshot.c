@@ -1,6 +1,7 @@
 #include "replay/worker/compare/snapshot.h"
 
 #include "core/base/hash.h"
+#include "core/graph/bulk.h"
 #include "core/graph/values.h"
 
 #include <math.h>
@@ -47,7 +48,7 @@ bool uf_snapshot_read(uf_arena *arena, uf_engine *engine, const uf_slice *nodes,
                 include(snapshot, node->src[slot], uf_writes_source(node, slot));
     }
     for (uf_host_copy *copy = snapshot->copies; copy < snapshot->copies + snapshot->count; copy++) {
-        copy->bytes = uf_arena_alloc(arena, 1, copy->range.size);
+        copy->bytes = uf_arena_reserve(arena, copy->range.size);
         if (!engine->calls->read(engine, copy->range, copy->bytes, error))
             return false;
     }
@@ -61,7 +62,7 @@ uf_snapshot uf_snapshot_fork(uf_arena *arena, const uf_snapshot *snapshot)
         uf_arena_copy(arena, snapshot->copies, snapshot->count * sizeof *snapshot->copies);
     for (uf_host_copy *copy = fork.copies; copy < fork.copies + fork.count; copy++)
         if (copy->written)
-            copy->bytes = uf_arena_copy(arena, copy->bytes, copy->range.size);
+            copy->bytes = uf_bulk_clone(arena, copy->bytes, copy->range.size);
     return fork;
 }
 

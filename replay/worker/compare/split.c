@@ -1,12 +1,12 @@
 #include "replay/worker/compare/split.h"
 
 #include "core/base/containers.h"
+#include "core/graph/bulk.h"
 #include "core/graph/compare.h"
 #include "core/os/system.h"
 #include "replay/worker/compare/wild_write.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 // The same kernels on the same bytes give the same bits. Below this NMSE, a split that gives other
 // results when run at once has only picked another kernel for some node.
@@ -31,11 +31,28 @@ typedef struct split_state {
     uf_error *error;
 } split_state;
 
-static bool save(split_state *s, uf_range range, saved *copy)
+// What the range holds, until the next call or the next group. NULL on failure.
+static const uint8_t *peek(split_state *s, uf_range range)
 {
     uf_engine *engine = s->comparison->engine;
-    *copy = (saved){range, uf_arena_alloc(&s->arena, 1, range.size)};
-    return engine->calls->read(engine, range, copy->bytes, s->error);
+    uf_arena_reuse(&s->comparison->spare);
+    uint8_t *bytes = uf_arena_reserve(&s->comparison->spare, range.size);
+    return engine->calls->read(engine, range, bytes, s->error) ? bytes : NULL;
+}
+
+// Caches are large, so the copy shares its bytes with `like`, which may be NULL, if it equals that.
+static bool save(split_state *s, uf_range range, const saved *like, saved *copy)
+{
+    uf_engine *engine = s->comparison->engine;
+    if (!like) {
+        *copy = (saved){range, uf_arena_reserve(&s->arena, range.size)};
+        return engine->calls->read(engine, range, copy->bytes, s->error);
+    }
+    const uint8_t *bytes = peek(s, range);
+    *copy = *like;
+    if (bytes && !uf_bulk_equal(bytes, like->bytes, range.size))
+        copy->bytes = uf_bulk_clone(&s->arena, bytes, range.size);
+    return bytes != NULL;
 }
 
 // A wild write stays within the buffers that a kernel writes, which leaves the weights out.
@@ -46,11 +63,10 @@ static bool watch_input(split_state *s, int32_t index)
     if (!uf_live_values_wants(&s->live, index, split->first) ||
         !uf_slice_writes(split, (uf_range){range.buffer, 0, UINT64_MAX}))
         return true;
-    saved copy;
-    if (!save(s, range, &copy))
-        return false;
-    uf_live_values_keep(&s->live, index, split->first, copy.bytes);
-    return true;
+    const uint8_t *bytes = peek(s, range);
+    if (bytes)
+        uf_live_values_keep(&s->live, index, split->first, bytes);
+    return bytes != NULL;
 }
 
 static bool save_input(split_state *s, int32_t index)
@@ -69,7 +85,7 @@ static bool save_input(split_state *s, int32_t index)
     for (size_t i = 0; i < arrlenu(s->inputs); i++)
         if (uf_range_holds(s->inputs[i].range, range))
             return true;
-    return save(s, range, arraddnptr(s->inputs, 1));
+    return save(s, range, NULL, arraddnptr(s->inputs, 1));
 }
 
 static bool save_inputs(split_state *s)
@@ -117,12 +133,12 @@ static bool run_at_once(split_state *s)
     return run_prefix(s, split, s->error);
 }
 
-static saved *save_outputs(split_state *s)
+static saved *save_outputs(split_state *s, const saved *like)
 {
     saved *copies = UF_NEW(&s->arena, saved, arrlenu(s->outputs));
     for (size_t i = 0; i < arrlenu(s->outputs); i++)
         if (!save(s, uf_tensor_range(&s->comparison->split->graph->tensors[s->outputs[i]]),
-                  &copies[i]))
+                  like ? &like[i] : NULL, &copies[i]))
             return NULL;
     return copies;
 }
@@ -133,7 +149,8 @@ static int32_t first_differing(const split_state *s, const saved *one, const sav
 {
     for (size_t i = 0; i < arrlenu(s->outputs); i++) {
         const uf_tensor *tensor = &s->comparison->split->graph->tensors[s->outputs[i]];
-        if (memcmp(one[i].bytes, other[i].bytes, one[i].range.size) == 0)
+        if (one[i].bytes == other[i].bytes ||
+            uf_bulk_equal(one[i].bytes, other[i].bytes, one[i].range.size))
             continue;
         *nmse = uf_compare(tensor, one[i].bytes, other[i].bytes, NULL, (uf_tolerance){0}).nmse;
         if (*nmse > limit)
@@ -154,7 +171,7 @@ static bool compare_prefixes(split_state *s)
         if (uf_now() > deadline) {
             uf_report_note(&comparison->worker->report,
                            "graph %" PRIu64 " gives other results when run at once than node by "
-                                            "node; the search for the cause timed out at node %d",
+                           "node; the search for the cause timed out at node %d",
                            comparison->split->step->number, s->groups[i].first);
             break;
         }
@@ -184,8 +201,8 @@ static void report_nondeterminism(const split_state *s, int32_t output, double n
 
 static bool compare_at_once(split_state *s, const saved *stepwise)
 {
-    const saved *once = run_at_once(s) ? save_outputs(s) : NULL;
-    const saved *twice = once && run_at_once(s) ? save_outputs(s) : NULL;
+    const saved *once = run_at_once(s) ? save_outputs(s, stepwise) : NULL;
+    const saved *twice = once && run_at_once(s) ? save_outputs(s, once) : NULL;
     if (!twice)
         return false;
     double nmse = 0;
@@ -208,7 +225,7 @@ static bool compare_at_once(split_state *s, const saved *stepwise)
 static bool check_interactions(split_state *s)
 {
     const uf_slice *split = s->comparison->split;
-    const saved *stepwise = save_outputs(s);
+    const saved *stepwise = save_outputs(s, NULL);
     if (!stepwise)
         return false;
     for (size_t i = 0; i < arrlenu(s->outputs); i++)
