@@ -13,7 +13,10 @@ typedef struct uf_command_line {
     // With `on_line`, the child can call uf_tell_parent, and dies with us.
     void (*on_line)(void *context, const char *line);
     void *context;
-    double timeout;        // seconds without a line after which it is killed; 0 for no limit
+    // Seconds without a line after which it is killed; 0 for no limit. Time during which it or we
+    // are stopped does not count.
+    double timeout;
+    bool output_to_stderr; // without a `log`: leaves our standard output to us
     bool forwards_signals; // signals to us are meant for it; not together with `on_line`
 } uf_command_line;
 
@@ -28,9 +31,10 @@ typedef enum uf_ending_kind {
 
 typedef struct uf_ending {
     uf_ending_kind kind;
-    int code;      // the exit status; a shell's 126 or 127 if it was not started; else 0
-    int cause;     // the system's number for what ended it, if it did not exit
-    char name[32]; // of that cause: "SIGSEGV"
+    int code;             // the exit status; a shell's 126 or 127 if it was not started; else 0
+    int cause;            // the system's number for what ended it, if it did not exit
+    char name[32];        // of that cause: "SIGSEGV"
+    bool short_of_memory; // with `on_line`: it came near a limit that was set on its memory
 } uf_ending;
 
 // Runs a command to its end. False only if it could not be started.

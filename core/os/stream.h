@@ -17,9 +17,14 @@ uint64_t uf_input_size(const uf_input *input);
 // All of the bytes, or a failure.
 bool uf_input_read(uf_input *input, uint64_t at, void *bytes, size_t size, uf_error *error);
 
+// Reserves the name of a file or folder until this process ends, and leaves nothing on the disk.
+// False only if another process has reserved it. Call it once for a name.
+bool uf_reserve_path(const char *path);
+
 typedef struct uf_output uf_output;
 
 // Starts under a temporary name beside `path`. A device or a pipe is written to directly.
+// The file gets the permissions of the one that it replaces.
 uf_output *uf_output_open(const char *path, uf_error *error);
 bool uf_output_append(uf_output *output, const void *bytes, size_t size, uf_error *error);
 // Renames the file to `path`, or with NULL to the name that it last had or was opened with.

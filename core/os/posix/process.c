@@ -8,7 +8,9 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdarg.h>
+#include <stdint.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -33,6 +35,8 @@ static void become(const uf_command_line *command, int channel)
         !(redirect("/dev/null", O_RDONLY, 0) &&
           redirect(command->log, O_WRONLY | O_CREAT | O_TRUNC, 1) && dup2(1, 2) >= 0))
         return;
+    if (!command->log && command->output_to_stderr && dup2(2, 1) < 0)
+        return;
     if (command->on_line) {
         // Its crashes are expected and reported; a core file would only clutter the user's folder.
         setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
@@ -43,12 +47,47 @@ static void become(const uf_command_line *command, int channel)
     execvp(command->argv[0], (char *const *)command->argv);
 }
 
-// Passes lines on until the child closes the channel. False if it fell silent for too long.
-static bool relay_lines(const uf_command_line *command, int channel)
+// What was refused cannot be seen, so the margin is that of a large allocation.
+static bool is_near_limit(pid_t child, int resource, int statm_field)
 {
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+        return false;
+    char path[32], text[128] = "", *at = text;
+    snprintf(path, sizeof path, "/proc/%d/statm", child);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    bool known = fd >= 0 && read(fd, text, sizeof text - 1) > 0;
+    close(fd);
+    uint64_t used = 0;
+    for (int field = 0; known && field <= statm_field; field++)
+        used = strtoull(at, &at, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
+    return used + used / 4 + (512 << 20) > limit.rlim_cur;
+}
+
+static bool is_stopped(pid_t child)
+{
+    siginfo_t info = {0};
+    return waitid(P_PID, (id_t)child, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 && info.si_pid;
+}
+
+// Passes lines on until the child closes the channel. False if it fell silent for too long.
+// Silence is counted in ticks, so a stop of any length costs one at most.
+static bool relay_lines(const uf_command_line *command, pid_t child, int channel,
+                        bool *short_of_memory)
+{
+    enum { TICK_MS = 100 };
     char *line = NULL, chunk[65536];
-    int limit = command->timeout > 0 ? (int)UF_MIN(command->timeout * 1000, 2e9) : -1, ready;
-    while ((ready = poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, limit)) != 0) {
+    double silence = 0;
+    bool in_time;
+    while ((in_time = command->timeout <= 0 || silence < command->timeout)) {
+        *short_of_memory = *short_of_memory || is_near_limit(child, RLIMIT_AS, 0) ||
+                           is_near_limit(child, RLIMIT_DATA, 5);
+        int ready = poll(&(struct pollfd){.fd = channel, .events = POLLIN}, 1, TICK_MS);
+        if (ready == 0) {
+            silence += is_stopped(child) ? 0 : TICK_MS / 1000.0;
+            continue;
+        }
+        silence = 0;
         ssize_t got = ready > 0 ? read(channel, chunk, sizeof chunk) : -1;
         if (got == 0 || (got < 0 && errno != EINTR))
             break;
@@ -61,7 +100,7 @@ static bool relay_lines(const uf_command_line *command, int channel)
         }
     }
     arrfree(line);
-    return ready != 0;
+    return in_time;
 }
 
 static uf_ending ending_of(int status, bool timed_out)
@@ -99,13 +138,16 @@ bool uf_run_command(const uf_command_line *command, uf_ending *ending, uf_error 
     *ending = (uf_ending){0};
     if (child > 0) {
         bool started = TEMP_FAILURE_RETRY(read(failure[0], &reason, sizeof reason)) == 0;
-        bool timed_out = started && command->on_line && !relay_lines(command, channel[0]);
+        bool short_of_memory = false;
+        bool timed_out = started && command->on_line &&
+                         !relay_lines(command, child, channel[0], &short_of_memory);
         if (timed_out)
             kill(child, SIGKILL);
         if (command->forwards_signals)
             uf_relay_until_end(child);
         TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
         *ending = ending_of(status, timed_out);
+        ending->short_of_memory = short_of_memory;
     }
     close(channel[0]);
     close(failure[0]);

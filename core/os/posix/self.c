@@ -91,12 +91,19 @@ uf_claim uf_file_claim(const char *path, const char *text)
 
 const char *uf_self_alias(uf_arena *arena, const char *folder)
 {
-    static int fd = -1;
-    const char *alias = uf_arena_printf(arena, "/proc/%d/fd/%d", getpid(), fd);
-    if (fd >= 0 && uf_same_file(alias, folder))
-        return alias;
-    fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd >= 0 ? uf_arena_printf(arena, "/proc/%d/fd/%d", getpid(), fd) : folder;
+    static int opened[16];
+    static size_t count;
+    uf_self_lock();
+    const char *alias = NULL;
+    for (size_t i = 0; !alias && i < UF_COUNT(opened); i++) {
+        if (i == count && (opened[count] = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC)) < 0)
+            break;
+        count = UF_MAX(count, i + 1);
+        const char *name = uf_arena_printf(arena, "/proc/%d/fd/%d", getpid(), opened[i]);
+        alias = uf_same_file(name, folder) ? name : NULL;
+    }
+    uf_self_unlock();
+    return alias ? alias : folder;
 }
 
 // Reads through the program's own descriptor: closing a second one would drop its record locks.

@@ -1,15 +1,18 @@
 #include "core/os/stream.h"
 
+#include "core/base/hash.h"
 #include "core/os/file.h"
 #include "core/os/posix/descriptor.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct uf_input {
@@ -78,6 +81,37 @@ static const char *resolve(uf_arena *arena, const char *path)
     return here ? uf_arena_printf(arena, "%s/%s", here, path) : uf_arena_text(arena, path);
 }
 
+// A folder takes only shared locks, so each process sets its own and then looks for another's.
+static bool is_only_holder(int folder, off_t byte)
+{
+    struct flock lock = {.l_type = F_RDLCK, .l_start = byte, .l_len = 1}, other = lock;
+    other.l_type = F_WRLCK;
+    if (fcntl(folder, F_OFD_SETLK, &lock) != 0 || fcntl(folder, F_OFD_GETLK, &other) != 0 ||
+        other.l_type == F_UNLCK)
+        return true;
+    lock.l_type = F_UNLCK;
+    fcntl(folder, F_OFD_SETLK, &lock);
+    return false;
+}
+
+// The lock is on one byte of the folder, picked by the name.
+bool uf_reserve_path(const char *path)
+{
+    uf_arena arena = {0};
+    const char *whole = resolve(&arena, path), *name = basename(uf_arena_text(&arena, whole));
+    int folder = open(uf_dir_name(&arena, whole), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    off_t byte = (off_t)(uf_hash(name, strlen(name)) >> 2);
+    uf_arena_free(&arena);
+    // Two that start together see each other, and both step back.
+    for (int attempt = 0; attempt < 4; attempt++) {
+        if (folder < 0 || is_only_holder(folder, byte))
+            return true;
+        usleep(500 * (1 + (unsigned)getpid() % 13));
+    }
+    close(folder);
+    return false;
+}
+
 static bool cannot_write(const char *path, int cause, uf_error *error)
 {
     return uf_fail(error, UF_BAD_INPUT, "cannot write %s: %s", path, strerror(cause));
@@ -108,6 +142,17 @@ static bool take_temporary_name(uf_output *output)
     return true;
 }
 
+// Either step fails on a file system without owners or modes, where there is nothing to keep.
+static void keep_permissions(const uf_output *output, const char *replaced)
+{
+    struct stat old;
+    if (output->fd < 0 || stat(replaced, &old) != 0)
+        return;
+    bool same_group = fchown(output->fd, old.st_uid, old.st_gid) == 0 ||
+                      fchown(output->fd, (uid_t)-1, old.st_gid) == 0;
+    fchmod(output->fd, old.st_mode & (same_group ? 0777 : 0707));
+}
+
 static void create_temporary(uf_output *output)
 {
     const char *folder = uf_dir_name(&output->arena, output->intended);
@@ -118,6 +163,7 @@ static void create_temporary(uf_output *output)
     struct rlimit limit;
     if ((output->nameless || take_temporary_name(output)) && getrlimit(RLIMIT_FSIZE, &limit) == 0)
         output->room = limit.rlim_cur;
+    keep_permissions(output, output->intended);
 }
 
 uf_output *uf_output_open(const char *path, uf_error *error)
@@ -181,6 +227,7 @@ bool uf_output_publish(uf_output *output, const char *path, uf_error *error)
     const char *shown = path ? uf_arena_text(&output->arena, path) : output->shown;
     if (uf_is_special(target))
         return uf_fail(error, UF_BAD_INPUT, "cannot write %s: it is not a regular file", shown);
+    keep_permissions(output, target);
     if (rename(output->name, target) != 0)
         return cannot_write(shown, errno, error);
     output->name = output->intended = target;
