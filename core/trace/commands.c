@@ -46,7 +46,7 @@ static void code_addresses(uf_codec *codec, uf_command *command)
     command->addresses = list;
 }
 
-static void code_launch(uf_codec *codec, uf_launch_shape *launch)
+static void code_launch(uf_codec *codec, uf_launch_config *launch)
 {
     if (!uf_code_optional(codec, launch->block[0] != 0))
         return;

@@ -149,9 +149,9 @@ enum {
 };
 
 // What a CUDA launch states beside its grid. Zero for any other dispatch.
-typedef struct uf_launch_shape {
+typedef struct uf_launch_config {
     uint32_t block[3], shared_bytes, flags;
-} uf_launch_shape;
+} uf_launch_config;
 
 typedef struct uf_command {
     uf_command_kind kind;
@@ -168,7 +168,7 @@ typedef struct uf_command {
     } barrier;
     const uf_address *addresses;
     uint32_t address_count;
-    uf_launch_shape launch;
+    uf_launch_config launch;
 } uf_command;
 
 // Events: what happened, in order.
