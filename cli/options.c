@@ -15,6 +15,8 @@ static const cli_option replay_options[] = {
      "the ggml backend to use in place of the recorded GPU"},
     {"--device", 0, CLI_TEXT, REPLAY(device), "N", "the device to run on, from 0"},
     {"--model", 0, CLI_TEXT, REPLAY(model), "GGUF", "where the model is now"},
+    {"--random-weights", 0, CLI_FLAG, REPLAY(random_weights), NULL,
+     "make up the weights, and all data that the trace lacks"},
     {"--graphs", 0, CLI_WINDOW, REPLAY(graphs), "A-B", "check only these graphs"},
     {"--engine", 0, CLI_ENGINE, REPLAY(engine), "NAME", "ggml, recorded, builtin or reference"},
     {"--kernel", 0, CLI_LIST, REPLAY(kernels), "NAME=FILE",

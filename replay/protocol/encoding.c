@@ -82,6 +82,7 @@ static void code_options(codec *c, uf_replay_options *options)
     code_text(c, &options->backend);
     code_text(c, &options->device);
     code_text(c, &options->model);
+    CODE(c, options->random_weights);
     CODE(c, options->graphs);
     code_list(c, &options->no_fuse);
     code_list(c, &options->kernels);
