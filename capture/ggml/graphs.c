@@ -55,6 +55,41 @@ void shim_begin_graph(void)
                         &(rec_source){wait_for_device, fetch, &current});
 }
 
+static bool lacks_memory(const gg_tensor *tensor)
+{
+    return tensor && !tensor->buffer && !tensor->data;
+}
+
+// A scheduler also waits before it makes its buffers larger, when the graph has no places yet.
+static bool is_allocated(const gg_graph *graph)
+{
+    for (int32_t i = 0; i < graph->node_count; i++)
+        for (int slot = -1; slot < UF_MAX_SOURCES; slot++)
+            if (lacks_memory(slot < 0 ? graph->nodes[i] : graph->nodes[i]->src[slot]))
+                return false;
+    return true;
+}
+
+// A scheduler waits for a backend before it copies inputs there, and may die in that copying.
+void shim_begin_graph_early(void)
+{
+    static _Thread_local struct {
+        const gg_graph *graph;
+        uint64_t splits_prepared;
+    } last;
+    if (!current.scheduler || current.begun)
+        return;
+    uint64_t prepared = 0;
+    REC_LOCKED
+        prepared = shim_splits_prepared();
+    bool repeats = prepared && last.graph == current.graph && last.splits_prepared == prepared;
+    if (repeats || !is_allocated(current.graph))
+        return;
+    last.graph = current.graph;
+    last.splits_prepared = prepared;
+    shim_begin_graph();
+}
+
 void shim_close_graph(bool ok)
 {
     if (current.description)

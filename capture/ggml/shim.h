@@ -156,6 +156,8 @@ uint64_t shim_splits_prepared(void);
 // scheduler may not have allocated it.
 void shim_open_graph(gg_graph *graph, gg_scheduler *scheduler, const int32_t *program_order);
 void shim_begin_graph(void);
+// After a wait: begins the graph if its scheduler has allocated it, and it may be a new one.
+void shim_begin_graph_early(void);
 void shim_close_graph(bool ok);
 // The open graph of this thread, or NULL.
 const gg_graph *shim_open(void);

@@ -68,9 +68,11 @@ static void backend_synchronize(uf_call *call)
 {
     const gg_backend *backend = shim_pointer(call, 0);
     const shim_watch *watch = shim_find(backend);
-    if (shim_forward(call, backend) && watch)
-        REC_LOCKED
-            rec_sync(watch->id);
+    if (!shim_forward(call, backend) || !watch)
+        return;
+    REC_LOCKED
+        rec_sync(watch->id);
+    shim_begin_graph_early();
 }
 
 static void backend_record_event(uf_call *call)

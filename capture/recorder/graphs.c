@@ -46,6 +46,9 @@ typedef struct gap {
 } gap;
 
 static uint64_t next_number;
+// The thread's graph runs for the first time. Its begin and the ends of its splits then reach the
+// file at once, so that a death in the scheduler can be told from one in a backend.
+static _Thread_local bool is_new;
 
 // What a graph's nodes do with a tensor.
 typedef struct role {
@@ -287,9 +290,11 @@ static uf_blob write_graph(rec_sink *sink, const uf_graph *graph)
 
 static void begin(rec_graph *graph, bool scheduled)
 {
+    is_new = false;
     REC_EACH_SINK(sink) {
         write_host_leaves(sink, graph);
         progress *done = progress_of(graph, sink);
+        is_new |= !done->blob.at;
         if (!done->blob.at)
             done->blob = write_graph(sink, graph->graph);
     }
@@ -299,6 +304,8 @@ static void begin(rec_graph *graph, bool scheduled)
     REC_EACH_SINK(sink)
         rec_emit_to(sink, &(uf_event){.kind = UF_EVENT_BEGIN, .scheduled = scheduled},
                     progress_of(graph, sink)->blob);
+    if (is_new)
+        rec_flush();
 }
 
 void rec_graph_number(uint64_t number)
@@ -341,6 +348,8 @@ void rec_split_end(bool ok)
 {
     rec_emit(&(uf_event){.kind = UF_EVENT_SPLIT_END, .backend = rec_self.backend, .failed = !ok});
     rec_self.backend = 0;
+    if (is_new)
+        rec_flush();
 }
 
 // A program may take its result through a pointer, with no call that we could see.

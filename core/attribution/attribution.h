@@ -72,5 +72,9 @@ uint64_t uf_step_key(const uf_step *step);
 // The tensors of the step's graph that COPY event `event` reads and writes, or UF_NO_TENSOR. The
 // scheduler's copies are leaves that stand in for a tensor of another backend.
 void uf_copy_tensors(const uf_step *step, int32_t event, int32_t *source, int32_t *target);
+// The tensor that such a leaf stands in for, by name and shape alone; UF_NO_TENSOR for any other.
+int32_t uf_original_of(const uf_graph *graph, int32_t leaf);
+// The first node that no backend was handed before the step stopped, or the number of nodes.
+int32_t uf_first_unreached(const uf_step *step);
 
 #endif

@@ -152,3 +152,31 @@ void uf_copy_tensors(const uf_step *step, int32_t event, int32_t *source, int32_
         }
     }
 }
+
+int32_t uf_original_of(const uf_graph *graph, int32_t leaf)
+{
+    const uf_tensor *copy = &graph->tensors[leaf];
+    if (leaf < graph->node_count || !strchr(copy->name, '#'))
+        return UF_NO_TENSOR;
+    int32_t reader = 0, original = UF_NO_TENSOR;
+    while (reader < graph->node_count &&
+           !is_read_by(graph, &(uf_event){.first = reader, .count = 1}, leaf))
+        reader++;
+    for (int32_t i = 0; i < graph->tensor_count; i++) {
+        const uf_tensor *tensor = &graph->tensors[i];
+        bool exists = i < reader || (i >= graph->node_count && original == UF_NO_TENSOR);
+        if (exists && i != leaf && uf_same_shape(tensor, copy) &&
+            is_named_after(copy->name, tensor->name))
+            original = i;
+    }
+    return original;
+}
+
+int32_t uf_first_unreached(const uf_step *step)
+{
+    int32_t end = step->finished ? step->graph->node_count : 0;
+    for (const uf_event *e = step->events; e < step->events + step->event_count; e++)
+        if (e->kind == UF_EVENT_SPLIT)
+            end = UF_MAX(end, e->first + e->count);
+    return end;
+}

@@ -90,6 +90,14 @@ void uf_suggest_dump(uf_check_context *ctx, uf_finding *finding)
                uf_arena_printf(ctx->arena, "--graph %" PRIu64, ctx->step->number));
 }
 
+bool uf_is_scheduled(const uf_check_context *ctx)
+{
+    for (int32_t e = 0; e < ctx->step->event_count; e++)
+        if (ctx->step->events[e].kind == UF_EVENT_BEGIN)
+            return ctx->step->events[e].scheduled;
+    return false;
+}
+
 void uf_note_once(uf_check_context *ctx, const char *topic, const char *subject, const char *format,
                   ...)
 {

@@ -8,6 +8,8 @@
 // The checks, one file each. Where faults involve the same action, the earlier check has the cause.
 #define UF_CHECKS(X)                                                                               \
     X(reorder)                                                                                     \
+    X(foreign_buffer)                                                                              \
+    X(transfer_order)                                                                              \
     X(out_of_bounds)                                                                               \
     X(double_run) X(fusion_overlap) X(stale_read) X(missing_barrier) X(host_race) X(confidence)
 
@@ -55,6 +57,9 @@ void uf_add_layout(uf_check_context *ctx, uf_finding *finding, int32_t tensor);
 void uf_suggest(uf_check_context *ctx, uf_finding *finding, const char *verb, const char *options);
 // Suggests a dump of the graph's nodes beside its commands.
 void uf_suggest_dump(uf_check_context *ctx, uf_finding *finding);
+
+// Whether the step's graph came through ggml's scheduler, which then placed its tensors.
+bool uf_is_scheduled(const uf_check_context *ctx);
 
 // Adds a note, unless one on the same topic and subject has been made for this trace.
 void uf_note_once(uf_check_context *ctx, const char *topic, const char *subject, const char *format,

@@ -17,6 +17,7 @@ static void report(uf_check_context *ctx, const uf_access *write, const uf_acces
         uf_describe_buffer(ctx->arena, ctx->memory->catalog, bytes.span.buffer));
     finding->cause = uf_arena_printf(ctx->arena, "its output %s overlaps %s at %s", output, input,
                                      uf_describe_bytes(ctx->arena, bytes));
+    finding->placement = UF_PLACEMENT_AT_FAULT;
     uf_add_layout(ctx, finding, write->tensor);
     uf_add_layout(ctx, finding, read->tensor);
     bool exact = uf_tensors_coincide(&ctx->graph->tensors[write->tensor],
@@ -32,6 +33,27 @@ static void report(uf_check_context *ctx, const uf_access *write, const uf_acces
                uf_arena_printf(ctx->arena, "--graphs %" PRIu64, ctx->step->number));
 }
 
+// A kernel that was given another tensor in place of a source cannot be harmed by an overlap there.
+static bool may_read(uf_check_context *ctx, const uf_group *group, const uf_access *read)
+{
+    for (int32_t k = 0; k < group->command_count; k++) {
+        uf_command_accesses made;
+        uf_memory_accesses(ctx->memory, group->commands[k], &made);
+        if (made.incomplete || (ctx->budget -= made.count) < 0)
+            return true;
+        for (const uf_command_access *a = made.slots; a < made.slots + made.count; a++)
+            if (a->reads && (a->scratch || uf_may_reach(a, uf_footprint_span(&read->bytes))))
+                return true;
+    }
+    uf_note_once(ctx, "unread", "",
+                 "in graph %" PRIu64 ", %s%s is not given its source %s, so it may compute from "
+                 "another tensor",
+                 ctx->step->number, uf_describe_action(ctx->arena, ctx->memory, read->action),
+                 uf_describe_kernel(ctx->arena, ctx->memory, read->action),
+                 uf_describe_tensor(ctx->arena, ctx->graph, read->tensor));
+    return false;
+}
+
 void uf_check_fusion_overlap(uf_check_context *ctx)
 {
     const uf_memory *memory = ctx->memory;
@@ -43,7 +65,8 @@ void uf_check_fusion_overlap(uf_check_context *ctx)
         int32_t group = memory->actions[write->action].group;
         uf_common_bytes bytes;
         if (group == UF_NO_GROUP || !memory->attribution->groups[group].fused ||
-            write->action == last || !uf_hazard_holds(ctx, hazard, UF_FUSION_OVERLAP, &bytes))
+            write->action == last || !uf_hazard_holds(ctx, hazard, UF_FUSION_OVERLAP, &bytes) ||
+            !may_read(ctx, &memory->attribution->groups[group], &memory->accesses[hazard->victim]))
             continue;
         report(ctx, write, &memory->accesses[hazard->victim], bytes);
         last = write->action;

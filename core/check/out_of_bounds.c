@@ -55,7 +55,7 @@ static bool bound_range(uf_check_context *ctx, const uf_access *access, uf_range
         if (made.incomplete || (ctx->budget -= made.count) < 0)
             return false;
         for (const uf_command_access *a = made.slots; a < made.slots + made.count; a++) {
-            if (!uf_may_reach(a, span))
+            if (!uf_may_reach(a, span) || (a->writes && !a->reads && !access->write))
                 continue;
             if (!a->extent_known)
                 return false;

@@ -78,6 +78,12 @@ static void report_unwritten(uf_check_context *ctx, const uf_hazard *hazard)
     suggest_view(ctx, finding);
 }
 
+static bool is_unfused(const uf_memory *memory, const uf_hazard *hazard)
+{
+    int32_t group = memory->actions[memory->accesses[hazard->cause].action].group;
+    return group == UF_NO_GROUP || !memory->attribution->groups[group].fused;
+}
+
 static void report_overwritten(uf_check_context *ctx, const uf_hazard *hazard,
                                uf_common_bytes bytes)
 {
@@ -99,6 +105,11 @@ static void report_overwritten(uf_check_context *ctx, const uf_hazard *hazard,
         uf_describe_buffer(ctx->arena, ctx->memory->catalog, bytes.span.buffer), when);
     finding->cause = uf_arena_printf(ctx->arena, "%s overwrites %s at %s %s", output, lost,
                                      uf_describe_bytes(ctx->arena, bytes), when);
+    if (hazard->kind != UF_HAZARD_EARLY)
+        finding->placement = UF_PLACEMENT_AT_FAULT;
+    // A fused kernel writes earlier than the allocator assumes, unless the program is the reader.
+    if (hazard->kind != UF_HAZARD_EARLY && (is_unfused(memory, hazard) || victim->node < 0))
+        finding->component = uf_is_scheduled(ctx) ? UF_IN_ALLOCATOR : UF_IN_PROGRAM;
     uf_name_action(ctx, finding, victim->action);
     uf_add_layout(ctx, finding, write->tensor);
     uf_add_layout(ctx, finding, victim->tensor);
@@ -170,12 +181,6 @@ static void check_dispatches(uf_check_context *ctx, int32_t index)
     finding->cause = cause;
     uf_add_layout(ctx, finding, last);
     uf_suggest_dump(ctx, finding);
-}
-
-static bool is_unfused(const uf_memory *memory, const uf_hazard *hazard)
-{
-    int32_t group = memory->actions[memory->accesses[hazard->cause].action].group;
-    return group == UF_NO_GROUP || !memory->attribution->groups[group].fused;
 }
 
 void uf_check_stale_read(uf_check_context *ctx)

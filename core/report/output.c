@@ -120,6 +120,9 @@ static json_t *lines_to_json(const char **lines)
     return array;
 }
 
+static const char *const placements[UF_PLACEMENT_COUNT] = {"untested", "at-fault", "confirmed",
+                                                           "irrelevant"};
+
 static json_t *finding_to_json(const uf_finding *finding)
 {
     json_t *nodes = json_array();
@@ -138,6 +141,8 @@ static json_t *finding_to_json(const uf_finding *finding)
         (json_int_t)finding->bytes.size, "nmse", uf_json_number(finding->error), "repeats",
         (json_int_t)finding->repeats);
     json_object_set_new(object, "component", json_string(uf_component_name(finding->component)));
+    json_object_set_new(object, "placement", json_string(placements[finding->placement]));
+    json_object_set_new(object, "signature", uf_json_text(finding->signature));
     uf_source_place at = finding->source;
     if (*at.file)
         json_object_set_new(object, "source",
@@ -193,6 +198,10 @@ static bool finding_from_json(uf_report *report, const json_t *object)
     for (uf_component component = 0; component < UF_COMPONENT_COUNT; component++)
         if (strcmp(uf_component_name(component), uf_json_text_in(object, "component")) == 0)
             finding->component = component;
+    for (uf_placement placement = 0; placement < UF_PLACEMENT_COUNT; placement++)
+        if (strcmp(placements[placement], uf_json_text_in(object, "placement")) == 0)
+            finding->placement = placement;
+    finding->signature = text_of(report, json_object_get(object, "signature"));
     const json_t *source = json_object_get(object, "source");
     finding->source = (uf_source_place){text_of(report, json_object_get(source, "file")),
                                         text_of(report, json_object_get(source, "function"))};

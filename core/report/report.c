@@ -31,6 +31,7 @@ uf_finding *uf_report_add(uf_report *report, uf_kind kind, uint64_t graph, const
     uf_finding finding = {.kind = kind, .graph = graph, .cause = "", .next = "", .kernel = ""};
     finding.component = components[kind];
     finding.source = (uf_source_place){"", ""};
+    finding.signature = "";
     va_list args;
     va_start(args, format);
     finding.message = clean_line(report, format, args);
@@ -68,6 +69,8 @@ uf_finding *uf_report_adopt(uf_report *report, const uf_finding *finding)
     copy->next = uf_arena_text(&report->arena, finding->next);
     copy->kernel = uf_arena_text(&report->arena, finding->kernel);
     copy->component = finding->component;
+    copy->placement = finding->placement;
+    copy->signature = uf_arena_text(&report->arena, finding->signature);
     copy->source.file = uf_arena_text(&report->arena, finding->source.file);
     copy->source.function = uf_arena_text(&report->arena, finding->source.function);
     copy->bytes = finding->bytes;
@@ -150,7 +153,12 @@ uf_status uf_report_status(const uf_report *report)
 
 bool uf_finding_same(const uf_finding *a, const uf_finding *b)
 {
-    if (a->kind != b->kind || arrlenu(a->nodes) != arrlenu(b->nodes))
+    if (a->kind != b->kind || strcmp(a->signature, b->signature) != 0)
+        return false;
+    // A message about a pipeline comes once, for whichever nodes need it first.
+    if (a->kind == UF_VALIDATION)
+        return true;
+    if (arrlenu(a->nodes) != arrlenu(b->nodes))
         return false;
     for (size_t i = 0; i < arrlenu(a->nodes); i++)
         if (strcmp(a->nodes[i].op, b->nodes[i].op) != 0)

@@ -59,6 +59,15 @@ typedef struct uf_source_place {
     const char *file, *function;
 } uf_source_place;
 
+// What is known about the part that the placement of tensors plays in a finding.
+typedef enum uf_placement {
+    UF_PLACEMENT_UNTESTED,
+    UF_PLACEMENT_AT_FAULT,   // a static check found tensors where they must not be
+    UF_PLACEMENT_CONFIRMED,  // the symptom went away when each result had memory of its own
+    UF_PLACEMENT_IRRELEVANT, // it stayed
+    UF_PLACEMENT_COUNT,
+} uf_placement;
+
 // Arrays are stb_ds arrays; strings live in the report's arena.
 typedef struct uf_finding {
     uf_kind kind;
@@ -74,6 +83,9 @@ typedef struct uf_finding {
     uint64_t repeats;      // in further graphs
     uf_component component;
     uf_source_place source; // if its maker gives none, uf_locate_findings goes by the component
+    uf_placement placement;
+    // Tells it from others of its kind, in any build: a signal and an assertion, a VUID; or "".
+    const char *signature;
 } uf_finding;
 
 typedef enum uf_gap_kind {
@@ -120,7 +132,8 @@ const char *uf_report_doubt(const uf_report *report);
 // The verdict, as its exit status: UF_FOUND, UF_CANNOT_RUN for inconclusive, or UF_OK.
 uf_status uf_report_status(const uf_report *report);
 
-// Whether two findings have the same kind and ops: the identity that bisect and reduce hold fixed.
+// Whether two findings have the same kind, ops and signature: the identity that bisect and reduce
+// hold fixed.
 bool uf_finding_same(const uf_finding *a, const uf_finding *b);
 // Folds findings of one kind on the same nodes of later graphs into the first.
 void uf_report_fold_repeats(uf_report *report);

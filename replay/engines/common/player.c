@@ -127,7 +127,7 @@ static bool play_write(uf_player *player, const uf_event *event, uf_error *error
         uf_event piece = *event;
         piece.range.offset += at;
         piece.range.size = UF_MIN(size, event->range.size - at);
-        ok = write_bytes(player, &piece, bytes, error);
+        ok = write_bytes(player, size == event->range.size ? event : &piece, bytes, error);
     }
     free(bytes);
     return ok;
@@ -311,6 +311,9 @@ bool uf_player_step(uf_player *player, uint64_t index, uf_error *error)
     for (int32_t i = 0; i < player->step.event_count; i++)
         if (!play_event(player, &player->step.events[i], error))
             return false;
+    // A scheduler may now run what the recorded one never got to.
+    if (!player->step.finished && !player->begun)
+        report_progress(player, 0, player->step.graph->node_count);
     uf_event end = {.kind = UF_EVENT_END, .in_graph = true, .name = ""};
     return player->step.finished || play_event(player, &end, error);
 }

@@ -17,6 +17,7 @@ typedef uint64_t gg_graph_room[32];
     X(gg_context *, init, (gg_context_setup)) \
     X(void, free, (gg_context *)) \
     X(gg_tensor *, new_tensor_1d, (gg_context *, int, int64_t)) \
+    X(void, set_output, (gg_tensor *)) \
     X(size_t, backend_reg_dev_count, (gg_registry *)) \
     X(gg_device *, backend_reg_dev_get, (gg_registry *, size_t)) \
     X(gg_backend *, backend_dev_init, (gg_device *, const char *)) \
@@ -31,6 +32,7 @@ typedef uint64_t gg_graph_room[32];
     X(void, backend_buffer_set_usage, (gg_buffer *, int)) \
     X(int, backend_buffer_init_tensor, (gg_buffer *, gg_tensor *)) \
     X(void, backend_tensor_set, (gg_tensor *, const void *, size_t, size_t)) \
+    X(void, backend_tensor_set_async, (gg_backend *, gg_tensor *, const void *, size_t, size_t)) \
     X(void, backend_tensor_memset, (gg_tensor *, uint8_t, size_t, size_t)) \
     X(void, backend_tensor_get, (const gg_tensor *, void *, size_t, size_t)) \
     X(void, backend_tensor_get_async, (gg_backend *, const gg_tensor *, void *, size_t, size_t)) \

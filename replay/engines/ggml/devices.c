@@ -20,7 +20,8 @@ bool uf_ggml_find_recorded_gpu(uf_ggml_engine *engine, uf_error *error)
          i++) {
         for (int32_t e = 0; e < step.event_count && !used; e++) {
             const uf_backend *backend = uf_find_backend(catalog, step.events[e].backend);
-            used = step.events[e].kind == UF_EVENT_SPLIT && backend && !backend->host;
+            used = (step.events[e].kind == UF_EVENT_SPLIT || !step.finished) && backend &&
+                   !backend->host;
             engine->recorded_gpu = used ? backend : engine->recorded_gpu;
         }
     }

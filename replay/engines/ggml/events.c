@@ -2,6 +2,8 @@
 #include "core/base/text.h"
 #include "replay/engines/ggml/internal.h"
 
+#include <string.h>
+
 // ggml aborts where a backend cannot, and offers no way to ask.
 static bool can_fill(const uf_ggml_engine *engine, gg_buffer *buffer)
 {
@@ -23,13 +25,51 @@ static bool fill_event(uf_ggml_engine *engine, const uf_event *event)
     return true;
 }
 
-static void write_event(uf_ggml_engine *engine, const uf_event *event, const void *bytes)
+// The pinned bytes from which the device took an asynchronous upload; buffer 0 if it had others.
+static uf_range pinned_source(const uf_ggml_engine *engine, const uf_step *step,
+                              const uf_event *upload)
 {
-    if (event->async)
+    enum { REACH = 4096 };
+    uintptr_t at = ((uintptr_t)upload - (uintptr_t)step->events) / sizeof *upload;
+    for (size_t i = at; i < (size_t)step->event_count && i - at < REACH; i++) {
+        const uf_event *event = &step->events[i];
+        for (int32_t k = 0; event->kind == UF_EVENT_SUBMIT && k < event->count; k++) {
+            const uf_command *copy = &step->commands[event->first + k];
+            if (copy->kind != UF_COMMAND_COPY || copy->range_count != 2 ||
+                !uf_range_holds(copy->ranges[1], upload->range) ||
+                copy->ranges[0].size != upload->range.size)
+                continue;
+            const uf_buffer *buffer = uf_find_buffer(engine->catalog, copy->ranges[0].buffer);
+            return buffer && buffer->host && !buffer->scratch ? copy->ranges[0] : (uf_range){0};
+        }
+    }
+    return (uf_range){0};
+}
+
+// Where to put the bytes of an upload that the backend is to queue as it did then, or NULL.
+static void *queued_source(uf_ggml_engine *engine, const uf_step *step, const uf_event *event)
+{
+    uf_range source = event->async ? pinned_source(engine, step, event) : (uf_range){0};
+    const uf_ggml_memory *from = hmgetp_null(engine->memory, source.buffer);
+    const uf_ggml_memory *to = hmgetp_null(engine->memory, event->range.buffer);
+    const gg_abi *abi = &engine->build.abi;
+    if (!from || !to || to->device != uf_ggml_device_for_backend(engine, event->backend) ||
+        !abi->backend_buffer_is_host(from->buffer) ||
+        !uf_range_holds((uf_range){source.buffer, 0, abi->backend_buffer_get_size(from->buffer)},
+                        source))
+        return NULL;
+    return (char *)abi->backend_buffer_get_base(from->buffer) + source.offset;
+}
+
+static bool write_event(uf_ggml_engine *engine, const uf_step *step, const uf_event *event,
+                        const void *bytes, uf_error *error)
+{
+    void *source = queued_source(engine, step, event);
+    if (event->async && !source)
         uf_ggml_sync(engine, event->backend);
     uf_ggml_invalidate_repacked(engine, event->range.buffer);
-    if (fill_event(engine, event))
-        return;
+    if (!source && fill_event(engine, event))
+        return true;
     // The tensor starts where the recorded one did, so that a recording of this run can find it in
     // the model.
     uint64_t skipped = event->data.kind == UF_BYTES_MODEL
@@ -37,8 +77,19 @@ static void write_event(uf_ggml_engine *engine, const uf_event *event, const voi
                            : 0;
     uf_range whole = {event->range.buffer, event->range.offset - skipped,
                       event->range.size + skipped};
-    engine->build.backend_tensor_set(uf_ggml_raw_tensor(engine, 0, whole, event->name, event->type),
-                                     bytes, skipped, event->range.size);
+    gg_tensor *tensor = uf_ggml_raw_tensor(engine, 0, whole, event->name, event->type);
+    if (!source) {
+        engine->build.backend_tensor_set(tensor, bytes, skipped, event->range.size);
+        return true;
+    }
+    uf_ggml_instance *instance = uf_ggml_instance_for(engine, event->backend, error);
+    if (!instance)
+        return false;
+    engine->build.backend_tensor_set_async(instance->backend, tensor,
+                                           memcpy(source, bytes, event->range.size), skipped,
+                                           event->range.size);
+    instance->busy = true;
+    return true;
 }
 
 static bool read_event(uf_ggml_engine *engine, const uf_event *event, void *bytes, uf_error *error)
@@ -113,18 +164,23 @@ static bool begin_event(uf_ggml_engine *engine, const uf_step *step, uf_error *e
     return rebuilt != NULL;
 }
 
-// The event of the step's last split if the build's scheduler is to run the step, else NULL.
-static const uf_event *rescheduled_at(const uf_ggml_engine *engine, const uf_step *step)
+static bool is_rescheduled(const uf_ggml_engine *engine, const uf_step *step)
 {
-    const uf_event *last = NULL;
-    if (!engine->setup.options->reschedule || !step->finished)
-        return NULL;
-    for (const uf_event *event = step->events; event < step->events + step->event_count; event++) {
-        if (event->kind == UF_EVENT_BEGIN && !event->scheduled)
-            return NULL;
-        last = event->kind == UF_EVENT_SPLIT ? event : last;
-    }
-    return last;
+    for (int32_t i = 0; engine->setup.options->reschedule && i < step->event_count; i++)
+        if (step->events[i].kind == UF_EVENT_BEGIN)
+            return step->events[i].scheduled;
+    return false;
+}
+
+// The build's scheduler takes over at the last split, or at the end of a graph that never finished.
+static bool starts_scheduler(const uf_step *step, const uf_event *event)
+{
+    if (!step->finished || event->kind != UF_EVENT_SPLIT)
+        return !step->finished && event->kind == UF_EVENT_END;
+    while (++event < step->events + step->event_count)
+        if (event->kind == UF_EVENT_SPLIT)
+            return false;
+    return true;
 }
 
 bool uf_ggml_event(uf_engine *base, const uf_step *step, const uf_event *event, void *bytes,
@@ -134,16 +190,13 @@ bool uf_ggml_event(uf_engine *base, const uf_step *step, const uf_event *event, 
     bool bounds = event->kind == UF_EVENT_BEGIN || event->kind == UF_EVENT_END;
     bool by_scheduler = event->kind == UF_EVENT_SPLIT || event->kind == UF_EVENT_COPY ||
                         event->kind == UF_EVENT_SYNC;
-    const uf_event *last_split =
-        bounds || (by_scheduler && event->in_graph) ? rescheduled_at(engine, step) : NULL;
     *done = true;
-    if (last_split)
-        return event != last_split || uf_ggml_reschedule(engine, step, error);
+    if ((bounds || (by_scheduler && event->in_graph)) && is_rescheduled(engine, step))
+        return !starts_scheduler(step, event) || uf_ggml_reschedule(engine, step, error);
 
     switch (event->kind) {
     case UF_EVENT_WRITE:
-        write_event(engine, event, bytes);
-        return true;
+        return write_event(engine, step, event, bytes, error);
     case UF_EVENT_READ:
         return read_event(engine, event, bytes, error);
     case UF_EVENT_RESULT:

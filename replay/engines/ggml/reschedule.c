@@ -23,18 +23,38 @@ static bool is_in_compute_buffer(const uf_ggml_engine *engine, const uf_tensor *
     return !buffer || buffer->usage == UF_USAGE_COMPUTE;
 }
 
+static void add_backend(uf_ggml_rescheduler *wanted, uint32_t backend)
+{
+    for (int known = 0; known < wanted->backend_count; known++)
+        if (wanted->backends[known] == backend)
+            return;
+    if (wanted->backend_count < MOST_BACKENDS - 1)
+        wanted->backends[wanted->backend_count++] = backend;
+}
+
+static bool has_device(uf_ggml_engine *engine, const uf_ggml_rescheduler *r, gg_device *device)
+{
+    for (int i = 0; i < r->backend_count; i++)
+        if (uf_ggml_device_for_backend(engine, r->backends[i]) == device)
+            return true;
+    return device == engine->cpu;
+}
+
 static void list_backends(uf_ggml_engine *engine, const uf_step *step, uf_ggml_rescheduler *wanted)
 {
     uint32_t cpu = UF_BACKEND_REFERENCE;
-    for (int32_t i = 0; i < step->event_count; i++) {
-        uint32_t backend = step->events[i].backend;
-        bool fresh = step->events[i].kind == UF_EVENT_SPLIT;
-        for (int known = 0; known < wanted->backend_count; known++)
-            fresh = fresh && wanted->backends[known] != backend;
-        if (fresh && uf_ggml_device_for_backend(engine, backend) == engine->cpu)
-            cpu = backend;
-        else if (fresh && wanted->backend_count < MOST_BACKENDS - 1)
-            wanted->backends[wanted->backend_count++] = backend;
+    for (const uf_event *e = step->events; e < step->events + step->event_count; e++) {
+        if (e->kind == UF_EVENT_SPLIT &&
+            uf_ggml_device_for_backend(engine, e->backend) == engine->cpu)
+            cpu = e->backend;
+        else if (e->kind == UF_EVENT_SPLIT)
+            add_backend(wanted, e->backend);
+    }
+    // Any device may have been meant for the nodes that the recorded run never reached.
+    for (uint32_t i = 0; !step->finished && i < engine->catalog->backend_count; i++) {
+        uint32_t backend = engine->catalog->backends[i].id;
+        if (!has_device(engine, wanted, uf_ggml_device_for_backend(engine, backend)))
+            add_backend(wanted, backend);
     }
     wanted->backends[wanted->backend_count++] = cpu;
 }
@@ -95,6 +115,11 @@ static bool *undo_copies(uf_rebuilt *rebuilt, const uf_step *step)
             original[target] = source;
         }
     }
+    // Experts are copied in parts, and a run that stopped has not made all of its copies.
+    for (int32_t i = graph->node_count; i < graph->tensor_count; i++) {
+        original[i] = is_copy[i] ? original[i] : uf_original_of(graph, i);
+        is_copy[i] = original[i] != UF_NO_TENSOR;
+    }
     for (int32_t i = 0; i < graph->node_count; i++) {
         for (int slot = 0; slot < UF_MAX_SOURCES; slot++) {
             int32_t source = graph->tensors[i].src[slot];
@@ -132,9 +157,10 @@ static void assign_backends(uf_ggml_engine *engine, const uf_ggml_rescheduler *r
             if (uf_op_describe(graph->tensors[i].op)->class != UF_CLASS_EMPTY)
                 assign(engine, r, rebuilt->tensors[i], NULL, split->backend);
     }
-    for (int32_t i = graph->node_count; i < graph->tensor_count; i++) {
+    for (int32_t i = uf_first_unreached(step); i < graph->tensor_count; i++) {
         const uf_buffer *buffer = uf_find_buffer(engine->catalog, graph->tensors[i].buffer);
-        if (buffer && !is_copy[i] && is_in_compute_buffer(engine, &graph->tensors[i]))
+        bool placed = i >= graph->node_count || graph->tensors[i].root == UF_NO_TENSOR;
+        if (buffer && placed && !is_copy[i] && is_in_compute_buffer(engine, &graph->tensors[i]))
             assign(engine, r, rebuilt->tensors[i], uf_ggml_device_for_buffer(engine, buffer), 0);
     }
 }
@@ -169,6 +195,10 @@ static bool compute(uf_ggml_engine *engine, uf_ggml_rescheduler *r, const uf_ste
             rebuilt->graph.leaves[rebuilt->graph.leaf_count++] = rebuilt->tensors[i];
     }
 
+    // A build may do more here than set a flag, such as mark the owner of a view.
+    for (int32_t i = 0; i < graph->tensor_count; i++)
+        if (graph->tensors[i].flags & UF_FLAG_OUTPUT)
+            build->set_output(rebuilt->tensors[i]);
     build->backend_sched_reset(r->scheduler);
     assign_backends(engine, r, step, rebuilt, is_copy);
     if (!build->backend_sched_alloc_graph(r->scheduler, &rebuilt->graph))
