@@ -114,4 +114,4 @@ def test_a_real_model_runs_with_no_finding(tmp_path, architecture, number):
     verdict = unfuse_json("replay", trace, "--engine", "builtin", *quicker)
     assert verdict["findings"] == [] and verdict["reproduced"] == "close"
     assert not verdict["validation"]["messages"]
-    assert re.search(r"RMS_NORM_MUL \d", counts(verdict)[0])
+    assert re.search(r"RMS_NORM\+MUL \d", counts(verdict)[0])
