@@ -13,7 +13,7 @@ NUMBERS = ("8224", "9222", NEWEST) if FULL else ("9222",)
 # Each fusion in the backend's table, with the first ggml version that has it. One with no version
 # exists only in forks, so no release can run it; test_samples.py runs it on unfuse's own kernels.
 FUSIONS = {}
-for source in sorted((ROOT / "core" / "backends").rglob("*.c")):
+for source in sorted((ROOT / "core" / "backends" / "vulkan").glob("*.c")):
     for name, since in re.findall(r'"([A-Z][A-Z0-9_]+)", "(\d+\.\d+\.\d+)"', source.read_text()):
         FUSIONS.setdefault(name, tuple(map(int, since.split("."))))
 GGML_VERSIONS = {"8224": (0, 9, 7), "9222": (0, 12, 1)}
@@ -40,7 +40,7 @@ def assert_all_attributed(trace):
 
 
 def test_every_fusion_has_a_layout_case():
-    cases = re.findall(r'^ +\{"(\w+)", \w+,', (ROOT / "tests" / "ggml" / "layouts.c").read_text(), re.M)
+    cases = re.findall(r'^ +\{"(\w+)", \w+,', (ROOT / "tests" / "ggml" / "patterns.h").read_text(), re.M)
     assert FUSIONS and set(cases) == set(FUSIONS)
 
 

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <string.h>
 
-enum { N = 256, TAIL = 1200, FUSIONS = 50, FAULTY_FUSION = 31, ROUNDS = 8 };
+enum { N = 256, TAIL = 1200, FUSIONS = 50, FAULTY_FUSION = 31, ROUNDS = 8, LARGEST = 8192 };
 
 typedef struct ggml_tensor tensor;
 
@@ -159,6 +159,67 @@ static double wide(rig *r)
     return nmse(y, values);
 }
 
+// Uploads a square matrix, and multiplies it with `in`. Its values repeat after `period` rows.
+static void fill_and_multiply(rig *r, tensor *w, int period, const double *in, double *out)
+{
+    size_t n = (size_t)w->ne[0];
+    float *values = malloc(ggml_nbytes(w));
+    for (size_t i = 0; i < n * n; i++) {
+        values[i] = i < (size_t)period * n ? 0.1F * uniform(r) : values[i - (size_t)period * n];
+        out[i / n] += values[i] * in[i % n];
+    }
+    ggml_backend_tensor_set(w, values, 0, ggml_nbytes(w));
+    free(values);
+}
+
+// h + W h, or SWIGLU(W h, U h), with h = SQR(x). The allocator puts the result on h, and a GPU
+// starts the last rows after it has stored the first.
+static double run_large(rig *r, int n, bool gated, int period)
+{
+    tensor *w = new_weight(r, gated ? "G" : "W", n, n),
+           *u = gated ? new_weight(r, "U", n, n) : NULL;
+    place_weights(r, r->gpu);
+    tensor *x = new_input(r, "x", GGML_TYPE_F32, n, r->gpu), *h = named(ggml_sqr(r->work, x), "h");
+    tensor *y = gated ? ggml_swiglu_split(r->work, named(ggml_mul_mat(r->work, w, h), "gate"),
+                                          named(ggml_mul_mat(r->work, u, h), "up"))
+                      : add_product(r, w, h, "y");
+    add_output(r, named(y, "y"));
+    ggml_backend_sched_alloc_graph(r->scheduler, r->graph);
+
+    static double squares[LARGEST], first[LARGEST], second[LARGEST];
+    fill(r, x, 1, matrix);
+    for (int i = 0; i < n; i++)
+        squares[i] = matrix[i] * matrix[i];
+    fill_and_multiply(r, w, period, squares, first);
+    if (gated)
+        fill_and_multiply(r, u, period, squares, second);
+    ggml_backend_sched_graph_compute(r->scheduler, r->graph);
+    for (int i = 0; i < n; i++)
+        first[i] = gated ? first[i] / (1 + exp(-first[i])) * second[i] : first[i] + squares[i];
+    return nmse(y, first);
+}
+
+static double glu(rig *r)
+{
+    return run_large(r, LARGEST / 2, true, LARGEST);
+}
+
+static double wide_guarded(rig *r)
+{
+    return run_large(r, LARGEST, false, LARGEST);
+}
+
+// These two make small traces.
+static double glu_repeating(rig *r)
+{
+    return run_large(r, LARGEST / 2, true, 1);
+}
+
+static double wide_repeating(rig *r)
+{
+    return run_large(r, LARGEST, false, 1);
+}
+
 // The CPU's GET_ROWS asserts that an index is in range.
 static double aborts(rig *r)
 {
@@ -217,9 +278,20 @@ static const struct {
     const char *name;
     double (*run)(rig *r);
 } cases[] = {
-    {"residual", residual}, {"guarded", guarded}, {"reorder", reorder}, {"l2", l2},
-    {"early", early},       {"fifty", fifty},     {"abort", aborts},    {"direct", direct},
-    {"threads", threads},   {"wide", wide},
+    {"residual", residual},
+    {"guarded", guarded},
+    {"reorder", reorder},
+    {"l2", l2},
+    {"early", early},
+    {"fifty", fifty},
+    {"abort", aborts},
+    {"direct", direct},
+    {"threads", threads},
+    {"wide", wide},
+    {"glu", glu},
+    {"wide_guarded", wide_guarded},
+    {"glu_repeating", glu_repeating},
+    {"wide_repeating", wide_repeating},
 };
 
 int main(int argc, char **argv)

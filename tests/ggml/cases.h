@@ -31,21 +31,28 @@ static inline struct ggml_context *new_context(void)
     return ggml_init((struct ggml_init_params){size, NULL, true});
 }
 
+static inline ggml_backend_sched_t new_scheduler(const rig *r)
+{
+    return ggml_backend_sched_new((ggml_backend_t[]){r->gpu, r->cpu}, NULL, 2, MAX_NODES, false,
+                                  true);
+}
+
+// TEST_DEVICE names the GPU, as ggml does: "CUDA0".
 static inline rig rig_open(void)
 {
+    const char *device = getenv("TEST_DEVICE") ? getenv("TEST_DEVICE") : "Vulkan0";
     if (ggml_backend_reg_count() == 0)
         ggml_backend_load_all_from_path(MODULES);
-    rig r = {.gpu = ggml_backend_init_by_name("Vulkan0", NULL),
+    rig r = {.gpu = ggml_backend_init_by_name(device, NULL),
              .cpu = ggml_backend_init_by_type(GGML_BACKEND_DEVICE_TYPE_CPU, NULL),
              .weights = new_context(),
              .work = new_context(),
              .seed = 1};
     if (!r.gpu || !r.cpu) {
-        fputs("no Vulkan or no CPU backend\n", stderr);
+        fprintf(stderr, "no %s or no CPU backend\n", device);
         exit(1);
     }
-    r.scheduler =
-        ggml_backend_sched_new((ggml_backend_t[]){r.gpu, r.cpu}, NULL, 2, MAX_NODES, false, true);
+    r.scheduler = new_scheduler(&r);
     r.graph = ggml_new_graph_custom(r.work, MAX_NODES, false);
     return r;
 }
