@@ -36,12 +36,14 @@ static const cli_option replay_options[] = {
 // Holds what replay_options cannot take as it is typed.
 typedef struct common_values {
     bool json, help;
-    cli_number timeout;
+    cli_number timeout, jobs;
 } common_values;
 
-static const cli_option timeout_option[] = {
+static const cli_option worker_options[] = {
     {"--timeout", 0, CLI_NUMBER, offsetof(common_values, timeout), "SECONDS",
      "report a hang after this long without progress (300)"},
+    {"--jobs", 'j', CLI_NUMBER, offsetof(common_values, jobs), "N",
+     "run at most N replay processes at once (as many as fit)"},
     {0},
 };
 static const cli_option json_option[] = {
@@ -65,7 +67,7 @@ static void list_tables(const cli_command *command, cli_call *call, common_value
 {
     tables[0] = (table){command->options, call->values};
     tables[1] = (table){command->replays ? replay_options : NULL, &call->replay};
-    tables[2] = (table){command->replays ? timeout_option : NULL, common};
+    tables[2] = (table){command->replays ? worker_options : NULL, common};
     tables[3] = (table){command->has_json ? json_option : NULL, common};
     tables[4] = (table){help_option, common};
 }
@@ -188,6 +190,7 @@ bool cli_parse(const cli_command *command, char **words, cli_call *call, bool *h
     }
     call->json = common.json;
     call->replay.timeout = (double)common.timeout.value;
+    call->replay.jobs = common.jobs.value;
     *help = common.help;
     return *help || call->trace || call->command ||
            uf_fail(error, UF_BAD_INPUT, "%s needs %s", command->name,

@@ -78,10 +78,36 @@ static bool report_crash(uf_stages *s, const uf_job *job, uf_outcome place, uf_e
     return true;
 }
 
+// Like uf_job_run, but takes the result of the same run if that was made ahead and went well.
+static bool take_or_run(uf_stages *s, const uf_job *job, uf_report *report, uf_outcome *outcome,
+                        uf_error *error)
+{
+    const uf_attempt *made = NULL;
+    for (const uf_attempt *a = s->ahead; a && a < s->ahead + arrlenu(s->ahead); a++)
+        if (a->job.engine == job->engine && a->job.unfused == job->unfused &&
+            a->job.whole.skip_repeats == job->whole.skip_repeats)
+            made = a;
+    if (made && made->ok && !made->outcome.crashed) {
+        for (size_t i = 0; i < arrlenu(made->report.findings); i++)
+            uf_report_adopt(report, &made->report.findings[i]);
+        uf_report_adopt_notes(report, &made->report);
+        *outcome = made->outcome;
+        return uf_validation_gather(&s->validation, made->job.environment, error);
+    }
+    if (!uf_job_run(job, report, outcome, error))
+        return false;
+    if (made && made->outcome.crashed && !outcome->crashed)
+        uf_report_unexamined(&s->measured, UF_GAP_INCONCLUSIVE,
+                             "in graph %" PRIu64 ", a run beside others %s; alone it finished, so "
+                             "the cause is timing or a shared resource (--jobs 1 runs one at a time)",
+                             uf_trace_number(s->trace, made->outcome.step), made->outcome.how);
+    return true;
+}
+
 static bool run_job(uf_stages *s, const uf_job *job, uf_whole_result *result, uf_error *error)
 {
     uf_outcome outcome;
-    if (!uf_job_run(job, &s->measured, &outcome, error))
+    if (!take_or_run(s, job, &s->measured, &outcome, error))
         return false;
     if (job->observe && !job->options->reschedule && uf_is_file(job->observe))
         s->verdict->observed = job->observe;
@@ -101,23 +127,46 @@ static bool is_long(const uf_stages *s)
     return uf_last_step(s->trace, s->options) >= MOST_VALIDATED_GRAPHS;
 }
 
-// A long trace gets a second run for the validation layer, of each distinct graph only.
-static bool run_validated(uf_stages *s, uf_job *job, uf_whole_result *result, uf_error *error)
+static uf_job whole_job(uf_stages *s, bool unfused)
 {
-    job->environment = is_long(s) ? NULL : s->validation.environment;
-    if (!run_job(s, job, result, error))
-        return false;
-    if (s->crashed || !is_long(s) || !s->validation.path)
-        return true;
-    uf_job sample = job_for(s, UF_JOB_WHOLE, "validating");
-    sample.engine = job->engine;
-    sample.unfused = job->unfused;
+    uf_job job = job_for(s, UF_JOB_WHOLE, unfused ? "running unfused" : "running fused");
+    job.engine = unfused ? uf_engines[s->engine].unfused : s->engine;
+    job.unfused = unfused;
+    job.whole.sketches = temporary(s, unfused ? "unfused.sketches" : "fused.sketches");
+    job.environment = is_long(s) ? NULL : s->validation.environment;
+    if (!unfused && uf_engines[s->engine].observable)
+        job.observe = temporary(s, "observed.uft");
+    return job;
+}
+
+// A long trace gets a second run for the validation layer, of each distinct graph only.
+static bool needs_sample(const uf_stages *s)
+{
+    return is_long(s) && s->validation.path;
+}
+
+static uf_job sample_job(const uf_stages *s, const uf_job *whole)
+{
+    uf_job sample =
+        job_for(s, UF_JOB_WHOLE, whole->unfused ? "validating unfused" : "validating fused");
+    sample.engine = whole->engine;
+    sample.unfused = whole->unfused;
     sample.environment = s->validation.environment;
     sample.whole.skip_repeats = true;
+    return sample;
+}
+
+static bool run_validated(uf_stages *s, const uf_job *job, uf_whole_result *result, uf_error *error)
+{
+    if (!run_job(s, job, result, error))
+        return false;
+    if (s->crashed || !needs_sample(s))
+        return true;
+    uf_job sample = sample_job(s, job);
     // Its notes would count a sample as if it were the run.
     uf_report notes = {0};
     uf_outcome outcome;
-    bool ok = uf_job_run(&sample, &notes, &outcome, error);
+    bool ok = take_or_run(s, &sample, &notes, &outcome, error);
     if (ok && outcome.crashed)
         uf_report_note(&s->measured, "validation is incomplete: under the layer, the run %s",
                        outcome.how);
@@ -127,10 +176,7 @@ static bool run_validated(uf_stages *s, uf_job *job, uf_whole_result *result, uf
 
 static bool run_fused(uf_stages *s, uf_error *error)
 {
-    uf_job job = job_for(s, UF_JOB_WHOLE, "running fused");
-    job.whole.sketches = temporary(s, "fused.sketches");
-    bool observable = uf_engines[s->engine].observable;
-    job.observe = observable ? temporary(s, "observed.uft") : NULL;
+    uf_job job = whole_job(s, false);
     uf_whole_result result;
     if (!run_validated(s, &job, &result, error))
         return false;
@@ -166,10 +212,7 @@ static void compare_outputs(uf_stages *s, const uf_sketch *fused, const uf_sketc
 
 static bool run_unfused(uf_stages *s, uf_error *error)
 {
-    uf_job job = job_for(s, UF_JOB_WHOLE, "running unfused");
-    job.engine = uf_engines[s->engine].unfused;
-    job.unfused = true;
-    job.whole.sketches = temporary(s, "unfused.sketches");
+    uf_job job = whole_job(s, true);
     uf_whole_result result;
     if (!run_validated(s, &job, &result, error))
         return false;
@@ -194,7 +237,27 @@ static bool downgrade_to_note(uf_stages *s, const char *consequence, uf_error *e
     return true;
 }
 
-bool uf_run_first_stage(uf_stages *s, uf_error *error)
+// The runs do not depend on each other. Their results are still taken in order, so that the verdict
+// is the same as if they had run one by one.
+static void run_ahead(uf_stages *s)
+{
+    size_t width = uf_side_by_side_width(s->trace, s->options, s->engine);
+    if (width == 1)
+        return;
+    for (int unfused = 0; unfused <= uf_engines[s->engine].fuses; unfused++)
+        arrput(s->ahead, ((uf_attempt){.job = whole_job(s, unfused)}));
+    for (size_t i = 0, count = arrlenu(s->ahead); needs_sample(s) && i < count; i++) {
+        uf_attempt sample = {.job = sample_job(s, &s->ahead[i].job)};
+        arrput(s->ahead, sample);
+    }
+    for (size_t i = 0; i < arrlenu(s->ahead); i++)
+        if (s->ahead[i].job.environment)
+            s->ahead[i].job.environment =
+                uf_validation_apart(&s->verdict->report.arena, &s->validation, i);
+    uf_run_side_by_side(s->ahead, arrlenu(s->ahead), width);
+}
+
+static bool run_whole(uf_stages *s, uf_error *error)
 {
     if (!run_fused(s, error)) {
         if (!uf_engines[s->engine].replays_commands ||
@@ -209,6 +272,16 @@ bool uf_run_first_stage(uf_stages *s, uf_error *error)
     return s->crashed || !uf_engines[s->engine].fuses || run_unfused(s, error) ||
            (uf_engines[s->engine].replays_commands &&
             downgrade_to_note(s, "the graphs could not be run unfused as a whole", error));
+}
+
+bool uf_run_first_stage(uf_stages *s, uf_error *error)
+{
+    run_ahead(s);
+    bool ok = run_whole(s, error);
+    for (size_t i = 0; i < arrlenu(s->ahead); i++)
+        uf_report_free(&s->ahead[i].report);
+    arrfree(s->ahead);
+    return ok;
 }
 
 bool uf_run_second_stage(uf_stages *s, uf_error *error)

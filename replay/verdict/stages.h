@@ -2,7 +2,7 @@
 #ifndef UF_STAGES_H
 #define UF_STAGES_H
 
-#include "replay/verdict/job.h"
+#include "replay/verdict/side_by_side.h"
 #include "replay/verdict/validation.h"
 #include "replay/verdict/verdict.h"
 
@@ -22,6 +22,7 @@ typedef struct uf_stages {
     // Graphs whose outputs differ, which the second stage must not skip.
     uint64_t differing[UF_MOST_DIFFERING + 1];
     size_t differing_count;
+    uf_attempt *ahead; // stb_ds array: whole runs that were made side by side, before their turn
 } uf_stages;
 
 // Runs the trace whole, fused and then unfused.

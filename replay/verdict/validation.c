@@ -167,3 +167,33 @@ bool uf_validation_prepare(uf_arena *arena, const uf_replay_options *options, co
     json_decref(manifest);
     return ok;
 }
+
+const char *const *uf_validation_apart(uf_arena *arena, const uf_validation *validation,
+                                       size_t number)
+{
+    size_t count = 0;
+    while (validation->environment[count])
+        count++;
+    const char **changes =
+        uf_arena_copy(arena, validation->environment, (count + 1) * sizeof *changes);
+    for (size_t i = 0; i < count; i++)
+        if (uf_starts_with(changes[i], UF_LOG_VARIABLE "="))
+            changes[i] = uf_arena_printf(arena, "%s.%zu", changes[i], number);
+    return changes;
+}
+
+bool uf_validation_gather(const uf_validation *validation, const char *const *environment,
+                          uf_error *error)
+{
+    while (environment && *environment && !uf_starts_with(*environment, UF_LOG_VARIABLE "="))
+        environment++;
+    if (!environment || !*environment)
+        return true;
+    uf_arena arena = {0};
+    const char *before = uf_read_file(&arena, validation->log, NULL, error);
+    const char *own = before ? uf_read_file(&arena, strchr(*environment, '=') + 1, NULL, error) : NULL;
+    const char *both = own ? uf_arena_printf(&arena, "%s%s", before, own) : NULL;
+    bool ok = both && uf_write_file(validation->log, both, strlen(both), error);
+    uf_arena_free(&arena);
+    return ok;
+}

@@ -19,6 +19,13 @@ typedef struct uf_validation {
 bool uf_validation_prepare(uf_arena *arena, const uf_replay_options *options, const char *folder,
                            uf_validation *validation, uf_error *error);
 
+// The environment for a worker that runs beside others, with a log of its own for each `number`.
+const char *const *uf_validation_apart(uf_arena *arena, const uf_validation *validation,
+                                       size_t number);
+// Adds the messages of the worker that had this environment, which may be NULL, to the common log.
+bool uf_validation_gather(const uf_validation *validation, const char *const *environment,
+                          uf_error *error);
+
 typedef struct uf_validation_summary {
     bool enabled;               // the layer loaded
     const char *path, *version; // as in uf_validation
