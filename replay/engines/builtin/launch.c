@@ -120,7 +120,7 @@ void uf_launch_four(uf_launch *launch, uint64_t x, uint64_t y, uint64_t z, uint6
     uf_launch_word(launch, w);
 }
 
-void uf_launch_shape(uf_launch *launch, const uf_tensor *tensor)
+void uf_launch_push_shape(uf_launch *launch, const uf_tensor *tensor)
 {
     for (int d = 0; d < UF_MAX_DIMS; d++)
         uf_launch_word(launch, tensor ? (uint64_t)tensor->ne[d] : 1);

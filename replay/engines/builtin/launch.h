@@ -74,7 +74,7 @@ void uf_launch_word(uf_launch *launch, uint64_t word);
 void uf_launch_float(uf_launch *launch, double value);
 void uf_launch_four(uf_launch *launch, uint64_t x, uint64_t y, uint64_t z, uint64_t w);
 // An absent tensor has one element and no strides.
-void uf_launch_shape(uf_launch *launch, const uf_tensor *tensor);
+void uf_launch_push_shape(uf_launch *launch, const uf_tensor *tensor);
 // The stride is 0 along a dimension of one element, which broadcasts it.
 void uf_launch_strides(uf_launch *launch, const uf_tensor *tensor);
 uint32_t uf_broadcast_stride(const uf_tensor *tensor, int dimension);

@@ -15,10 +15,10 @@ static void lower_elementwise(const uf_operation *operation, uf_launch *launch, 
     uf_launch_bind(launch, a ? a : operation->out, UF_READ_PLAIN);
     uf_launch_bind(launch, b, UF_READ_PLAIN);
     uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
-    uf_launch_shape(launch, operation->out);
+    uf_launch_push_shape(launch, operation->out);
     uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, a);
-    uf_launch_shape(launch, b);
+    uf_launch_push_shape(launch, b);
     uf_launch_strides(launch, b);
     for (int i = 0; i < 4; i++)
         uf_launch_word(launch, has_params ? (uint32_t)params[i] : 0);
@@ -60,7 +60,7 @@ void uf_lower_add_chain(const uf_operation *operation, uf_launch *launch)
         choice |= same << 3 * slot;
         launch->pipeline_key.size = slot <= CHAIN_ADDS ? slot : launch->pipeline_key.size;
     }
-    uf_launch_shape(launch, operation->out);
+    uf_launch_push_shape(launch, operation->out);
     for (int i = 0; i < CHAIN_LAYOUTS; i++)
         uf_launch_four(launch, layouts[i][0], layouts[i][1], layouts[i][2], layouts[i][3]);
     uf_launch_word(launch, choice);
@@ -69,7 +69,7 @@ void uf_lower_add_chain(const uf_operation *operation, uf_launch *launch)
 void uf_lower_add_id(const uf_operation *operation, uf_launch *launch)
 {
     uf_launch_threads(launch, UF_COMP_ADD_ID, uf_elements(operation->out));
-    uf_launch_shape(launch, operation->out);
+    uf_launch_push_shape(launch, operation->out);
     uf_launch_strides(launch, operation->out);
     for (int slot = 0; slot < 3; slot++) {
         uf_launch_bind(launch, operation->in[slot], slot < 2 ? UF_READ_PLAIN : UF_READ_INDEX);
@@ -88,9 +88,9 @@ void uf_lower_copy(const uf_operation *operation, uf_launch *launch)
     uf_launch_require_types(launch, same || a->type.block == 1 || out->type.block == 1);
     uf_launch_bind(launch, a, same ? UF_READ_BITS : UF_READ_BLOCKS);
     uf_launch_bind(launch, out, same ? UF_WRITE_BITS : UF_WRITE_BLOCKS);
-    uf_launch_shape(launch, out);
+    uf_launch_push_shape(launch, out);
     uf_launch_strides(launch, out);
-    uf_launch_shape(launch, a);
+    uf_launch_push_shape(launch, a);
     uf_launch_strides(launch, a);
 }
 
@@ -101,7 +101,7 @@ void uf_lower_get_rows(const uf_operation *operation, uf_launch *launch)
     uf_launch_bind(launch, table, UF_READ_BLOCKS);
     uf_launch_bind(launch, ids, UF_READ_INDEX);
     uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
-    uf_launch_shape(launch, operation->out);
+    uf_launch_push_shape(launch, operation->out);
     uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, table);
     uf_launch_strides(launch, ids);
@@ -116,9 +116,9 @@ void uf_lower_set_rows(const uf_operation *operation, uf_launch *launch)
     uf_launch_bind(launch, a, UF_READ_PLAIN);
     uf_launch_bind(launch, ids, UF_READ_INDEX);
     uf_launch_bind(launch, out, UF_WRITE_BLOCKS);
-    uf_launch_shape(launch, a);
+    uf_launch_push_shape(launch, a);
     uf_launch_strides(launch, a);
-    uf_launch_shape(launch, ids);
+    uf_launch_push_shape(launch, ids);
     uf_launch_strides(launch, ids);
     uf_launch_strides(launch, out);
     uf_launch_word(launch, (uint64_t)operation->origin[1]);
@@ -175,7 +175,7 @@ void uf_lower_rearrange(const uf_operation *operation, uf_launch *launch)
     }
     const uf_tensor *tensors[] = {out, a, &b};
     for (size_t i = 0; i < UF_COUNT(tensors); i++) {
-        uf_launch_shape(launch, tensors[i]);
+        uf_launch_push_shape(launch, tensors[i]);
         uf_launch_strides(launch, tensors[i]);
     }
     uf_launch_four(launch, place[0], place[1], place[2], place[3]);

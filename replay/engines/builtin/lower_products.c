@@ -38,7 +38,7 @@ void uf_lower_mul_mat(const uf_operation *operation, uf_launch *launch)
     uf_launch_require_types(launch, b->type.block == 1);
     uf_launch_bind(launch, c, by_id ? UF_READ_INDEX : UF_READ_PLAIN);
     uf_launch_bind(launch, out, UF_WRITE_PLAIN);
-    uf_launch_shape(launch, out);
+    uf_launch_push_shape(launch, out);
     uf_launch_strides(launch, out);
     uf_launch_strides(launch, a);
     uf_launch_strides(launch, b);
@@ -140,7 +140,7 @@ void uf_lower_solve_tri(const uf_operation *operation, uf_launch *launch)
     uf_launch_bind(launch, operation->in[1], UF_READ_PLAIN);
     uf_launch_bind(launch, out, UF_WRITE_PLAIN);
     uf_launch_require_types(launch, out->type.id == UF_TYPE_F32);
-    uf_launch_shape(launch, out);
+    uf_launch_push_shape(launch, out);
     uf_launch_strides(launch, out);
     uf_launch_strides(launch, operation->in[0]);
     uf_launch_strides(launch, operation->in[1]);

@@ -24,9 +24,9 @@ static void push_operands(uf_launch *launch, const uf_tensor *factor, const uf_t
 {
     uf_launch_require(launch, !addend || addend->ne[0] == 1 || addend->nb[0] == addend->type.size,
                       "the addend's rows are not contiguous");
-    uf_launch_shape(launch, factor);
+    uf_launch_push_shape(launch, factor);
     uf_launch_strides(launch, factor);
-    uf_launch_shape(launch, addend);
+    uf_launch_push_shape(launch, addend);
     for (int d = 1; d < UF_MAX_DIMS; d++)
         uf_launch_word(launch, uf_broadcast_stride(addend, d));
     uf_launch_float(launch, epsilon);
@@ -37,7 +37,7 @@ void uf_lower_norm(const uf_operation *operation, uf_launch *launch)
     const uf_tensor *a = operation->in[0];
     group_per_row(launch, UF_COMP_NORM, uf_rows(a), (uint64_t)a->ne[0]);
     bind_norm(operation, launch);
-    uf_launch_shape(launch, a);
+    uf_launch_push_shape(launch, a);
     uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, a);
     push_operands(launch, operation->in[1], operation->in[2], uf_param_float(operation->node, 0));
@@ -73,7 +73,7 @@ void uf_lower_reduce(const uf_operation *operation, uf_launch *launch)
     uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
     uf_launch_require(launch, operation->node->op != UF_OP_ARGMAX || a->ne[0] <= 1 << 24,
                       "its rows are longer than 2^24");
-    uf_launch_shape(launch, a);
+    uf_launch_push_shape(launch, a);
     uf_launch_strides(launch, a);
     uf_launch_strides(launch, operation->out);
 }
@@ -87,10 +87,10 @@ void uf_lower_soft_max(const uf_operation *operation, uf_launch *launch)
     uf_launch_bind_optional(launch, sinks, WITH_SINKS);
     uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
     uf_launch_require_contiguous(launch, sinks);
-    uf_launch_shape(launch, a);
+    uf_launch_push_shape(launch, a);
     uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, a);
-    uf_launch_shape(launch, mask);
+    uf_launch_push_shape(launch, mask);
     uf_launch_strides(launch, mask);
     uf_launch_float(launch, uf_param_float(operation->node, 0));
     uf_launch_float(launch, uf_param_float(operation->node, 1));
@@ -153,7 +153,7 @@ void uf_lower_rope(const uf_operation *operation, uf_launch *launch)
     uf_launch_require_types(launch, operation->in[1]->type.size == 4);
     uf_launch_require_contiguous(launch, operation->in[1]);
     uf_launch_require_contiguous(launch, operation->in[2]);
-    uf_launch_shape(launch, a);
+    uf_launch_push_shape(launch, a);
     uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, a);
     for (int i = 0; i < 4; i++)
@@ -181,7 +181,7 @@ void uf_lower_sort(const uf_operation *operation, uf_launch *launch)
     uf_launch_bind(launch, a, UF_READ_PLAIN);
     uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
     uf_launch_require_types(launch, operation->out->type.id == UF_TYPE_I32);
-    uf_launch_shape(launch, a);
+    uf_launch_push_shape(launch, a);
     uf_launch_strides(launch, a);
     uf_launch_strides(launch, operation->out);
     uf_launch_word(launch, (uint64_t)operation->out->ne[0]);

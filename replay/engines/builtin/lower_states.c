@@ -8,7 +8,7 @@ void uf_lower_ssm_conv(const uf_operation *operation, uf_launch *launch)
     uf_launch_bind(launch, operation->in[0], UF_READ_PLAIN);
     uf_launch_bind(launch, operation->in[1], UF_READ_PLAIN);
     uf_launch_bind(launch, operation->out, UF_WRITE_PLAIN);
-    uf_launch_shape(launch, operation->out);
+    uf_launch_push_shape(launch, operation->out);
     uf_launch_strides(launch, operation->out);
     uf_launch_strides(launch, operation->in[0]);
     uf_launch_strides(launch, operation->in[1]);
@@ -32,7 +32,7 @@ static void lanes_per_row(const uf_operation *operation, uf_launch *launch, uf_c
     uf_launch_require(launch, values->ne[2] > 0, "it has no tokens");
     uf_launch_require_types(launch, operation->out->type.id == UF_TYPE_F32);
     uf_launch_require_contiguous(launch, operation->out);
-    uf_launch_shape(launch, values);
+    uf_launch_push_shape(launch, values);
     for (int slot = 0; slot < FLOAT_SOURCES; slot++) {
         uf_launch_require_types(launch, operation->in[slot]->type.id == UF_TYPE_F32);
         uf_launch_bind(launch, operation->in[slot], UF_READ_PLAIN);
