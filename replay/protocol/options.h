@@ -33,7 +33,7 @@ typedef struct uf_replay_options {
     bool keep_schedule; // never reschedule unasked
     bool no_validation;
     bool verbose;
-    size_t jobs; // how many workers may run at once; 0 for as many as fit
+    uint64_t jobs;  // how many workers may run at once; 0 for as many as fit
     bool quiet;     // no progress line
     double timeout; // seconds that a worker may go without progress; 0 for the default
 } uf_replay_options;

@@ -97,10 +97,11 @@ static bool take_or_run(uf_stages *s, const uf_job *job, uf_report *report, uf_o
     if (!uf_job_run(job, report, outcome, error))
         return false;
     if (made && made->outcome.crashed && !outcome->crashed)
-        uf_report_unexamined(&s->measured, UF_GAP_INCONCLUSIVE,
-                             "in graph %" PRIu64 ", a run beside others %s; alone it finished, so "
-                             "the cause is timing or a shared resource (--jobs 1 runs one at a time)",
-                             uf_trace_number(s->trace, made->outcome.step), made->outcome.how);
+        uf_report_unexamined(
+            &s->measured, UF_GAP_INCONCLUSIVE,
+            "in graph %" PRIu64 ", a run beside others %s; alone it finished, so "
+            "the cause is timing or a shared resource (--jobs 1 runs one at a time)",
+            uf_trace_number(s->trace, made->outcome.step), made->outcome.how);
     return true;
 }
 

@@ -191,7 +191,8 @@ bool uf_validation_gather(const uf_validation *validation, const char *const *en
         return true;
     uf_arena arena = {0};
     const char *before = uf_read_file(&arena, validation->log, NULL, error);
-    const char *own = before ? uf_read_file(&arena, strchr(*environment, '=') + 1, NULL, error) : NULL;
+    const char *own =
+        before ? uf_read_file(&arena, strchr(*environment, '=') + 1, NULL, error) : NULL;
     const char *both = own ? uf_arena_printf(&arena, "%s%s", before, own) : NULL;
     bool ok = both && uf_write_file(validation->log, both, strlen(both), error);
     uf_arena_free(&arena);

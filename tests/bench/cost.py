@@ -1,7 +1,13 @@
 #!/usr/bin/env python3
-"""What recording costs: runs llama.cpp plain, under `unfuse record` and under GFXReconstruct.
+"""What recording and a verdict cost, with llama.cpp on a GPU.
 
-The sides of each comparison run in turn, round after round, and medians are compared.
+Without a model, this makes its own (11 GiB, in TMPDIR), measures the project's three targets and
+exits with 1 if one is missed:
+
+    python3 tests/bench/cost.py --llama PREFIX/bin
+
+With a model, it runs llama.cpp plain, under `unfuse record` and under GFXReconstruct. The sides run
+in turn, round after round, and medians are compared:
 
     python3 tests/make_model.py qwen35 big.gguf --layers 24 --embd 2048
     python3 tests/bench/cost.py --llama PREFIX/bin big.gguf
@@ -12,6 +18,7 @@ import os
 import shutil
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
@@ -129,10 +136,91 @@ def show(results: dict[str, list[dict[str, float]]]) -> None:
                       f"({min(values):.2f} to {max(values):.2f} in {len(values)})", flush=True)
 
 
+def compare(options: argparse.Namespace, sides: list[Side], measure: str,
+            rounds: int) -> dict[str, list[dict[str, float]]]:
+    results: dict[str, list[dict[str, float]]] = {side.name: [] for side in sides}
+    for number in range(rounds):
+        for side in sides[::-1] if number % 2 else sides:
+            results[side.name].append(MEASURES[measure](options, side))
+    show(results)
+    return results
+
+
+def warm_up(options: argparse.Namespace, side: Side) -> None:
+    """So that the first side does not pay for compiling shaders and reading the model."""
+    command = bench_command(options, options.prompt, 1, 1)
+    side.finish(side.start(command, subprocess.DEVNULL, subprocess.DEVNULL))
+
+
+def resident(process: int) -> int:
+    """The bytes of a process and all below it. What they share counts for each."""
+    parents, pages = {}, {}
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        try:
+            fields = stat.read_text().rsplit(")", 1)[1].split()
+        except (OSError, IndexError):
+            continue
+        parents[int(stat.parent.name)], pages[int(stat.parent.name)] = int(fields[1]), int(fields[21])
+    family = [process]
+    for member in family:
+        family += [child for child, parent in parents.items() if parent == member]
+    return sum(pages.get(member, 0) for member in family) * os.sysconf("SC_PAGE_SIZE")
+
+
+def verdict(options: argparse.Namespace, trace: Path, label: str) -> tuple[float, float]:
+    """The seconds and the peak MB of a replay, which must be clean and validated."""
+    command = [options.unfuse, "replay", str(trace), "--json", "--ggml",
+               str(Path(options.llama).resolve().parent), *["--verbose"] * options.verbose]
+    with tempfile.TemporaryFile() as output:
+        started, peak = time.monotonic(), 0
+        process = subprocess.Popen(command, stdout=output)
+        while process.poll() is None:
+            peak = max(peak, resident(process.pid))
+            time.sleep(0.05)
+        seconds = time.monotonic() - started
+        output.seek(0)
+        text = output.read().decode()
+    if process.returncode != 0 or not json.loads(text)["validation"]["enabled"]:
+        raise SystemExit(f"{text[:4000]}\n{command} is not both clean and validated")
+    result = json.loads(text)
+    print(f"verdict, {label:20} {seconds:6.1f} s {peak / MB:6.0f} MB   {result['examined']['units']} "
+          f"groups in {result['examined']['graphs']} graphs, {result['reproduced']}", flush=True)
+    return seconds, peak / MB
+
+
+def make_model(options: argparse.Namespace, path: Path, layers: int, width: int) -> None:
+    subprocess.run([sys.executable, Path(__file__).parents[1] / "make_model.py", "qwen35", path,
+                    "--layers", str(layers), "--embd", str(width)], check=True)
+    options.model = str(path)
+
+
+def meets_targets(options: argparse.Namespace, folder: Path, plain: Side, record: Side) -> bool:
+    assert record.output
+    make_model(options, folder / "standard.gguf", 24, 2048)
+    warm_up(options, plain)
+    runs = compare(options, [plain, record], "speed", 5)
+    decode = {name: statistics.median(run["decode, ms"] for run in runs[name]) for name in runs}
+    verdict(options, record.output, "to compile shaders")
+    seconds = statistics.median(verdict(options, record.output, "1 GiB")[0] for _ in range(3))
+    figures = [("decode under record", decode["record"] / decode["plain"], 1.02, "x"),
+               ("verdict, 1 GiB", seconds, 10, " s")]
+    if not options.no_large:
+        make_model(options, folder / "large.gguf", 60, 4096)
+        command = bench_command(options, options.prompt, 32, 1)
+        record.finish(record.start(command, subprocess.DEVNULL, subprocess.DEVNULL))
+        seconds, megabytes = verdict(options, record.output, "10 GiB")
+        figures += [("verdict, 10 GiB", seconds, 60, " s"), ("its host memory", megabytes, 1000, " MB")]
+    print()
+    for name, value, limit, unit in figures:
+        print(f"{name:20} {value:.4g}{unit}, at most {limit}{unit}: "
+              f"{'met' if value <= limit else 'MISSED'}")
+    return all(value <= limit for _, value, limit, _ in figures)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__,
                                      formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model")
+    parser.add_argument("model", nargs="?")
     parser.add_argument("--llama", required=True, help="the folder with llama-bench")
     parser.add_argument("--unfuse", default=str(Path(__file__).parents[2] / "build/bin/unfuse"))
     parser.add_argument("--measure", default="speed,load", help="of speed, load and memory")
@@ -144,19 +232,17 @@ def main() -> None:
     parser.add_argument("--graphs", type=int, default=100000, help="for memory")
     parser.add_argument("--last", type=int, default=100, help="for the side 'last'")
     parser.add_argument("--trace", type=Path, help="keeps a trace of the speed run")
+    parser.add_argument("--no-large", action="store_true", help="leaves out the 10 GiB model")
+    parser.add_argument("--verbose", action="store_true", help="shows where verdicts spend time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         known = make_sides(options, Path(folder))
+        if not options.model:
+            sys.exit(0 if meets_targets(options, Path(folder), known["plain"], known["record"]) else 1)
         sides = [known[name] for name in ["plain", *options.sides.split(",")]]
-        # So that the first side does not pay for compiling shaders and reading the model.
-        warm_up = bench_command(options, options.prompt, 1, 1)
-        sides[0].finish(sides[0].start(warm_up, subprocess.DEVNULL, subprocess.DEVNULL))
+        warm_up(options, sides[0])
         for measure in options.measure.split(","):
-            results: dict[str, list[dict[str, float]]] = {side.name: [] for side in sides}
-            for _ in range(1 if measure == "memory" else options.rounds):
-                for side in sides:
-                    results[side.name].append(MEASURES[measure](options, side))
-            show(results)
+            compare(options, sides, measure, 1 if measure == "memory" else options.rounds)
 
 
 if __name__ == "__main__":

@@ -195,7 +195,7 @@ def test_a_long_trace_is_validated_on_a_sample_and_judged_whole(folder):
     assert unfuse_json("info", trace)["graphs"] > 32
     done = unfuse("replay", trace, "--json", "--verbose", "--ggml", release(), check=0)
     verdict = json.loads(done.stdout)
-    assert "validating took" in done.stderr
+    assert "validating fused took" in done.stderr
     assert verdict["validation"]["enabled"] and verdict["reproduced"] == "exact"
 
 
