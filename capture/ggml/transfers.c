@@ -94,6 +94,8 @@ static void record_get(gg_backend *backend, piece part)
         bool copy = rec_self.in_graph && to.buffer;
         event.range = copy ? to : from;
         event.other = copy ? from : to;
+        if (part.tensor->nb[1] && part.offset % part.tensor->nb[1] == 0)
+            event.row_length = (uint64_t)part.tensor->ne[0];
         if (copy)
             rec_change(&event);
         else

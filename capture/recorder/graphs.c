@@ -362,6 +362,7 @@ static void read_last_node(const uf_graph *graph)
     if (!buffer || !buffer->memory || !uf_is_contiguous(node) || !(node->flags & UF_FLAG_COMPUTE) ||
         !uf_range_holds((uf_range){node->buffer, 0, buffer->info.size}, event.range))
         return;
+    event.row_length = (uint64_t)node->ne[0];
     rec_read(&event, buffer->memory + node->offset);
     rec_complete_reads(0, UINT64_MAX);
 }

@@ -1,6 +1,7 @@
 // Bytes that go into buffers, between them and back to the program.
 #include "capture/recorder/internal.h"
 #include "core/base/hash.h"
+#include "core/trace/top.h"
 
 typedef struct pending_read {
     uint64_t serial;
@@ -8,6 +9,7 @@ typedef struct pending_read {
     const rec_thread *thread;
     const uint8_t *bytes;
     uint64_t size;
+    uint64_t row_length;       // of F32 rows, or 0
     uint64_t sinks[REC_SINKS]; // the serials of those that have the read, each at its remainder
 } pending_read;
 
@@ -138,7 +140,8 @@ void rec_read(uf_event *event, const void *bytes)
         return;
     event->kind = UF_EVENT_READ;
     event->serial = ++reads_made;
-    pending_read read = {event->serial, event->backend, &rec_self, bytes, event->range.size, {0}};
+    pending_read read = {event->serial, event->backend, &rec_self, bytes, event->range.size,
+                         .row_length = event->type.id == UF_TYPE_F32 ? event->row_length : 0};
     REC_EACH_SINK(sink) {
         // Another thread may have started the trace after these bytes were computed.
         const rec_contents *contents = rec_contents_of(sink, event->range.buffer);
@@ -157,13 +160,16 @@ void rec_read(uf_event *event, const void *bytes)
 static void emit_result(const pending_read *read)
 {
     uint32_t samples[UF_MAX_SAMPLES];
+    uf_top_entry top[UF_MAX_TOP];
     uint64_t words = read->size / 4;
     uf_event event = {.kind = UF_EVENT_RESULT,
                       .backend = read->backend,
                       .serial = read->serial,
                       .hash = uf_hash(read->bytes, read->size),
                       .samples = samples,
-                      .sample_count = (uint32_t)UF_MIN(words, UF_MAX_SAMPLES)};
+                      .sample_count = (uint32_t)UF_MIN(words, UF_MAX_SAMPLES),
+                      .top = top};
+    event.top_count = uf_find_top(read->bytes, read->size, read->row_length, top);
     for (uint32_t i = 0; i < event.sample_count; i++)
         memcpy(&samples[i], read->bytes + 4 * uf_sample_index(words, event.sample_count, i), 4);
     for (int i = 0; i < REC_SINKS && rec_sinks[i]; i++)

@@ -52,7 +52,7 @@ static const uf_step *copy_step(uf_arena *arena, const uf_step *step)
         e->name = uf_arena_text(arena, e->name ? e->name : "");
         e->type.name = "";
         e->data = (uf_data){0};
-        e->after_count = e->sample_count = 0;
+        e->after_count = e->sample_count = e->top_count = 0;
     }
     copy->commands =
         uf_arena_copy(arena, step->commands, (size_t)step->command_count * sizeof(uf_command));

@@ -1,6 +1,8 @@
 // Event records. All kinds share one layout: a mask says which fields follow.
 #include "core/trace/records.h"
 
+#include <string.h>
+
 enum {
     HAS_BACKEND = 1 << 0,
     HAS_SERIAL = 1 << 1,
@@ -19,6 +21,7 @@ enum {
     IS_DIRECT = 1 << 14,
     IS_SCHEDULED = 1 << 15,
     IS_FAILED = 1 << 16,
+    HAS_TOP = 1 << 17,
 };
 
 static uint64_t mask_of(const uf_event *event, const uf_blob *content)
@@ -34,7 +37,7 @@ static uint64_t mask_of(const uf_event *event, const uf_blob *content)
            (is_split ? HAS_NODES : 0) | (event->after_count ? HAS_AFTER : 0) |
            (kind == UF_EVENT_RESULT ? HAS_RESULT : 0) | (event->async ? IS_ASYNC : 0) |
            (event->direct ? IS_DIRECT : 0) | (event->scheduled ? IS_SCHEDULED : 0) |
-           (event->failed ? IS_FAILED : 0);
+           (event->failed ? IS_FAILED : 0) | (event->top_count ? HAS_TOP : 0);
 }
 
 static void code_stored(uf_codec *codec, uf_data *data, uint64_t size)
@@ -94,6 +97,25 @@ static void code_result(uf_codec *codec, uf_event *event)
     event->samples = uf_code_words(codec, event->samples, event->sample_count);
 }
 
+static void code_top_entry(uf_codec *codec, uf_top_entry *entry)
+{
+    uint32_t bits;
+    memcpy(&bits, &entry->value, sizeof bits);
+    entry->column = uf_code_u32(codec, entry->column);
+    bits = (uint32_t)uf_code_fixed(codec, bits, sizeof bits);
+    memcpy(&entry->value, &bits, sizeof bits);
+}
+
+static void code_top(uf_codec *codec, uf_event *event)
+{
+    event->top_count = uf_code_count(codec, event->top_count, UF_MAX_TOP, "top values");
+    uf_codec_require(codec, event->top_count % UF_TOP_PER_ROW == 0, "top values end within a row");
+    uf_top_entry *top = uf_code_array(codec, event->top, event->top_count, sizeof *top);
+    for (uint32_t i = 0; i < event->top_count; i++)
+        UF_CODE_ENTRY(codec, uf_top_entry, top, i, code_top_entry);
+    event->top = top;
+}
+
 static void require_fields(uf_codec *codec, const uf_event *event, const uf_blob *content)
 {
     uf_event_kind kind = event->kind;
@@ -146,6 +168,8 @@ void uf_code_event(uf_codec *codec, uf_event *event, uf_blob *content)
         code_after(codec, event);
     if (mask & HAS_RESULT)
         code_result(codec, event);
+    if (mask & HAS_TOP)
+        code_top(codec, event);
     event->async = mask & IS_ASYNC;
     event->direct = mask & IS_DIRECT;
     event->scheduled = mask & IS_SCHEDULED;

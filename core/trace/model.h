@@ -210,6 +210,14 @@ typedef struct uf_data {
 // A result keeps at most this many of its 32-bit words: see uf_sample_index.
 enum { UF_MAX_SAMPLES = 64 };
 
+// It also keeps the largest values of its last rows: see core/trace/top.h.
+enum { UF_TOP_PER_ROW = 4, UF_MAX_TOP = 16 * UF_TOP_PER_ROW };
+
+typedef struct uf_top_entry {
+    uint32_t column;
+    float value;
+} uf_top_entry;
+
 // Names one SUBMIT event.
 typedef struct uf_submit_id {
     uint32_t queue;
@@ -241,6 +249,9 @@ typedef struct uf_event {
     uint64_t hash; // RESULT: of all the bytes; SUBMIT, from the reader: equal for equal commands
     const uint32_t *samples;
     uint32_t sample_count;
+    uint32_t top_count;
+    const uf_top_entry *top;
+    uint64_t row_length; // READ, never stored: elements in a row, if it starts at one; or 0
 } uf_event;
 
 // Which of a read's `words` 32-bit words is sample `i` of `count`.
