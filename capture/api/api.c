@@ -229,7 +229,7 @@ void unfuse_graph_end(bool ok)
 {
     REC_LOCKED
         if (current.graph)
-            rec_graph_end(current.graph, current.ends_on_host, ok);
+            rec_graph_end(current.graph, false, current.ends_on_host, ok);
     uf_arena_free(&current.arena);
     current.graph = NULL;
     current.ends_on_host = false;

@@ -8,7 +8,7 @@ typedef struct open_graph {
     gg_scheduler *scheduler;
     gg_backend *backend; // of a direct compute
     const int32_t *program_order;
-    bool begun, ends_on_host;
+    bool begun, ends_on_host, permuted;
     shim_description *description;
 } open_graph;
 
@@ -96,7 +96,11 @@ void shim_close_graph(bool ok)
         REC_LOCKED {
             // First, so that a remark about the graph reaches the file with its end.
             shim_release(current.description);
-            rec_graph_end(current.description->graph, current.ends_on_host, ok);
+            if (current.permuted) {
+                current.description = shim_describe(current.graph, NULL, true);
+                shim_release(current.description);
+            }
+            rec_graph_end(current.description->graph, current.permuted, current.ends_on_host, ok);
         }
     current = (open_graph){0};
 }
@@ -119,6 +123,21 @@ static bool begin_split(gg_backend *backend, const gg_graph *split)
     rec_split_begin(watch->id, (int32_t)first, split->node_count,
                     threads > 0 && threads <= MOST_THREADS ? threads : 0);
     return true;
+}
+
+// For its streams, CUDA has the nodes interleaved while they are allocated, and sorts them back
+// when it first computes them.
+static void note_permutation(const gg_graph *split)
+{
+    if (!current.description || !current.scheduler || current.ends_on_host)
+        return;
+    size_t count = (size_t)split->node_count;
+    gg_tensor *const *before =
+        (gg_tensor *const *)current.description->tensors + (split->nodes - current.graph->nodes);
+    if (memcmp(before, split->nodes, count * sizeof(void *)) == 0)
+        return;
+    shim_note_order(split, before, count);
+    current.permuted = true;
 }
 
 void shim_forward_public(uf_call *call)
@@ -155,8 +174,10 @@ void shim_compute(uf_call *call)
     bool ok = (int)uf_call_forward(call).number == 0;
     rec_self.quiet = false;
     if (begun)
-        REC_LOCKED
+        REC_LOCKED {
             rec_split_end(ok);
+            note_permutation(split);
+        }
     shim_leave(outer);
     if (direct)
         shim_close_graph(ok);

@@ -379,12 +379,16 @@ static void note_state(rec_sink *sink, const rec_graph *graph)
     }
 }
 
-void rec_graph_end(const rec_graph *graph, bool ends_on_host, bool ok)
+void rec_graph_end(rec_graph *graph, bool revised, bool ends_on_host, bool ok)
 {
     if (!rec_self.in_graph)
         return;
-    rec_emit(&(uf_event){.kind = UF_EVENT_END, .failed = !ok});
     REC_EACH_SINK(sink) {
+        progress *done = progress_of(graph, sink);
+        if (revised && !done->blob.at)
+            done->blob = write_graph(sink, graph->graph);
+        rec_emit_to(sink, &(uf_event){.kind = UF_EVENT_END, .failed = !ok},
+                    revised ? done->blob : (uf_blob){0});
         sink->open_graphs--;
         note_state(sink, graph);
     }

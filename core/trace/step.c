@@ -9,7 +9,7 @@
 struct uf_cache_ref {
     struct uf_cache_ref *next;
     uf_cached *cached;
-    uf_event *event; // the BEGIN or SUBMIT that refers to it
+    uf_event *event; // the BEGIN, END or SUBMIT that refers to it
 };
 
 typedef struct step_reader {
@@ -113,7 +113,7 @@ static void check_place(step_reader *g, uf_codec *codec, const uf_event *event)
 static bool reference_content(step_reader *g, uf_event *event, uf_blob content)
 {
     uf_trace *trace = g->trace;
-    uint32_t kind = event->kind == UF_EVENT_BEGIN ? UF_FRAME_GRAPH : UF_FRAME_COMMANDS;
+    uint32_t kind = event->kind == UF_EVENT_SUBMIT ? UF_FRAME_COMMANDS : UF_FRAME_GRAPH;
     uf_cached *cached = uf_cache_get(&trace->cache, &trace->frames, &trace->declared.catalog,
                                      content.at, kind, g->error);
     if (!cached)
@@ -124,6 +124,9 @@ static bool reference_content(step_reader *g, uf_event *event, uf_blob content)
     cached->ref_count++;
     g->memory += cached->memory;
     if (kind == UF_FRAME_GRAPH) {
+        if (g->step->graph && g->step->graph->node_count != cached->graph.node_count)
+            return uf_frames_refuse(&trace->frames, content.at,
+                                    "a graph ends with another number of nodes", g->error);
         g->step->graph = &cached->graph;
     } else {
         event->count = cached->command_count;
@@ -142,7 +145,8 @@ static bool read_event(step_reader *g, uf_codec *codec, uf_event *event)
     check_place(g, codec, event);
     if (event->kind == UF_EVENT_SUBMIT)
         event->count = 0;
-    bool has_content = event->kind == UF_EVENT_BEGIN || event->kind == UF_EVENT_SUBMIT;
+    bool has_content = event->kind == UF_EVENT_BEGIN || event->kind == UF_EVENT_END ||
+                       event->kind == UF_EVENT_SUBMIT;
     if (has_content && content.at && uf_codec_ok(codec) && !reference_content(g, event, content))
         return false;
     if (g->step->command_count > UF_MAX_STEP_COMMANDS)
