@@ -110,6 +110,21 @@ static bool continues(const search *s, const uf_match *group)
             call->kernel->multi_pass || (call->uses_scratch && leader->uses_scratch));
 }
 
+static void try_further_part(search *s, int32_t from)
+{
+    const path *r = &s->history[from];
+    const uf_kernel_call *call = &s->work->calls.calls[s->call];
+    if (!r->group.count || !call->kernel->in_parts || call->duplicate >= r->group.leader ||
+        !s->work->calls.calls[r->group.leader].kernel->in_parts)
+        return;
+    uf_match match = r->group;
+    match.move = UF_MOVE_CONTINUE;
+    match.written = uf_part_writes(s->work->step->graph, call,
+                                   (uf_node_span){s->work->nodes + match.first, match.count});
+    if (match.written)
+        offer(s, (path){r->cost + 2, from, match, r->group, r->cursor});
+}
+
 static void try_latest_group(search *s, int32_t from)
 {
     const path *r = &s->history[from];
@@ -141,6 +156,7 @@ static void advance(search *s, int32_t begin)
         for (int32_t gap = 0; gap <= NEAR; gap++)
             try_groups(s, from, gap, INT32_MAX);
         try_latest_group(s, from);
+        try_further_part(s, from);
     }
     if (s->next[0].cost - s->history[begin].cost >= UF_COST_MISSING_NODE)
         for (int32_t gap = NEAR + 1; gap <= FAR; gap++)

@@ -81,9 +81,12 @@ static uf_backend_work list_work(builder *b, uint32_t backend)
             splits[work.node_count++] = b->split_of[i];
         }
     for (int32_t i = 0; i < step->command_count; i++)
-        if (b->issuer[i] == backend && step->commands[i].kind == UF_COMMAND_DISPATCH)
+        if (b->issuer[i] == backend &&
+            (step->commands[i].kind == UF_COMMAND_DISPATCH || b->kernels[i]))
             dispatches[count++] = i;
-    work.calls = uf_gather_calls(&b->temporary, b->catalog, step, b->kernels, dispatches, count);
+    bool pointers = uf_profile_of_backend(b->catalog, backend)->pointer_arguments;
+    work.calls = (pointers ? uf_gather_launches : uf_gather_calls)(&b->temporary, b->catalog, step,
+                                                                   b->kernels, dispatches, count);
     return work;
 }
 
@@ -146,6 +149,14 @@ static int32_t start_draft(builder *b, const uf_kernel_call *call, uf_node_span 
     return index;
 }
 
+static bool is_second_launch(const builder *b, int32_t command)
+{
+    const uf_command *commands = b->step->commands;
+    return command > 0 && b->kernels[command] == b->kernels[command - 1] &&
+           b->kernels[command]->profile->pointer_arguments &&
+           uf_hash_dispatch(&commands[command]) == uf_hash_dispatch(&commands[command - 1]);
+}
+
 static void draft_groups(builder *b, const uf_backend_work *work)
 {
     const uf_match *matches = uf_align(&b->temporary, work);
@@ -171,9 +182,10 @@ static void draft_groups(builder *b, const uf_backend_work *work)
             continue;
         const uf_match *match = &matches[call];
         uf_role role = match->move == UF_MOVE_REPEAT ? UF_ROLE_REPEAT : UF_ROLE_COMPUTE;
-        b->served[i] =
-            (uf_served){work->calls.calls[call].command == i ? role : UF_ROLE_PREPARE,
-                        draft_of_call[call], .node = work->nodes[match->first + match->count - 1]};
+        if (work->calls.calls[call].command != i)
+            role = is_second_launch(b, i) ? UF_ROLE_REPEAT : UF_ROLE_PREPARE;
+        b->served[i] = (uf_served){role, draft_of_call[call],
+                                   .node = work->nodes[match->first + match->count - 1]};
     }
 }
 
@@ -198,20 +210,36 @@ static void adopt_elided_copy(builder *b, int32_t node)
     b->draft_of[node] = b->draft_of[producer];
 }
 
-// A kernel that accumulates into its output has that cleared just before.
+static bool is_padding(const uf_graph *graph, const draft *d, uf_range range)
+{
+    for (ptrdiff_t k = 0; k < arrlen(d->nodes); k++) {
+        const uf_tensor *matrix = uf_source(graph, &graph->tensors[d->nodes[k]], 0);
+        if (matrix && matrix->type.block > 1 && matrix->buffer == range.buffer &&
+            matrix->offset + uf_span(matrix) == range.offset)
+            return true;
+    }
+    return false;
+}
+
+// A kernel that accumulates into its output has that cleared just before, and one that reads past
+// the end of a quantized matrix the padding there.
 static void adopt_fills(builder *b)
 {
     const uf_served *next = NULL;
     for (int32_t i = b->step->command_count - 1; i >= 0; i--) {
         const uf_command *command = &b->step->commands[i];
         if (command->kind == UF_COMMAND_DISPATCH)
-            next = b->served[i].role == UF_ROLE_COMPUTE ? &b->served[i] : NULL;
+            next = b->served[i].group != UF_NO_GROUP ? &b->served[i] : NULL;
         if (command->kind != UF_COMMAND_FILL || !next || command->range_count == 0)
             continue;
         const uf_tensor *node = &b->step->graph->tensors[next->node];
-        if (b->served[i].role == UF_ROLE_UNATTRIBUTED &&
+        if (b->served[i].role != UF_ROLE_UNATTRIBUTED)
+            continue;
+        if (next->role == UF_ROLE_COMPUTE &&
             uf_range_holds(uf_tensor_range(node), command->ranges[0]))
             b->served[i] = *next;
+        else if (is_padding(b->step->graph, &b->drafts[next->group], command->ranges[0]))
+            b->served[i].role = UF_ROLE_UPKEEP;
     }
 }
 
@@ -279,7 +307,7 @@ const uf_attribution *uf_attribute(uf_arena *arena, const uf_catalog *catalog, c
             b.draft_of[i] == UF_NO_GROUP && is_observed(catalog, b.backend_of[i]))
             adopt_elided_copy(&b, i);
     }
-    uf_attribute_transfers(catalog, step, b.served);
+    uf_attribute_transfers(catalog, step, b.kernels, b.served);
     adopt_fills(&b);
 
     uf_attribution *result = UF_NEW(arena, uf_attribution, 1);

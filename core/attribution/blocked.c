@@ -54,7 +54,7 @@ static uf_range common_bytes(const uf_tensor *a, const uf_tensor *b)
     return (uf_range){a->buffer, start, end - start};
 }
 
-// The guard tries no shorter pattern. If one fired, it is likelier that the device lacks the
+// Vulkan's guard tries no shorter pattern. If one fired, it is likelier that the device lacks the
 // kernel. A build that may be too old for a pattern has gone on to the shorter ones.
 static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_group *group,
                        const uf_kernel *kernel, int32_t end, uf_blocked *blocked)
@@ -69,7 +69,8 @@ static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_
             site.count <= group->node_count)
             return false;
         if (uf_guard_blocks(profile, &catalog->build, graph, &site, &output, &source) &&
-            (group->fused ? has_kernel_for : could_fuse)(profile, catalog, graph, &site))
+            (group->fused && !profile->guard_falls_back ? has_kernel_for : could_fuse)(
+                profile, catalog, graph, &site))
             break;
         if (uf_is_ggml_since(&catalog->build, site.rule->since))
             return false;

@@ -34,7 +34,7 @@ typedef struct gatherer {
     uf_kernel_calls result;
 } gatherer;
 
-static uint64_t hash_dispatch(const uf_command *command)
+uint64_t uf_hash_dispatch(const uf_command *command)
 {
     uint64_t hash = uf_hash_more(command->pipeline, command->groups, sizeof command->groups);
     for (uint32_t i = 0; i < command->range_count; i++) {
@@ -93,7 +93,7 @@ static void note_scratch_write(gatherer *g, int32_t at, uf_range range)
 static void add_call(gatherer *g, int32_t at, uf_kernel_call call)
 {
     dispatch *d = &g->dispatches[at];
-    uint64_t hash = hash_dispatch(&g->step->commands[g->commands[at]]);
+    uint64_t hash = uf_hash_dispatch(&g->step->commands[g->commands[at]]);
     d->call = g->result.count++;
     call.command = g->commands[at];
     call.named_by = d->named_by;

@@ -39,4 +39,12 @@ uf_kernel_calls uf_gather_calls(uf_arena *arena, const uf_catalog *catalog, cons
                                 const uf_kernel *const *kernels, const int32_t *dispatches,
                                 int32_t count);
 
+// The same for a backend whose kernels take pointers.
+uf_kernel_calls uf_gather_launches(uf_arena *arena, const uf_catalog *catalog, const uf_step *step,
+                                   const uf_kernel *const *kernels, const int32_t *commands,
+                                   int32_t count);
+
+// Equal for dispatches that do the very same.
+uint64_t uf_hash_dispatch(const uf_command *command);
+
 #endif

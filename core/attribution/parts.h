@@ -5,7 +5,8 @@
 #include "core/attribution/attribution.h"
 
 // Gives a role to each command that is no dispatch and has none yet.
-void uf_attribute_transfers(const uf_catalog *catalog, const uf_step *step, uf_served *served);
+void uf_attribute_transfers(const uf_catalog *catalog, const uf_step *step,
+                            const uf_kernel *const *kernels, uf_served *served);
 
 // Fills `blocked` from the groups.
 void uf_find_blocked(uf_arena *arena, const uf_catalog *catalog, const uf_step *step,

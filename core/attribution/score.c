@@ -36,7 +36,11 @@ static fit claim(scorer *s, int32_t tensor, bool write, bool *shared)
     for (int32_t i = 0; i < s->call->argument_count; i++) {
         const uf_argument *argument = &s->call->arguments[i];
         fit f = fit_of(s->call, argument, range);
-        if (f <= SAME_START && !(argument->writes && !argument->reads && !write))
+        // A kernel may get a second pointer into an operand, such as to the second half of its
+        // rows.
+        if ((f <= SAME_START ||
+             (f == OVERLAPS && !argument->extent_known && (write || argument->reads))) &&
+            !(argument->writes && !argument->reads && !write))
             s->named |= 1ULL << i;
         if (!(write ? argument->writes : argument->reads) || (f == OVERLAPS && argument->optional))
             continue;
@@ -84,10 +88,14 @@ static int32_t cost_of_sources(scorer *s, int32_t k)
         fit f = claim(s, source, false, &shared);
         if (!is_read(node, slot) || uf_elements(&s->graph->tensors[source]) == 0)
             continue;
-        // An operand that a kernel takes only at times has a slot of its own. ADD_ID's third source
-        // is no such operand: it is the product's ids.
-        bool lacks_slot = k && shared && (s->optional >> k & 1) && slot < 2;
-        if (s->run.count > 1 && (f >= OVERLAPS || lacks_slot))
+        // An operand that a kernel takes only at times has a slot of its own. The products of one
+        // kernel share their input and their ids.
+        bool lacks_slot = k && shared && (s->optional >> k & 1) && slot < 2 &&
+                          uf_op_describe(node->op)->class != UF_CLASS_GENERAL;
+        if (s->call->kernel->in_parts && (k == 0 && (slot || node->op == UF_OP_SSM_SCAN)) &&
+            f >= OVERLAPS)
+            cost += 1;
+        else if (s->run.count > 1 && (f >= OVERLAPS || lacks_slot))
             cost += UF_COST_UNMARKED_NODE;
         else
             cost += f == APART ? UF_COST_UNBOUND_SOURCE : (int32_t)f;
@@ -114,12 +122,11 @@ static uf_op kernel_op(uf_op op)
     }
 }
 
-static bool may_fuse(const uf_kernel *kernel, uf_op op)
+static bool is_listed(const uf_op *list, uf_op op)
 {
-    const uf_op *entry = kernel->may_fuse;
-    while (*entry != UF_OP_NONE && *entry != op)
-        entry++;
-    return *entry != UF_OP_NONE;
+    while (list && *list != UF_OP_NONE && *list != op)
+        list++;
+    return list && *list != UF_OP_NONE;
 }
 
 // Adds the ops that the kernel's name lacks to the floor, and returns the cost of the reverse.
@@ -130,9 +137,10 @@ static int32_t compare_with_name(scorer *s)
     for (int32_t k = 0; k < s->run.count && kernel->op_count; k++) {
         uf_op op = s->graph->tensors[s->run.nodes[k]].op;
         if (done < kernel->op_count &&
-            (kernel_op(op) == kernel_op(kernel->ops[done]) || op == UF_OP_UNKNOWN))
+            (kernel_op(op) == kernel_op(kernel->ops[done]) || op == UF_OP_UNKNOWN ||
+             (!done && is_listed(kernel->instead, op))))
             done++;
-        else if (may_fuse(kernel, op))
+        else if (is_listed(kernel->may_fuse, op))
             s->optional |= 1U << k;
         else
             s->score.floor += UF_COST_UNMARKED_NODE;
@@ -223,6 +231,21 @@ bool uf_call_writes(const uf_kernel_call *call, const uf_tensor *tensor)
             fit_of(call, &call->arguments[i], uf_tensor_range(tensor)) <= SAME_START)
             return true;
     return false;
+}
+
+uint32_t uf_part_writes(const uf_graph *graph, const uf_kernel_call *call, uf_node_span run)
+{
+    uf_op op = graph->tensors[run.nodes[0]].op;
+    uint32_t written = 0;
+    if (kernel_op(op) != kernel_op(call->kernel->ops[0]) && !is_listed(call->kernel->instead, op))
+        return 0;
+    for (int32_t k = 0; k < run.count; k++)
+        for (int32_t i = 0; i < call->argument_count; i++)
+            if (call->arguments[i].writes &&
+                uf_ranges_meet(call->arguments[i].range,
+                               uf_tensor_range(&graph->tensors[run.nodes[k]])))
+                written |= 1U << k;
+    return written;
 }
 
 bool uf_run_site(const uf_backend_profile *profile, const uf_graph *graph, uf_node_span run,

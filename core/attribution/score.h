@@ -44,6 +44,9 @@ uf_score uf_score_run(const uf_graph *graph, const uf_kernel_call *call, uf_node
 // Whether a binding that `call` may write starts where `tensor` does.
 bool uf_call_writes(const uf_kernel_call *call, const uf_tensor *tensor);
 
+// For a kernel that does a part of a node: the nodes of the run that it writes into, a bit each.
+uint32_t uf_part_writes(const uf_graph *graph, const uf_kernel_call *call, uf_node_span run);
+
 // The known fusion that consists of a run's nodes, with any view that ends its pattern.
 bool uf_run_site(const uf_backend_profile *profile, const uf_graph *graph, uf_node_span run,
                  uf_site *site);

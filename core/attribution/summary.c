@@ -56,7 +56,9 @@ static uf_tally *count_site(counter *c, uf_tally **tallies, tally_index **index,
         uf_tally tally = {.op_count = count, .graph = c->step.number, .node = nodes[0]};
         const uf_backend_profile *profile = uf_profile_of_backend(c->catalog, backend);
         tally.name =
-            uf_site_of(profile, c->step.graph, nodes[0], count, &site) ? site.rule->name : "";
+            uf_site_of(profile, c->step.graph, nodes[0], nodes[count - 1] - nodes[0] + 1, &site)
+                ? site.rule->name
+                : "";
         tally.ops = UF_NEW(arena, const char *, count);
         for (int32_t k = 0; k < count; k++)
             tally.ops[k] = uf_arena_text(arena, tensors[nodes[k]].op_name);

@@ -70,15 +70,17 @@ static void attribute_transfer(const uf_catalog *catalog, const uf_step *step, i
         served->role = UF_ROLE_TRANSFER;
 }
 
-void uf_attribute_transfers(const uf_catalog *catalog, const uf_step *step, uf_served *served)
+void uf_attribute_transfers(const uf_catalog *catalog, const uf_step *step,
+                            const uf_kernel *const *kernels, uf_served *served)
 {
     bool before_nodes = true;
     for (int32_t i = 0; i < step->event_count; i++) {
         const uf_event *submit = &step->events[i];
         before_nodes &= submit->kind != UF_EVENT_SPLIT;
         for (int32_t k = 0; submit->kind == UF_EVENT_SUBMIT && k < submit->count; k++)
-            attribute_transfer(catalog, step, i, before_nodes, &step->commands[submit->first + k],
-                               &served[submit->first + k]);
+            if (!kernels[submit->first + k])
+                attribute_transfer(catalog, step, i, before_nodes,
+                                   &step->commands[submit->first + k], &served[submit->first + k]);
     }
 }
 

@@ -18,12 +18,15 @@ static uf_site make_site(const uf_fusion_rule *p, const uf_graph *graph, int32_t
 {
     uf_site site = {.rule = p, .first = first, .count = count};
     if (p->linkage == UF_LINK_ROUTER) {
-        int32_t ids = 0;
+        int32_t ids = count - 1;
         while (p->ops[ids] != UF_OP_VIEW)
-            ids++;
+            ids--;
         site.outputs[site.output_count++] = first + ids;
         site.loads_first = uf_rows(&graph->tensors[first]) == 1;
     }
+    if (p->linkage == UF_LINK_HALVES || p->linkage == UF_LINK_STATE)
+        site.outputs[site.output_count++] =
+            p->linkage == UF_LINK_STATE ? first : first + count / 2 - 1;
     site.outputs[site.output_count++] = first + count - 1;
     return site;
 }
@@ -142,7 +145,8 @@ bool uf_is_ggml_since(const uf_build *build, const char *version)
 bool uf_guard_blocks(const uf_backend_profile *profile, const uf_build *build,
                      const uf_graph *graph, const uf_site *site, int32_t *output, int32_t *source)
 {
-    if (site->loads_first && !uf_is_ggml_since(build, profile->strict_guard_since))
+    if (site->rule->unguarded ||
+        (site->loads_first && !uf_is_ggml_since(build, profile->strict_guard_since)))
         return false;
     bool leaves = strcmp(build->name, "ggml") != 0; // ggml's guard ignores them
     for (int32_t i = site->output_count - 1; i >= 0; i--)

@@ -7,7 +7,7 @@
 
 typedef struct uf_backend_profile uf_backend_profile;
 
-enum { UF_MAX_FUSED = 13 };
+enum { UF_MAX_FUSED = 28 };
 
 // Nodes [first, first + count) of a graph, which have the ops of a rule.
 typedef struct uf_fusion_nodes {
@@ -61,6 +61,8 @@ typedef enum uf_linkage {
     UF_LINK_CHAIN,    // equal shapes, each node the only reader of the one before
     UF_LINK_SUBGRAPH, // every use of a node that is no output lies inside
     UF_LINK_ROUTER,   // a subgraph that picks experts and writes their ids; a SCALE may follow
+    UF_LINK_HALVES,   // a subgraph that also writes the last node of its first half
+    UF_LINK_STATE,    // a node that is written, and a copy of its state that is elided
 } uf_linkage;
 
 // A row of a profile's table.
@@ -76,6 +78,7 @@ typedef struct uf_fusion_rule {
     uf_limit (*failed_limit)(const uf_fusion_nodes *nodes);
     uf_op ops[UF_MAX_FUSED];
     const char *disabled_by; // a switch that turns off this fusion alone, or NULL
+    bool unguarded;          // the backend fuses it whatever overlaps
 } uf_fusion_rule;
 
 // A place where a rule matches: nodes [first, first + count), which one kernel can compute.

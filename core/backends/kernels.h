@@ -15,6 +15,7 @@ typedef struct uf_kernel {
     // Further ops that it can do under the same name (a product's bias), as a UF_OP_NONE-ended
     // list. Never NULL.
     const uf_op *may_fuse;
+    const uf_op *instead; // ops that it also does in place of its first, as such a list; or NULL
     // The bindings that it really writes, where its shader declares more; 0 to trust the shader.
     uint32_t writes;
     uint32_t unused; // bindings that it never touches, whatever they hold
@@ -23,11 +24,19 @@ typedef struct uf_kernel {
     int32_t passes;  // how many, or 0 if its shape decides that
     bool per_token;  // takes a dispatch for each row of its ids, with a workgroup row per expert
     bool hadamard;   // does a MUL_MAT without reading its src[0]
+
+    // These are for kernels that take pointers.
+    bool in_parts;       // a node may take several launches, with pointers into its tensors
+    bool updates;        // it may read through any pointer, and write through any that is not const
+    bool lists_operands; // only stores its pointers for the library call that follows
+    bool leaves_remainder;    // if it is given scratch to write, a helper must finish its work
+    uint32_t written_members; // of a struct parameter's words, those that it writes through
 } uf_kernel;
 
 uf_kernel uf_kernel_describe(const uf_backend_profile *profile, const char *name);
 
-// The kernel of each command of a step; NULL for one that is no dispatch.
+// The kernel of each command of a step; NULL for one that is no dispatch. A copy with which a
+// backend does the work of a node counts as a kernel.
 const uf_kernel **uf_step_kernels(uf_arena *arena, const uf_catalog *catalog, const uf_step *step);
 
 #endif

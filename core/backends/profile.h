@@ -31,6 +31,7 @@ struct uf_backend_profile {
     // The ggml version from which the overlap guard also blocks a kernel that loads before it
     // stores.
     const char *strict_guard_since;
+    bool guard_falls_back; // where the guard cancels a fusion, shorter ones are tried
 
     uf_backend_code code;
     // The ggml version from which "=0" leaves a switch off. Before that, any value sets it.

@@ -30,6 +30,9 @@ static void report(uf_check_context *ctx, int32_t index, int32_t again)
     const uf_memory *memory = ctx->memory;
     const uf_action *action = &memory->actions[index];
     int32_t first = memory->attribution->groups[action->group].main_command;
+    if (again && memory->kernels[again] && memory->kernels[again] == memory->kernels[again - 1] &&
+        memory->kernels[again]->profile->pointer_arguments)
+        first = again - 1;
     int32_t node = memory->attribution->served[again].node;
     const char *label = uf_tensor_label(ctx->arena, ctx->graph, node);
     bool same_kernel = ctx->step->commands[first].pipeline == ctx->step->commands[again].pipeline;

@@ -3,6 +3,20 @@
 
 #include <inttypes.h>
 
+// The backend that made the action's fusion without looking for overlaps, or NULL.
+static const char *unguarded_on(const uf_check_context *ctx, int32_t index)
+{
+    const uf_action *action = &ctx->memory->actions[index];
+    const uf_group *group = &ctx->memory->attribution->groups[action->group];
+    const uf_backend_profile *profile = ctx->memory->kernels[group->main_command]->profile;
+    uf_site site;
+    return uf_site_of(profile, ctx->graph, action->first, action->last - action->first + 1,
+                      &site) &&
+                   site.rule->unguarded
+               ? profile->registry
+               : NULL;
+}
+
 static void report(uf_check_context *ctx, const uf_access *write, const uf_access *read,
                    uf_common_bytes bytes)
 {
@@ -26,7 +40,11 @@ static void report(uf_check_context *ctx, const uf_access *write, const uf_acces
                         uf_tensor_label(ctx->arena, ctx->graph, read->node), input,
                         exact ? "each output element needs input elements that others overwrite"
                               : "the overlap is not an exact in-place one");
-    if (ctx->graph->tensors[read->tensor].op == UF_OP_NONE)
+    const char *backend = unguarded_on(ctx, write->action);
+    if (backend)
+        uf_finding_evidence(&ctx->found, finding,
+                            "ggml's %s backend has no overlap guard for this fusion", backend);
+    else if (ctx->graph->tensors[read->tensor].op == UF_OP_NONE)
         uf_finding_evidence(&ctx->found, finding,
                             "%s is a leaf, and ggml's overlap guard ignores leaves", input);
     uf_suggest(ctx, finding, "replay",

@@ -66,6 +66,54 @@ static bool bound_range(uf_check_context *ctx, const uf_access *access, uf_range
     return end > 0 && !access->unbound;
 }
 
+// The pointer through which a launch writes instead of one to the start of `output`; or buffer 0.
+static uf_range stray_pointer(uf_check_context *ctx, const uf_group *group, int32_t command,
+                              int32_t output)
+{
+    const uf_tensor *tensors = ctx->graph->tensors;
+    uf_command_accesses made;
+    uf_memory_accesses(ctx->memory, command, &made);
+    uf_range stray = {0};
+    for (const uf_command_access *a = made.slots; a < made.slots + made.count; a++) {
+        if (!a->writes || a->scratch)
+            continue;
+        int32_t at = UF_NO_TENSOR;
+        for (int32_t k = 0; k < group->output_count && at != output; k++)
+            if (tensors[group->outputs[k]].buffer == a->range.buffer &&
+                tensors[group->outputs[k]].offset == a->range.offset)
+                at = group->outputs[k];
+        if (at == output)
+            return (uf_range){0};
+        if (at == UF_NO_TENSOR && !stray.buffer)
+            stray = a->range;
+    }
+    return stray;
+}
+
+// A kernel that takes pointers stores its whole result from where it is told to. Of those that do
+// a part each, one must start at the beginning.
+static bool check_pointers(uf_check_context *ctx, const uf_access *access)
+{
+    const uf_memory *memory = ctx->memory;
+    const uf_group *group = &memory->attribution->groups[memory->actions[access->action].group];
+    uf_range result = uf_tensor_range(&ctx->graph->tensors[access->tensor]), stray = {0};
+    for (int32_t k = 0; k < group->command_count && --ctx->budget >= 0; k++) {
+        const uf_kernel *kernel = memory->kernels[group->commands[k]];
+        if (!kernel || !kernel->known || !kernel->profile->pointer_arguments ||
+            (memory->attribution->served[group->commands[k]].role != UF_ROLE_COMPUTE &&
+             !kernel->lists_operands))
+            continue;
+        uf_range pointer = stray_pointer(ctx, group, group->commands[k], access->tensor);
+        if (kernel->in_parts && !pointer.buffer && !kernel->pipeline->uses_addresses)
+            return false;
+        stray = stray.buffer ? stray : pointer;
+    }
+    if (stray.buffer)
+        report(ctx, access->action, describe_access(ctx, access),
+               (uf_range){stray.buffer, stray.offset, result.size}, result, "that tensor");
+    return stray.buffer;
+}
+
 static void check_access(uf_check_context *ctx, const uf_access *access)
 {
     const uf_tensor *tensor = &ctx->graph->tensors[access->tensor];
@@ -75,6 +123,9 @@ static void check_access(uf_check_context *ctx, const uf_access *access)
                uf_describe_buffer(ctx->arena, ctx->memory->catalog, span.buffer));
         return;
     }
+    if (access->write && ctx->memory->actions[access->action].actor == UF_BY_COMMANDS &&
+        check_pointers(ctx, access))
+        return;
     limit =
         tensor->root == UF_NO_TENSOR ? span : uf_tensor_range(&ctx->graph->tensors[tensor->root]);
     if (!uf_range_holds(limit, span))

@@ -155,6 +155,26 @@ static int64_t expected_dispatches(uf_check_context *ctx, const uf_group *group,
     return by_token ? ids->ne[1] : kernel->passes;
 }
 
+// What shows that a group of kernels that take pointers lacks a launch, or NULL.
+static const char *missing_launch(const uf_memory *memory, const uf_group *group)
+{
+    int32_t last = group->commands[group->command_count - 1];
+    const uf_kernel *main = memory->kernels[group->main_command], *kernel = memory->kernels[last];
+    if (!main->profile->pointer_arguments || !main->known)
+        return NULL;
+    if (!main->op_count)
+        return "only the kernels that prepare or finish its work were launched";
+    // Older builds hand out that scratch whether it is needed or not.
+    if (!kernel || !kernel->leaves_remainder || !uf_is_ggml_since(&memory->catalog->build, "0.9.5"))
+        return NULL;
+    uf_command_accesses made;
+    uf_memory_accesses(memory, last, &made);
+    for (uint32_t i = 0; i < made.count; i++)
+        if (made.slots[i].scratch && made.slots[i].writes)
+            return "no kernel adds the partial results that it leaves in scratch";
+    return NULL;
+}
+
 static void check_dispatches(uf_check_context *ctx, int32_t index)
 {
     const uf_memory *memory = ctx->memory;
@@ -168,11 +188,12 @@ static void check_dispatches(uf_check_context *ctx, int32_t index)
         uf_role role = memory->attribution->served[group->commands[k]].role;
         count += role == UF_ROLE_COMPUTE || (role == UF_ROLE_PREPARE && kernel->multi_pass);
     }
-    if (count >= expected)
+    const char *cause = missing_launch(memory, group);
+    if (count >= expected && !cause)
         return;
-    const char *cause =
-        uf_arena_printf(ctx->arena, "it has dispatches for only %d of its %" PRId64 " %s", count,
-                        expected, kernel->multi_pass ? "passes" : "tokens");
+    if (!cause)
+        cause = uf_arena_printf(ctx->arena, "it has dispatches for only %d of its %" PRId64 " %s",
+                                count, expected, kernel->multi_pass ? "passes" : "tokens");
     uf_finding *finding = uf_add_finding(ctx, UF_STALE_READ, (uf_involved){index, UF_NO_INDEX},
                                          uf_tensor_range(&ctx->graph->tensors[last]),
                                          "%s%s leaves its result unfinished: %s",

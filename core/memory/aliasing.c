@@ -119,7 +119,7 @@ static bool is_routing(const uf_fused *kernel)
         const uf_tensor *node = &kernel->graph->tensors[kernel->nodes[k]];
         found |= picks(node->op);
         if (!picks(node->op) && node->op != UF_OP_GET_ROWS && node->op != UF_OP_SUM_ROWS &&
-            uf_op_describe(node->op)->class == UF_CLASS_GENERAL)
+            node->op != UF_OP_SET_ROWS && uf_op_describe(node->op)->class == UF_CLASS_GENERAL)
             return false;
     }
     return found && kernel->node_count > 1;
@@ -155,6 +155,11 @@ uf_aliasing uf_classify_aliasing(const uf_fused *kernel, int32_t node, int slot,
     // The delta net keeps each column of its state in one invocation from start to end.
     if (reader->op == UF_OP_GATED_DELTA_NET && slot == 5 && out->op == UF_OP_CPY &&
         in->offset == out->offset)
+        return UF_ALIAS_LEGAL;
+
+    // A scan does too. Indices say which states of the cache it reads.
+    if (reader->op == UF_OP_SSM_SCAN && slot == 0 && out->op == UF_OP_CPY &&
+        out->offset >= in->offset && (out->offset - in->offset) % UF_MAX(in->nb[3], 1) == 0)
         return UF_ALIAS_LEGAL;
 
     bool exact = uf_tensors_coincide(in, out);

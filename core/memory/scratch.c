@@ -3,6 +3,9 @@
 #include "core/base/hash.h"
 #include "core/memory/builder.h"
 
+// Two conversions, the product, and one back; and for a batch, the list of its operands.
+enum { MOST_WHOLE_LAUNCHES = 5 };
+
 typedef struct slot {
     uint64_t key;
     int32_t value; // the touch that wrote it last, or UF_NO_INDEX if that is still to come
@@ -41,6 +44,20 @@ static bool is_conversion_for(uf_builder *b, int32_t writer, const uf_action *ac
     return converts;
 }
 
+// Whether the action's kernels point at the start of each block that they take from a pool.
+static bool takes_whole_blocks(const uf_builder *b, const uf_action *action)
+{
+    const uf_group *group = &b->attribution->groups[action->group];
+    for (int32_t k = 0; k < group->command_count; k++) {
+        const uf_kernel *kernel = b->memory->kernels[group->commands[k]];
+        bool in_slices = group->command_count > MOST_WHOLE_LAUNCHES && kernel && kernel->in_parts;
+        if (kernel &&
+            (!kernel->profile->pointer_arguments || !kernel->known || kernel->updates || in_slices))
+            return false;
+    }
+    return true;
+}
+
 static bool is_valid_read(uf_builder *b, const uf_touch *read, const slot *found)
 {
     const uf_action *action = &b->actions[read->action];
@@ -55,7 +72,7 @@ static bool is_valid_read(uf_builder *b, const uf_touch *read, const slot *found
     for (int32_t i = 0; i < action->access_count; i++)
         lacks_source |= b->accesses[action->first_access + i].unbound;
     // Scratch that no kernel of the graph writes may hold a table from an earlier time.
-    return !found && !lacks_source;
+    return !found && !lacks_source && !takes_whole_blocks(b, action);
 }
 
 void uf_follow_scratch(uf_builder *b)
@@ -81,7 +98,9 @@ void uf_follow_scratch(uf_builder *b)
             continue;
         }
         const slot *found = hmgetp_null(slots, key);
-        bool own_part = touch->span.offset && filler[touch->action] == (int32_t)touch->span.buffer;
+        bool own_part = touch->span.offset &&
+                        filler[touch->action] == (int32_t)touch->span.buffer &&
+                        !takes_whole_blocks(b, &b->actions[touch->action]);
         if (!own_part && !is_valid_read(b, touch, found))
             uf_add_hazard(b, (uf_hazard){UF_HAZARD_SCRATCH, found ? found->value : UF_NO_INDEX, t,
                                          .bytes = {touch->span.size, .span = touch->span}});

@@ -100,15 +100,16 @@ static void set_registry(mock_run *m, uint32_t backend, const char *registry)
 static void unobserved_fusion_gives_a_note(void **state)
 {
     (void)state;
-    for (int i = 0; i < 4; i++) {
-        bool overlap = i & 1, vulkan = i & 2;
+    const char *registries[] = {"MTL", "Vulkan", "CUDA"};
+    for (int i = 0; i < 6; i++) {
+        bool overlap = i & 1, has_rules = i >= 2;
         mock_run *m = biased_product(overlap ? ROW : 0, false);
-        set_registry(m, MOCK_UNOBSERVED, vulkan ? "Vulkan" : "CUDA");
+        set_registry(m, MOCK_UNOBSERVED, registries[i / 2]);
         mock_split(m, MOCK_UNOBSERVED);
         mock_end(m);
         expect(m, NOTHING);
         assert_true(noted("cannot see which nodes CUDA0 fuses"));
-        assert_int_equal(noted("MUL_MAT+ADD would be unsafe"), overlap && vulkan);
+        assert_int_equal(noted("MUL_MAT+ADD would be unsafe"), overlap && has_rules);
     }
 }
 

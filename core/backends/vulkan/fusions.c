@@ -1,30 +1,13 @@
 // The fusions of ggml's Vulkan backend, and the limits of their kernels.
 #include "core/backends/vulkan/vulkan.h"
 
+#include "core/backends/operands.h"
+
 #include <string.h>
 
 enum { MAX_ADDS = 9, MAX_EXPERTS = 512, MAX_VECTOR_TOKENS = 8, MAX_ROPE_ROW = 1024 };
 enum { LEAST_PUSH_SIZE = 128, MAX_TOURNAMENT_PICKS = 512 };
 enum { ROPE_NORMAL = 0, ROPE_NEOX = 2, ROPE_MULTI = 8, ROPE_INTERLEAVED = 40, HINT_HADAMARD = 1 };
-
-// A trace may lack a source that the op needs; this one fails every limit.
-static const uf_tensor *input(const uf_fusion_nodes *r, int32_t k, int slot)
-{
-    static const uf_tensor absent = {.type = {UF_TYPE_UNKNOWN, "", 1, 1}};
-    const uf_tensor *tensor = uf_source(r->graph, &r->node[k], slot);
-    return tensor ? tensor : &absent;
-}
-
-// The source of binary node `k` that is not the node before it.
-static const uf_tensor *operand(const uf_fusion_nodes *r, int32_t k)
-{
-    return input(r, k, r->node[k].src[0] == r->first + k - 1);
-}
-
-static bool is_f32(const uf_tensor *tensor)
-{
-    return tensor->type.id == UF_TYPE_F32;
-}
 
 static uf_limit aligned(const uf_fusion_nodes *r, const uf_tensor *tensor)
 {
@@ -171,16 +154,6 @@ static uf_limit norm_rope_cache_limits(const uf_fusion_nodes *r)
     return rope_cache_limits(r);
 }
 
-// Only the distance between rows is free.
-static uf_limit even_rows(const uf_tensor *t)
-{
-    UF_NEEDS((t->ne[0] == 1 || t->nb[0] == t->type.size) &&
-                 (t->ne[2] == 1 || t->nb[2] == t->nb[1] * (uint64_t)t->ne[1]) &&
-                 (t->ne[3] == 1 || t->nb[3] == t->nb[1] * (uint64_t)t->ne[1] * (uint64_t)t->ne[2]),
-             SIZE, t, "contiguous rows at even distances");
-    return UF_WITHIN_LIMITS;
-}
-
 static uf_limit factor_limits(const uf_fusion_nodes *r)
 {
     const uf_tensor *factor = operand(r, 1);
@@ -280,8 +253,8 @@ static uf_limit hadamard_limits(const uf_fusion_nodes *r)
 #define ADD3 OP(ADD), OP(ADD), OP(ADD)
 
 // clang-format off
-#define ADDS(...) {"MULTI_ADD", "0.9.4", CHAIN, (1 << MAX_ADDS) - 1, add_limits, {__VA_ARGS__}, \
-                   "GGML_VK_DISABLE_MULTI_ADD"}
+#define ADDS(...) {"MULTI_ADD", "0.9.4", CHAIN, (1 << MAX_ADDS) - 1, add_limits, OPS(__VA_ARGS__), \
+                   .disabled_by = "GGML_VK_DISABLE_MULTI_ADD"}
 
 const uf_fusion_rule uf_vulkan_fusions[] = {
     ADDS(ADD3, ADD3, ADD3), ADDS(ADD3, ADD3, OP(ADD), OP(ADD)), ADDS(ADD3, ADD3, OP(ADD)),

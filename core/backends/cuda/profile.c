@@ -1,10 +1,14 @@
-#include "core/backends/profile.h"
+#include "core/backends/cuda/cuda.h"
 
 static const uf_switch switches[] = {
     {"GGML_CUDA_DISABLE_FUSION", "CUDA", UF_SWITCH_UNFUSES},
     {"GGML_CUDA_DISABLE_GRAPHS", "CUDA", UF_SWITCH_DISABLES},
     {"GGML_CUDA_GRAPH_OPT", "CUDA", UF_SWITCH_TUNES},
     {"GGML_CUDA_PDL", "CUDA", UF_SWITCH_TUNES},
+    {"GGML_CUDA_GRAPH_CHUNK_SIZE", "CUDA", UF_SWITCH_TUNES},
+    {"GGML_CUDA_CUBLAS_COMPUTE_TYPE", "CUDA", UF_SWITCH_TUNES},
+    {"GGML_CUDA_MMQ_PREC", "CUDA", UF_SWITCH_TUNES},
+    {"GGML_CUDA_NO_PINNED", "CUDA", UF_SWITCH_DISABLES},
     {0},
 };
 
@@ -17,4 +21,9 @@ const uf_backend_profile uf_cuda_profile = {
     .switches = switches,
     .in_order = true,
     .pointer_arguments = true,
+    .read_kernel_name = uf_cuda_read_kernel_name,
+    .fusions = uf_cuda_fusions,
+    .strict_guard_since = "0.29.0",
+    .guard_falls_back = true,
+    .zero_is_off_since = "0.10.1",
 };
