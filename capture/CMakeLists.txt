@@ -2,15 +2,16 @@ unfuse_room(capture/inject USES ${BASE} core/graph core/trace EXCEPT posix/looku
 unfuse_room(capture/recorder OBJECT USES ${BASE} core/graph core/trace capture/inject)
 unfuse_room(capture/ggml OBJECT USES ${BASE} core/graph capture/inject capture/recorder)
 unfuse_room(capture/vulkan OBJECT USES ${BASE} core/trace capture/inject capture/recorder)
+unfuse_room(capture/cuda OBJECT USES ${BASE} core/trace capture/inject capture/recorder)
 unfuse_room(capture/api OBJECT USES ${BASE} core/trace capture/recorder capture/vulkan)
-set(parts uf_capture_recorder uf_capture_ggml uf_capture_vulkan uf_capture_api)
+set(parts uf_capture_recorder uf_capture_ggml uf_capture_vulkan uf_capture_cuda uf_capture_api)
 foreach(part ${parts})
   # Its few thread-local bytes fit in the reserve that the dynamic linker keeps for dlopen. The
   # layer packs structures into arrays of words.
   target_compile_options(${part} PRIVATE -ftls-model=initial-exec -fno-strict-aliasing)
 endforeach()
 set_source_files_properties(inject/posix/lookups.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
-set_source_files_properties(inject/posix/lookups.c inject/posix/wrap.c
+set_source_files_properties(inject/posix/imports.c inject/posix/lookups.c inject/posix/wrap.c
                             PROPERTIES COMPILE_DEFINITIONS _GNU_SOURCE)
 
 # The preloaded shim, the Vulkan layer and unfuse.h are one library. ggml's objects point into it

@@ -125,7 +125,10 @@ shim_watch *shim_watch_backend(gg_backend *backend)
                        .description = device ? ggml->backend_dev_description(device) : ""};
     bool threads = strcmp(info.registry, "CPU") == 0 || strcmp(info.registry, "BLAS") == 0;
     info.host = threads || (device && ggml->backend_dev_type(device) == GG_DEVICE_CPU);
-    info.observed = strcmp(info.registry, "Vulkan") == 0 && rec_has_device();
+    info.observed = rec_observes(info.registry);
+    if (!info.observed && strcmp(info.registry, "CUDA") == 0)
+        rec_note("ggml's CUDA backend has the CUDA runtime linked statically, so its launches are "
+                 "not recorded; build it with -DGGML_STATIC=OFF");
     uint32_t id = rec_backend_new(&info);
     shim_watch_device(device);
 
@@ -146,14 +149,15 @@ shim_watch *shim_watch_backend(gg_backend *backend)
 
 // Buffer types.
 
-// Nothing in ggml tells which VkBuffer is behind a buffer. It is the one made during this call.
+// Nothing in ggml tells which VkBuffer or CUDA allocation is behind a buffer.
+// It is the one made during this call.
 static void make_buffer(uf_call *call, rec_origin origin)
 {
     if (shim_depth == 0)
-        rec_self.vulkan_buffer = 0;
+        rec_self.device_buffer = 0;
     if (shim_forward(call, NULL))
         REC_LOCKED
-            shim_watch_buffer(call->result.pointer, rec_self.vulkan_buffer, origin);
+            shim_watch_buffer(call->result.pointer, rec_self.device_buffer, origin);
 }
 
 static void type_allocate(uf_call *call)
@@ -167,12 +171,12 @@ static void type_allocate_many(uf_call *call)
     gg_tensor *const *tensors = shim_pointer(call, 1);
     if (shim_depth > 0)
         return;
-    rec_self.vulkan_buffer = 0;
+    rec_self.device_buffer = 0;
     gg_buffer *made = uf_call_forward(call).pointer;
     REC_LOCKED
         for (int i = 0; made && i < (int)shim_number(call, 2); i++)
             if (tensors[i]->buffer == made)
-                shim_watch_buffer(made, rec_self.vulkan_buffer, REC_ALLOCATED);
+                shim_watch_buffer(made, rec_self.device_buffer, REC_ALLOCATED);
 }
 
 void shim_watch_buffer_type(gg_buffer_type *type)

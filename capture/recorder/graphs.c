@@ -336,6 +336,7 @@ void rec_graph_begin(rec_graph *graph, bool scheduled, const rec_source *source)
 void rec_split_begin(uint32_t backend, int32_t first, int32_t count, int32_t threads)
 {
     rec_self.backend = backend;
+    rec_self.in_split = true;
     rec_emit(&(uf_event){.kind = UF_EVENT_SPLIT,
                          .backend = backend,
                          .first = first,
@@ -346,6 +347,9 @@ void rec_split_begin(uint32_t backend, int32_t first, int32_t count, int32_t thr
 
 void rec_split_end(bool ok)
 {
+    if (rec_self.submit_held)
+        rec_self.submit_held();
+    rec_self.in_split = false;
     rec_emit(&(uf_event){.kind = UF_EVENT_SPLIT_END, .backend = rec_self.backend, .failed = !ok});
     rec_self.backend = 0;
     if (is_new)

@@ -9,6 +9,7 @@ static struct {
 static uint32_t last_id[REC_KINDS];
 static rec_buffer **host_buffers; // oldest first
 static uint64_t buffers_freed;
+static const char **observed;
 static uf_build engine;
 static uf_arena engine_arena;
 
@@ -96,13 +97,27 @@ uint32_t rec_device_new(const uf_device *device)
     object->device.driver = keep_text(object, device->driver);
     object->device.extensions = extensions;
     object->device.features = features;
-    rec_set_status(UF_STATUS_VULKAN);
     return object->device.id = object->id;
 }
 
-bool rec_has_device(void)
+void rec_observe(const char *registry)
 {
-    return last_id[REC_DEVICE] > 0;
+    if (!rec_observes(registry))
+        arrput(observed, registry);
+}
+
+bool rec_observes(const char *registry)
+{
+    for (size_t i = 0; i < arrlenu(observed); i++)
+        if (strcmp(observed[i], registry) == 0)
+            return true;
+    return false;
+}
+
+uint32_t rec_queue_new(void)
+{
+    static uint32_t count;
+    return ++count;
 }
 
 uint32_t rec_backend_new(const uf_backend *backend)

@@ -44,9 +44,10 @@ typedef struct rec_thread {
     uint32_t backend;      // whose call the thread is in
     uint64_t graph;        // the last that it began
     uint64_t sinks_opened; // when it began that one
-    bool in_graph;
-    bool quiet;             // its submissions are the recorder's own
-    uint32_t vulkan_buffer; // the last that it made
+    bool in_graph, in_split;
+    void (*submit_held)(void); // set by an observer that holds commands back until the split ends
+    bool quiet;                // its submissions are the recorder's own
+    uint32_t device_buffer;    // the last that it made
     // An array of transfers that may yet be declined. They are recorded if they lead to a
     // submission.
     uf_event *pending_copies;
@@ -65,9 +66,13 @@ void rec_backend_free(uint32_t id);
 uint32_t rec_pipeline_new(const uf_pipeline *pipeline, const void *code, size_t size);
 void rec_pipeline_name(uint32_t id, const char *name);
 void rec_pipeline_free(uint32_t id);
-bool rec_has_device(void);
+// An observer sees the commands of the backends of this ggml registry, whose name must last.
+void rec_observe(const char *registry);
+bool rec_observes(const char *registry);
+// The number of a new queue or stream.
+uint32_t rec_queue_new(void);
 
-// A VkBuffer, which is scratch unless an engine claims it.
+// A VkBuffer or an allocation of CUDA, which is scratch unless an engine claims it.
 uint32_t rec_scratch_new(uint32_t device, uint64_t size);
 
 typedef enum rec_origin {
@@ -75,7 +80,7 @@ typedef enum rec_origin {
     REC_FOUND,     // after it may have been written
 } rec_origin;
 
-// `scratch` is the VkBuffer behind it, or 0. `memory` is where a host buffer lies.
+// `scratch` is the one of those behind it, or 0. `memory` is where a host buffer lies.
 uint32_t rec_buffer_new(const uf_buffer *buffer, uint32_t scratch, const void *memory,
                         rec_origin origin);
 void rec_buffer_usage(uint32_t id, uf_usage usage);
@@ -113,6 +118,7 @@ typedef struct rec_commands {
     size_t count;
     uf_command *(*list)(void *context, uf_arena *arena);
     void *context;
+    bool copies_pageable; // an end of a copy may have buffer 0
 } rec_commands;
 
 void rec_submit(uf_event *event, const rec_commands *commands);

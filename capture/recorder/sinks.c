@@ -290,10 +290,11 @@ static uf_blob write_commands(rec_sink *sink, const rec_commands *commands)
         if (command->kind == UF_COMMAND_DISPATCH &&
             !rec_declare(sink, REC_PIPELINE, command->pipeline))
             *command = (uf_command){.kind = UF_COMMAND_OTHER};
+        bool may_lack = command->kind == UF_COMMAND_DISPATCH ||
+                        (command->kind == UF_COMMAND_COPY && commands->copies_pageable);
         for (uint32_t i = 0; i < command->range_count; i++) {
             uint32_t buffer = command->ranges[i].buffer;
-            if (!rec_declare(sink, REC_BUFFER, buffer) &&
-                (buffer || command->kind != UF_COMMAND_DISPATCH))
+            if (!rec_declare(sink, REC_BUFFER, buffer) && (buffer || !may_lack))
                 *command = (uf_command){.kind = UF_COMMAND_OTHER};
         }
     }

@@ -1,4 +1,5 @@
 // The layer's side of the loader interface: instances, devices and the search for functions.
+#include "capture/inject/session.h"
 #include "capture/vulkan/layer.h"
 #include "core/trace/features.h"
 
@@ -169,6 +170,8 @@ static void describe_device(const layer_instance *instance, VkPhysicalDevice phy
     snprintf(driver_text, sizeof driver_text, "%s%s%s", driver.driverName,
              *driver.driverInfo ? " " : "", driver.driverInfo);
     REC_LOCKED {
+        rec_observe("Vulkan");
+        rec_set_status(UF_STATUS_VULKAN);
         uf_feature_block *features = list_features(info);
         device->id = rec_device_new(
             &(uf_device){.name = basic->deviceName,

@@ -15,7 +15,7 @@ VkResult layer_CreateBuffer(VkDevice handle, const VkBufferCreateInfo *info,
         layer_buffer *made = rec_table_take(&device->buffers, *buffer, sizeof *made);
         made->size = info->size;
         made->address = 0;
-        made->id = rec_self.vulkan_buffer = rec_scratch_new(device->id, info->size);
+        made->id = rec_self.device_buffer = rec_scratch_new(device->id, info->size);
     }
     return result;
 }

@@ -36,9 +36,8 @@ typedef struct batch {
 
 static uf_submit_id *latest_of(layer_device *device, VkQueue queue)
 {
-    static uint32_t queue_count;
     if (hmgeti(device->queues, queue) < 0) {
-        struct layer_queue made = {queue, {++queue_count, 0}};
+        struct layer_queue made = {queue, {rec_queue_new(), 0}};
         hmputs(device->queues, made);
     }
     return &hmgetp(device->queues, queue)->latest;
