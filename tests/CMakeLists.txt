@@ -22,6 +22,7 @@ foreach(main ${mains})
 endforeach()
 
 add_subdirectory(capture)
+add_subdirectory(cuda)
 add_subdirectory(fuzz)
 add_subdirectory(layer)
 if(UNFUSE_VIEWER)
