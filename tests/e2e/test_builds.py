@@ -90,10 +90,12 @@ def test_bisect_takes_applications(folder):
 
 def test_a_reproducer_runs_on_modules_with_other_headers(guarded, tmp_path):
     unfuse("export", guarded, "-o", tmp_path / "repro.c", check=0)
-    for build, device in (release(NEWEST), "Vulkan0"), (ollama() / "lib" / "ollama", "CPU"):
+    application, bare = release(NEWEST), ollama() / "lib" / "ollama"
+    for build, device, *flags in (
+            (application, "Vulkan0", f'-DMODULES="{application}"', *application.glob("libggml.*")),
+            (bare, "CPU", "-DBACKEND=ggml_backend_cpu_reg", bare / "libggml-cpu-x64.so")):
         run("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", "repro.c", f"-I{release()}/include",
-            f'-DMODULES="{build}"', build / "libggml-base.so", f"-Wl,-rpath,{build}", "-lm", "-ldl",
-            cwd=tmp_path, check=0)
+            *flags, build / "libggml-base.so", f"-Wl,-rpath,{build}", "-lm", cwd=tmp_path, check=0)
         assert run(tmp_path / "a.out", device, check=0).stdout.startswith("OK")
 
 

@@ -102,8 +102,12 @@ static void write_header_comment(exporter *e, const uf_finding *finding)
         " *\n"
         " * Or with the folder of an application, whose backends are modules:\n"
         " *\n"
-        " *     cc repro.c -I$GGML/include -DMODULES=\\\"$DIR\\\" $DIR/libggml-base.so "
-        "-Wl,-rpath,$DIR -lm -ldl\n"
+        " *     cc repro.c -I$GGML/include -DMODULES=\\\"$DIR\\\" $DIR/libggml.* "
+        "$DIR/libggml-base.so -Wl,-rpath,$DIR -lm\n"
+        " *\n"
+        " * Without a libggml, as in Ollama, link libggml-base and the modules for the CPU and "
+        "the\n"
+        " * GPU, and name the GPU's: -DBACKEND=ggml_backend_cuda_reg\n"
         " *\n"
         " * Exits 1 if the result differs from the CPU's or ggml crashes, 0 if it agrees, and 125\n"
         " * if it cannot run here.\n"
@@ -143,20 +147,34 @@ static void write_settings(exporter *e)
             is_proven(e, UF_HOST_RACE) || is_proven(e, UF_MISSING_BARRIER) ? RACE_ROUNDS : ROUNDS);
 }
 
+static void write_switch(exporter *e, const char *setting, const char *value)
+{
+    fprintf(e->out, "    setenv(\"%.*s\", ", (int)strcspn(setting, "="), setting);
+    uf_c_string(e->out, value);
+    fputs(", 0);\n", e->out);
+}
+
 static void write_switches(exporter *e)
 {
-    fputs("static void set_switches(void)\n{\n", e->out);
+    const uf_header *header = &e->catalog->header;
     // ggml ignores a software device unless it is asked for.
-    if (e->catalog->device_count && uf_starts_with(e->catalog->devices[0].name, "llvmpipe"))
-        fputs("    setenv(\"GGML_VK_VISIBLE_DEVICES\", \"0\", 0);\n", e->out);
-    for (uint32_t i = 0; i < e->catalog->header.switch_count; i++) {
-        const char *setting = e->catalog->header.switches[i];
-        const char *value = uf_switch_admitted_value(setting);
-        if (!value)
-            continue;
-        fprintf(e->out, "    setenv(\"%.*s\", ", (int)strcspn(setting, "="), setting);
-        uf_c_string(e->out, value);
-        fputs(", 0);\n", e->out);
+    bool software =
+        e->catalog->device_count && uf_starts_with(e->catalog->devices[0].name, "llvmpipe");
+    if (software || header->switch_count)
+        fputs("/* ISO C cannot set a variable, but every C library can. */\n"
+              "#ifdef _WIN32\n"
+              "#define setenv(name, value, replace) (getenv(name) ? 0 : _putenv_s(name, value))\n"
+              "#else\n"
+              "int setenv(const char *name, const char *value, int replace);\n"
+              "#endif\n\n",
+              e->out);
+    fputs("static void set_switches(void)\n{\n", e->out);
+    if (software)
+        write_switch(e, "GGML_VK_VISIBLE_DEVICES", "0");
+    for (uint32_t i = 0; i < header->switch_count; i++) {
+        const char *value = uf_switch_admitted_value(header->switches[i]);
+        if (value)
+            write_switch(e, header->switches[i], value);
     }
     fputs("}\n\n", e->out);
 }
