@@ -23,7 +23,6 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmiss
                     -Wformat=2 -Wvla -Wundef -Wwrite-strings -Werror=implicit-function-declaration
                     -ffunction-sections -fdata-sections
                     -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=)
-add_link_options(-Wl,--gc-sections -Wl,--as-needed)
 if(UNFUSE_WERROR)
   add_compile_options(-Werror)
 endif()
@@ -45,14 +44,20 @@ endif()
 
 # The build tree has the shape of an installed one, so that programs find each other the same way
 # in both: bin/unfuse, and everything that it starts or loads in lib/unfuse/.
-set(UNFUSE_PRIVATE_DIR lib/unfuse)
+if(WIN32)
+  include(cmake/windows.cmake)
+else()
+  set(UNFUSE_SYSTEM posix)
+  set(UNFUSE_OTHER_SYSTEM windows)
+  set(UNFUSE_PRIVATE_DIR lib/unfuse)
+  add_link_options(-Wl,--gc-sections -Wl,--as-needed)
+endif()
 set(UNFUSE_PRIVATE_BUILD_DIR ${PROJECT_BINARY_DIR}/${UNFUSE_PRIVATE_DIR})
 
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 include(cmake/rooms.cmake)
-set(UNFUSE_OTHER_SYSTEM windows)
 set(BASE core/base core/os)
 set(FORMATS ${BASE} core/graph core/trace core/report)
 set(CORE ${FORMATS} core/backends core/attribution core/memory core/check)

@@ -17,6 +17,6 @@ unfuse_room(core/check USES ${FORMATS} core/backends core/attribution core/memor
 target_compile_definitions(uf_core_os PRIVATE _GNU_SOURCE)
 # stb_ds shifts bytes into the sign bit while hashing.
 set_source_files_properties(base/containers.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=shift)
-set_source_files_properties(os/posix/thunk.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+set_source_files_properties(os/thunk.c os/posix/thunk_entry.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # The reference spends its time decoding weights, and GCC vectorises these loops only at -O3.
 set_source_files_properties(graph/values.c graph/quants.c PROPERTIES COMPILE_OPTIONS -O3)

@@ -2,6 +2,19 @@
 # because the programs find each other by relative paths.
 set(docs share/doc/unfuse)
 
+install(FILES ../LICENSE DESTINATION ${docs} RENAME copyright)
+install(FILES ../README.md DESTINATION ${docs} OPTIONAL)
+install(DIRECTORY ../docs ../traces DESTINATION ${docs} OPTIONAL)
+# These are linked statically, so their notices go with the programs.
+foreach(library zstd xxhash jansson stb)
+  install(FILES /usr/share/doc/lib${library}-dev/copyright DESTINATION ${docs}/licenses
+          RENAME ${library} OPTIONAL)
+endforeach()
+
+if(WIN32)
+  return()
+endif()
+
 add_custom_command(
   OUTPUT unfuse.1
   COMMAND sh ${CMAKE_CURRENT_SOURCE_DIR}/manpage $<TARGET_FILE:unfuse>
@@ -11,15 +24,6 @@ add_custom_command(
 add_custom_target(manpage ALL DEPENDS unfuse.1)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/unfuse.1 DESTINATION share/man/man1)
 install(FILES unfuse.bash DESTINATION share/bash-completion/completions RENAME unfuse)
-
-install(FILES ../LICENSE DESTINATION ${docs} RENAME copyright)
-install(FILES ../README.md DESTINATION ${docs} OPTIONAL)
-install(DIRECTORY ../docs ../traces DESTINATION ${docs} OPTIONAL)
-# These are linked statically, so their notices go with the programs.
-foreach(library zstd xxhash jansson stb)
-  install(FILES /usr/share/doc/lib${library}-dev/copyright DESTINATION ${docs}/licenses
-          RENAME ${library} OPTIONAL)
-endforeach()
 
 include(CMakePackageConfigHelpers)
 write_basic_package_version_file(unfuse-config-version.cmake COMPATIBILITY SameMinorVersion)

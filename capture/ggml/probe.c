@@ -45,7 +45,7 @@ typedef struct experiment {
     bool optional;                      // not every release has the function
 } experiment;
 
-// All of this is used only in the copy of the process.
+// All of this is used only by isolated work.
 static probing *state;
 static uf_word objects[KINDS][PLACES], answers[KINDS][PLACES];
 static bool known[KINDS][PLACES];
@@ -232,10 +232,11 @@ static gg_tensor *fake_tensor(gg_context *context)
     return tensor;
 }
 
-static void find_slots(void *shared)
+static void find_slots(void *shared, gg_context *context)
 {
     state = shared;
-    gg_context *context = gg_begin_experiment(state->ggml);
+    scheduling = false;
+    memset(known, 0, sizeof known);
     for (size_t i = 0; i < (size_t)KINDS * PLACES; i++) {
         objects[i / PLACES][i % PLACES].function = uf_thunk_for(stub, (uf_word){i}.function);
         // Enough for a scheduler: every size and alignment is 256, and a device supports all.
@@ -325,7 +326,7 @@ bool gg_probe(const gg_abi *abi, gg_finder find, void *context, gg_slots *slots,
     probing shared = {.ggml = abi, .doubt = "init"};
     for (size_t i = 0; i < UF_COUNT(names); i++)
         shared.functions[i] = find(context, names[i]);
-    if (!uf_run_isolated(find_slots, &shared, sizeof shared, error))
+    if (!gg_experiment(abi, find_slots, &shared, sizeof shared, error))
         return false;
     *slots = shared.slots;
     for (size_t i = 0; shared.doubt && i < UF_COUNT(names); i++)

@@ -1,5 +1,6 @@
 #include "capture/inject/launch.h"
 
+#include "capture/inject/preload.h"
 #include "capture/inject/session.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
@@ -12,69 +13,39 @@
 
 typedef struct launch {
     uf_arena *arena;
-    const char **changes;
+    uf_environment environment;
     const char *folder;
 } launch;
 
-// What the command would see, or NULL.
-static const char *value_of(const launch *run, const char *name)
+const char *uf_environment_get(const uf_environment *environment, const char *name)
 {
     size_t length = strlen(name);
-    for (size_t i = arrlenu(run->changes); i-- > 0;) {
-        const char *change = run->changes[i];
+    for (size_t i = arrlenu(environment->changes); i-- > 0;) {
+        const char *change = environment->changes[i];
         if (strncmp(change, name, length) == 0 && (!change[length] || change[length] == '='))
             return change[length] ? change + length + 1 : NULL;
     }
     return getenv(name);
 }
 
-static void set(launch *run, const char *name, const char *value)
+void uf_environment_set(uf_environment *environment, const char *name, const char *value)
 {
-    const char *change = uf_arena_printf(run->arena, "%s=%s", name, value);
-    arrput(run->changes, change);
-}
-
-static void put_first(launch *run, const char *name, const char *item)
-{
-    const char *rest = value_of(run, name);
-    set(run, name, rest && *rest ? uf_arena_printf(run->arena, "%s:%s", item, rest) : item);
-}
-
-// `home` is the library's folder, by a name with no space or colon.
-static void add_library(launch *run, const char *home)
-{
-    put_first(run, "LD_PRELOAD", uf_arena_printf(run->arena, "%s/libunfuse.so", home));
-    // A program built with ASan refuses to start behind a preloaded library.
-    put_first(run, "ASAN_OPTIONS", "verify_asan_link_order=0");
-    // If we were built with a sanitizer, so was the library, and the program may lack its runtime.
-    uf_function sanitizer = uf_self_function("__asan_init");
-    sanitizer = sanitizer ? sanitizer : uf_self_function("__tsan_init");
-    const char *runtime = sanitizer ? uf_library_path(sanitizer) : NULL;
-    if (runtime && strstr(runtime, ".so")) {
-        put_first(run, "LD_PRELOAD", runtime);
-        put_first(run, "ASAN_OPTIONS", "detect_leaks=0");
-    }
-
-    // First in the list is nearest to the program. The loader ignores the additional path if the
-    // other one is set.
-    const char *replaced = value_of(run, "VK_LAYER_PATH");
-    put_first(run, replaced ? "VK_LAYER_PATH" : "VK_ADD_LAYER_PATH", home);
-    put_first(run, "VK_INSTANCE_LAYERS", UF_LAYER_NAME);
-    if (!value_of(run, UF_MARKERS_NAME))
-        arrput(run->changes, UF_MARKERS);
+    const char *change = uf_arena_printf(environment->arena, "%s=%s", name, value);
+    arrput(environment->changes, change);
 }
 
 static void add_settings(launch *run, const uf_capture_options *options)
 {
-    const char *here = options->output[0] == '/' ? NULL : uf_real_path(run->arena, ".");
-    set(run, UF_ENV_OUTPUT,
-        here ? uf_arena_printf(run->arena, "%s/%s", here, options->output) : options->output);
-    set(run, UF_ENV_FOLDER, run->folder);
-    set(run, UF_ENV_SETTINGS,
-        uf_arena_printf(run->arena, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d",
-                        options->windowed ? options->first : 0,
-                        options->windowed ? options->final : UINT64_MAX, options->last,
-                        options->data, options->no_shaders));
+    if (!uf_environment_get(&run->environment, UF_MARKERS_NAME))
+        arrput(run->environment.changes, UF_MARKERS);
+    uf_environment_set(&run->environment, UF_ENV_OUTPUT,
+                       uf_absolute_path(run->arena, options->output));
+    uf_environment_set(&run->environment, UF_ENV_FOLDER, run->folder);
+    uf_environment_set(&run->environment, UF_ENV_SETTINGS,
+                       uf_arena_printf(run->arena, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %d %d",
+                                       options->windowed ? options->first : 0,
+                                       options->windowed ? options->final : UINT64_MAX,
+                                       options->last, options->data, options->no_shaders));
 }
 
 static bool has_status(const launch *run, const char *status)
@@ -105,9 +76,9 @@ static void sweep(const launch *run, const char *output)
 
 static const char *find_program(const launch *run, const char *name)
 {
-    const char *path = value_of(run, "PATH");
-    char *rest = uf_arena_text(run->arena, path && !strchr(name, '/') ? path : "");
-    for (const char *folder; (folder = uf_next_part(&rest, ":"));) {
+    const char *path = uf_environment_get(&run->environment, "PATH");
+    char *rest = uf_arena_text(run->arena, path && uf_base_name(name) == name ? path : "");
+    for (const char *folder; (folder = uf_next_part(&rest, uf_platform.list_separator));) {
         const char *file = uf_arena_printf(run->arena, "%s/%s", folder, name);
         if (uf_is_file(file))
             return file;
@@ -123,14 +94,15 @@ static bool contains_ggml(const launch *run, const char *program)
     uf_error ignored;
     if (!uf_map_file(find_program(run, program), &file, &ignored))
         return false;
-    bool found = file.size > 4 && memcmp(file.data, "\177ELF", 4) == 0 &&
+    bool found = file.size > 4 &&
+                 (memcmp(file.data, "\177ELF", 4) == 0 || memcmp(file.data, "MZ", 2) == 0) &&
                  uf_find_bytes(file.data, file.size, mark, sizeof mark);
     uf_unmap_file(&file);
     return found;
 }
 
 static const char *explain(const launch *run, const uf_capture_options *options,
-                           const uf_captured *captured, const char *program, const char *home)
+                           const uf_captured *captured, const char *program, const char *library)
 {
     uf_arena *arena = run->arena;
     if (captured->declined)
@@ -145,13 +117,7 @@ static const char *explain(const launch *run, const uf_capture_options *options,
                                captured->ending.code);
     if (has_status(run, UF_STATUS_ENGINE))
         return "the program loaded ggml, but computed no graph on any of its backends";
-    const char *cure = uf_arena_printf(
-        arena,
-        "Rebuild it with -DBUILD_SHARED_LIBS=ON, or link it, without -static, with these\n"
-        "before ggml's archives:\n"
-        "%s %s",
-        uf_text_shell(arena, uf_arena_printf(arena, "@%s/wrap-options", home)),
-        uf_text_shell(arena, uf_arena_printf(arena, "%s/libunfuse-wrap.a", home)));
+    const char *cure = uf_static_advice(arena, library);
     if (contains_ggml(run, program))
         return uf_arena_printf(arena,
                                "%s has ggml linked statically, where its calls cannot be seen.\n%s",
@@ -173,25 +139,22 @@ bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
                      const uf_capture_options *options, uf_captured *captured, uf_error *error)
 {
     *captured = (uf_captured){0};
-    const char *library = uf_private_path(arena, "libunfuse.so");
+    const char *library = uf_private_path(arena, uf_capture_library);
     if (!uf_is_file(library))
         return uf_fail(error, UF_CANNOT_RUN, "the installation is incomplete: there is no %s",
                        library);
-    launch run = {.arena = arena, .folder = uf_make_temp_dir(arena, error)};
+    launch run = {arena, {.arena = arena}, .folder = uf_make_temp_dir(arena, error)};
     if (!run.folder)
         return false;
     for (const char *const *change = command->environment; change && *change; change++)
-        arrput(run.changes, *change);
-    // The lists that the dynamic linker and the Vulkan loader read have no way to quote.
-    const char *home = uf_dir_name(arena, library);
-    add_library(&run, strpbrk(home, " :$") ? uf_self_alias(arena, home) : home);
-    add_settings(&run, options);
-    arrput(run.changes, NULL);
-
+        arrput(run.environment.changes, *change);
     uf_command_line line = *command;
-    line.environment = run.changes;
+    uf_preload(library, &run.environment, &line);
+    add_settings(&run, options);
+    arrput(run.environment.changes, NULL);
+    line.environment = run.environment.changes;
     bool ok = uf_run_command(&line, &captured->ending, error);
-    (void)arrpop(run.changes);
+    (void)arrpop(run.environment.changes);
     sweep(&run, options->output);
     list_traces(&run, options->output, captured);
     captured->failed = has_status(&run, UF_STATUS_FAILED);
@@ -199,8 +162,8 @@ bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
     declined = uf_read_file(arena, declined, NULL, &(uf_error){0});
     captured->declined = declined ? uf_text_clean(arena, declined) : NULL;
     if (ok && captured->trace_count == 0 && !captured->failed)
-        captured->why_not = explain(&run, options, captured, command->argv[0], home);
+        captured->why_not = explain(&run, options, captured, command->argv[0], library);
     uf_remove_tree(run.folder);
-    arrfree(run.changes);
+    arrfree(run.environment.changes);
     return ok;
 }

@@ -145,6 +145,7 @@ __attribute__((constructor)) static void at_start(void)
 
 __attribute__((destructor)) static void at_end(void)
 {
-    REC_LOCKED
-        rec_finish();
+    if (!uf_self_lock_is_lost())
+        REC_LOCKED
+            rec_finish();
 }

@@ -1,4 +1,5 @@
 // The layer's side of the loader interface: instances, devices and the search for functions.
+#include "capture/inject/lookups.h"
 #include "capture/inject/session.h"
 #include "capture/vulkan/layer.h"
 #include "core/trace/features.h"
@@ -287,6 +288,11 @@ static PFN_vkVoidFunction intercept(PFN_vkVoidFunction next, const char *name)
     PFN_vkVoidFunction ours =
         next && rec_active() ? find_hook(recording_hooks, UF_COUNT(recording_hooks), name) : NULL;
     return ours ? ours : next;
+}
+
+uf_function uf_vulkan_command_hook(const char *name)
+{
+    return find_hook(recording_hooks, UF_COUNT(recording_hooks), name);
 }
 
 static PFN_vkVoidFunction get_device_function(VkDevice handle, const char *name)

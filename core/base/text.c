@@ -62,21 +62,37 @@ char *uf_text_size(uf_arena *arena, uint64_t bytes)
     return uf_arena_printf(arena, "%.*f %s", unit ? 1 : 0, value, units[unit]);
 }
 
+uf_shell uf_user_shell;
+
+// Within quotes, `special` becomes `escaped`.
+static char *quoted(uf_arena *arena, const char *word, char quote, char special,
+                    const char *escaped)
+{
+    char *text = uf_arena_alloc(arena, 1, strlen(escaped) * strlen(word) + 3), *out = text;
+    *out++ = quote;
+    for (; *word; word++)
+        out += *word == special ? sprintf(out, "%s", escaped) : sprintf(out, "%c", *word);
+    *out = quote;
+    return text;
+}
+
 char *uf_text_shell(uf_arena *arena, const char *word)
 {
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.,:@%";
-    if (*word && !word[strspn(word, plain)])
+#define PLAIN "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=/.:"
+    if (*word && !word[strspn(word, uf_user_shell == UF_SHELL_POSIX ? PLAIN ",@%" : PLAIN "\\")])
         return uf_arena_text(arena, word);
-    char *text = uf_arena_alloc(arena, 1, 4 * strlen(word) + 3), *out = text;
-    *out++ = '\'';
-    for (; *word; word++) {
-        if (*word == '\'')
-            out += sprintf(out, "'\\'");
-        *out++ = *word;
-    }
-    *out = '\'';
-    return text;
+    if (uf_user_shell == UF_SHELL_POSIX)
+        return quoted(arena, word, '\'', '\'', "'\\''");
+    if (uf_user_shell == UF_SHELL_POWERSHELL && strpbrk(word, "$`\""))
+        return quoted(arena, word, '\'', '\'', "''");
+    // This form serves both of Windows' shells. A last backslash would take the quote for text.
+    size_t length = strlen(word);
+    word = length && word[length - 1] == '\\'
+               ? uf_arena_printf(arena, "%.*s/", (int)length - 1, word)
+               : word;
+    return uf_user_shell == UF_SHELL_CMD && strchr(word, '%')
+               ? quoted(arena, word, '"', '%', "\"^%\"")
+               : quoted(arena, word, '"', '"', "\"\"");
 }
 
 void uf_print_message(const char *message)

@@ -13,7 +13,9 @@ char *uf_text_clean(uf_arena *arena, const char *text);
 
 // "512 B", "1.5 MiB".
 char *uf_text_size(uf_arena *arena, uint64_t bytes);
-// One word for a POSIX shell, quoted only if it has to be.
+typedef enum uf_shell { UF_SHELL_POSIX, UF_SHELL_CMD, UF_SHELL_POWERSHELL } uf_shell;
+extern uf_shell uf_user_shell;
+// One word for that shell, quoted only if it has to be.
 char *uf_text_shell(uf_arena *arena, const char *word);
 
 // Lines on standard error, as clean text after the program's name.

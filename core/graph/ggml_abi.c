@@ -45,11 +45,33 @@ static void ignore(void)
 {
 }
 
-gg_context *gg_begin_experiment(const gg_abi *abi)
+typedef struct experiment {
+    const gg_abi *abi;
+    void (*work)(void *state, gg_context *context);
+} experiment;
+
+static _Thread_local experiment current;
+
+static void run_work(void *state)
 {
-    abi->log_set(ignore, NULL);
-    abi->set_abort_callback(uf_abandon_step);
-    return abi->init((gg_context_setup){.size = 1 << 20, .no_alloc = true});
+    current.work(state, current.abi->init((gg_context_setup){.size = 1 << 20, .no_alloc = true}));
+}
+
+static void run_experiment(void *state)
+{
+    // The program's own log function may not work in a copy of its process.
+    if (uf_isolation_copies)
+        current.abi->log_set(ignore, NULL);
+    uf_function before = current.abi->set_abort_callback(uf_abandon_step);
+    uf_try_step(run_work, state);
+    current.abi->set_abort_callback(before);
+}
+
+bool gg_experiment(const gg_abi *abi, void (*work)(void *state, gg_context *context), void *state,
+                   size_t size, uf_error *error)
+{
+    current = (experiment){abi, work};
+    return uf_run_isolated(run_experiment, state, size, error);
 }
 
 typedef struct layout_check {
@@ -62,14 +84,13 @@ typedef struct layout_check {
     if (check->unverified = what, !(condition))                                                    \
     return
 
-static void check_layouts(void *state)
+static void check_layouts(void *state, gg_context *context)
 {
     enum { F16 = 1, OFFSET = 24 };
     static uintptr_t buffer[64]; // with no functions
     static char data[64], long_name[1024];
     layout_check *check = state;
     gg_abi *ggml = &check->abi;
-    gg_context *context = gg_begin_experiment(ggml);
     gg_tensor *leaf = ggml->new_tensor_2d(context, F16, 6, 5);
     gg_tensor *view = ggml->view_1d(context, leaf, 4, OFFSET),
               *sum = ggml->add(context, view, view);
@@ -109,7 +130,7 @@ bool gg_abi_load(gg_abi *abi, gg_finder find, void *context, uf_error *error)
         return false;
     GG_LAYOUT_FUNCTIONS(REQUIRE)
     layout_check check = {*abi, "a new tensor"};
-    if (!uf_run_isolated(check_layouts, &check, sizeof check, error))
+    if (!gg_experiment(abi, check_layouts, &check, sizeof check, error))
         return false;
     *abi = check.abi;
     return !check.unverified ||

@@ -86,7 +86,7 @@ typedef struct gg_graph {
 #define GG_LAYOUT_FUNCTIONS(X) \
     X(gg_context *, init, (gg_context_setup)) \
     X(void, log_set, (uf_function, void *)) \
-    X(void, set_abort_callback, (uf_function)) \
+    X(uf_function, set_abort_callback, (uf_function)) \
     X(gg_tensor *, new_tensor_2d, (gg_context *, int, int64_t, int64_t)) \
     X(gg_tensor *, view_1d, (gg_context *, gg_tensor *, int64_t, size_t)) \
     X(gg_tensor *, add, (gg_context *, gg_tensor *, gg_tensor *)) \
@@ -114,9 +114,10 @@ typedef struct gg_abi {
 bool gg_abi_find(gg_abi *abi, gg_finder find, void *context, uf_error *error);
 // The same, and checks the layouts. The error says what is not understood.
 bool gg_abi_load(gg_abi *abi, gg_finder find, void *context, uf_error *error);
-// For work that runs isolated: a context without data, in a ggml that now logs nothing and whose
-// failed assertions abandon the step.
-gg_context *gg_begin_experiment(const gg_abi *abi);
+// uf_run_isolated, for work on a ggml: its failed assertions abandon the step. The work gets a
+// context without data.
+bool gg_experiment(const gg_abi *abi, void (*work)(void *state, gg_context *context), void *state,
+                   size_t size, uf_error *error);
 
 // What the tensor's backend keeps with it, or NULL.
 void *gg_tensor_extra(const gg_abi *abi, const gg_tensor *tensor);

@@ -15,6 +15,8 @@ bool uf_is_special(const char *path);
 bool uf_same_file(const char *a, const char *b);
 // Absolute and without links, or NULL if there is no such file.
 char *uf_real_path(uf_arena *arena, const char *path);
+// Absolute, whether or not there is such a file.
+char *uf_absolute_path(uf_arena *arena, const char *path);
 char *uf_dir_name(uf_arena *arena, const char *path);
 const char *uf_base_name(const char *path);
 // The names in a folder, sorted, NULL-terminated; an empty list if it cannot be read.
@@ -48,7 +50,8 @@ void uf_remove_tree(const char *path);
 // Makes `path` a symbolic link to `target`.
 bool uf_make_link(const char *target, const char *path, uf_error *error);
 
-// The path of one of our own helper programs or libraries, which lie in lib/unfuse beside bin.
+// The path of one of our own helper programs or libraries, which lie in lib/unfuse beside bin,
+// or on Windows in bin.
 char *uf_private_path(uf_arena *arena, const char *name);
 
 #endif

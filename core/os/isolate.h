@@ -11,6 +11,10 @@
 // `error`, if no copy could be made or the work never came to an end; a crash ends it.
 bool uf_run_isolated(void (*work)(void *state), void *state, size_t size, uf_error *error);
 
+// False where the system cannot copy a process. The work then runs in this one, with only its
+// crashes contained, and must undo what it changes.
+extern const bool uf_isolation_copies;
+
 // Inside such work: runs `step` until it returns, crashes or calls uf_abandon_step.
 void uf_try_step(void (*step)(void *context), void *context);
 _Noreturn void uf_abandon_step(void);

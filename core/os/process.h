@@ -9,7 +9,8 @@ typedef struct uf_command_line {
     // Changes to our own environment, NULL-terminated: "NAME=value" sets, "NAME" removes.
     // Later entries win.
     const char *const *environment;
-    const char *log; // a file for its output, with no input; NULL shares ours
+    const char *log;     // a file for its output, with no input; NULL shares ours
+    const char *preload; // on Windows: a DLL that is loaded into it before it runs
     // With `on_line`, the child can call uf_tell_parent, and dies with us.
     void (*on_line)(void *context, const char *line);
     void *context;

@@ -6,6 +6,23 @@
 
 #include <stddef.h>
 
+// For a function that is compiled for several kinds of processor, where the system can choose.
+#ifdef _WIN32
+#define UF_MULTIVERSION(...)
+#else
+#define UF_MULTIVERSION(...) __attribute__((target_clones(__VA_ARGS__)))
+#endif
+
+// What the system calls things.
+typedef struct uf_platform_names {
+    const char *library_prefix, *library_suffix;
+    const char *list_separator, *library_path_variable;
+    const char *vulkan_loader;
+    const char *validation_source, *viewer_source; // advice on getting each
+} uf_platform_names;
+
+extern const uf_platform_names uf_platform;
+
 // Seconds on a clock that never steps back.
 double uf_now(void);
 int uf_cpu_count(void);

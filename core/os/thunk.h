@@ -1,6 +1,6 @@
 // Stands between a caller and a function whose signature is not known for certain. A thunk gives
-// each call to a handler, and then passes it on with every argument: six in registers, eight in
-// vector registers and 128 bytes on the stack. Results come back likewise.
+// each call to a handler, and then passes it on with every argument: all that are in registers,
+// and 128 bytes on the stack. Results come back likewise.
 #ifndef UF_OS_THUNK_H
 #define UF_OS_THUNK_H
 
@@ -51,14 +51,17 @@ bool uf_is_thunk(uf_function function);
 // Defines and exports the function `name`. `variable` is a static with UF_THUNK_VARIABLE, whose
 // type is uf_thunk or starts with one.
 #define UF_THUNK_VARIABLE __attribute__((used))
+#define UF_THUNK_BODY(name, variable)                                                              \
+    ".globl " #name "\n" #name ":\n endbr64\n lea " #variable "(%rip), %r11\n jmp "                \
+    "uf_thunk_enter\n"
+#ifdef _WIN32
 #define UF_EXPORT_THUNK(name, variable)                                                            \
-    __asm__(".pushsection .text\n"                                                                 \
-            ".globl " #name "\n"                                                                   \
-            ".type " #name ", @function\n" #name ":\n"                                             \
-            "endbr64\n"                                                                            \
-            "lea " #variable "(%rip), %r11\n"                                                      \
-            "jmp uf_thunk_enter\n"                                                                 \
-            ".size " #name ", . - " #name "\n"                                                     \
-            ".popsection")
+    __asm__(".section .drectve\n .ascii \" -export:" #name                                         \
+            "\"\n .text\n" UF_THUNK_BODY(name, variable))
+#else
+#define UF_EXPORT_THUNK(name, variable)                                                            \
+    __asm__(".pushsection .text\n .type " #name                                                    \
+            ", @function\n" UF_THUNK_BODY(name, variable) ".popsection")
+#endif
 
 #endif

@@ -3,6 +3,7 @@
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
+#include "core/os/system.h"
 
 #include <string.h>
 
@@ -11,8 +12,11 @@ enum { DEEPEST = 5, MOST_FOLDERS = 20000 };
 
 static bool is_library(const char *name, const char *prefix)
 {
-    const char *suffix = strstr(name, ".so");
-    return uf_starts_with(name, prefix) && suffix && !suffix[3 + strspn(suffix + 3, ".0123456789")];
+    const char *suffix = strstr(name, uf_platform.library_suffix);
+    suffix = suffix ? suffix + strlen(uf_platform.library_suffix) : NULL;
+    return uf_starts_with(name, uf_platform.library_prefix) &&
+           uf_starts_with(name + strlen(uf_platform.library_prefix), prefix) && suffix &&
+           !suffix[strspn(suffix, ".0123456789")];
 }
 
 // Of several names for a library, the shortest is the one that a linker would take.
@@ -31,8 +35,8 @@ static const char *named(uf_arena *arena, const char *folder, char **names, cons
 static const char *library_in(uf_arena *arena, const char *folder)
 {
     char **names = uf_list_dir(arena, folder);
-    const char *whole = named(arena, folder, names, "libggml.");
-    return whole ? whole : named(arena, folder, names, "libggml-base.");
+    const char *whole = named(arena, folder, names, "ggml.");
+    return whole ? whole : named(arena, folder, names, "ggml-base.");
 }
 
 static const char *library_at(uf_arena *arena, const char *top, const char *place)
@@ -72,10 +76,10 @@ static const char **libraries_below(uf_arena *arena, const char *top)
 static const char *library_near(uf_arena *arena, const char *file)
 {
     const char *name = uf_base_name(file), *folder = uf_dir_name(arena, file);
-    if (is_library(name, "libggml."))
+    if (is_library(name, "ggml."))
         return file;
     const char *library = library_in(arena, folder);
-    if (!library && is_library(name, "libggml-"))
+    if (!library && is_library(name, "ggml-"))
         library = library_at(arena, folder, "..");
     return library ? library : library_at(arena, folder, uf_arena_printf(arena, "../lib/%s", name));
 }
@@ -90,6 +94,7 @@ const char *uf_ggml_find(uf_arena *arena, const char *given, uf_error *error)
         "lib/aarch64-linux-gnu",
         "bin",
         "build/bin",
+        "build/bin/Release",
         "src",
         "build/src",
         "../lib",
@@ -116,9 +121,9 @@ const char *uf_ggml_find(uf_arena *arena, const char *given, uf_error *error)
                      given, uf_dir_name(arena, below[0]), uf_dir_name(arena, below[1]));
     else
         uf_error_set(error, UF_BAD_INPUT,
-                     "there is no libggml.so or libggml-base.so in %s; replay needs a build with "
+                     "there is no %sggml%s or its base library in %s; replay needs a build with "
                      "-DBUILD_SHARED_LIBS=ON",
-                     given);
+                     uf_platform.library_prefix, uf_platform.library_suffix, given);
     arrfree(below);
     return library;
 }
@@ -133,10 +138,10 @@ const char **uf_ggml_backend_files(uf_arena *arena, const char *library)
     for (size_t i = 0; i < arrlenu(folders); i++) {
         char **names = uf_list_dir(arena, folders[i]);
         // A folder with a base library of its own is another build.
-        if (i > 0 && named(arena, folders[i], names, "libggml-base."))
+        if (i > 0 && named(arena, folders[i], names, "ggml-base."))
             continue;
         for (; *names; names++) {
-            if (!is_library(*names, "libggml-") || uf_starts_with(*names, "libggml-base."))
+            if (!is_library(*names, "ggml-") || uf_starts_with(*names, "ggml-base."))
                 continue;
             const char *path = uf_arena_printf(arena, "%s/%s", folders[i], *names);
             if (uf_is_file(path) && !(files && uf_same_file(arrlast(files), path)))

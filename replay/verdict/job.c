@@ -77,10 +77,11 @@ static bool add_environment(uf_arena *arena, const uf_job *job, const char ***ch
     uf_trace_close(trace);
     // On a failed assertion ggml would otherwise start a debugger.
     arrput(*changes, "GGML_NO_BACKTRACE=1");
-    const char *path = getenv("LD_LIBRARY_PATH");
+    const char *path = getenv(uf_platform.library_path_variable);
+    const char *setting = uf_arena_printf(arena, "%s=", uf_platform.library_path_variable);
     for (const char *const *change = job->environment; change && *change; change++) {
         arrput(*changes, *change);
-        path = uf_starts_with(*change, "LD_LIBRARY_PATH=") ? strchr(*change, '=') + 1 : path;
+        path = uf_starts_with(*change, setting) ? strchr(*change, '=') + 1 : path;
     }
     if (job->options->ggml) {
         // A build that was moved, or shadowed by an installed one, must find its own parts.
@@ -88,8 +89,8 @@ static bool add_environment(uf_arena *arena, const uf_job *job, const char ***ch
         if (!library)
             return false;
         arrput(*changes,
-               uf_arena_printf(arena, "LD_LIBRARY_PATH=%s%s%s", uf_dir_name(arena, library),
-                               path && *path ? ":" : "", path ? path : ""));
+               uf_arena_printf(arena, "%s%s%s%s", setting, uf_dir_name(arena, library),
+                               path && *path ? uf_platform.list_separator : "", path ? path : ""));
     }
     arrput(*changes, NULL);
     return true;

@@ -3,6 +3,8 @@
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
+#include "core/os/system.h"
+#include "core/os/vulkan_layers.h"
 #include "replay/protocol/validation_log.h"
 
 #include <string.h>
@@ -29,34 +31,23 @@ static const char *variable(const char *name, const char *fallback)
     return value && *value ? value : fallback;
 }
 
-static void add_places(uf_arena *arena, const char ***places, const char *list, const char *suffix)
+static void add_places(uf_arena *arena, const char ***places, const char *list)
 {
-    char *rest;
-    rest = uf_arena_text(arena, list);
-    for (char *item; (item = uf_next_part(&rest, ":"));)
-        arrput(*places, uf_arena_printf(arena, "%s%s", item, suffix));
+    char *rest = uf_arena_text(arena, list);
+    for (char *item; (item = uf_next_part(&rest, uf_platform.list_separator));)
+        arrput(*places, item);
 }
 
 // The loader's order. A loader that comes with a ggml build searches its own prefix too.
 static const char **search_path(uf_arena *arena, const char *ggml)
 {
-    const char **places = NULL, *under = "/vulkan/explicit_layer.d", *home = variable("HOME", "");
+    const char **places = NULL;
     if (variable("VK_LAYER_PATH", NULL)) {
-        add_places(arena, &places, variable("VK_LAYER_PATH", ""), "");
+        add_places(arena, &places, variable("VK_LAYER_PATH", ""));
         return places;
     }
-    add_places(arena, &places, variable("VK_ADD_LAYER_PATH", ""), "");
-    add_places(arena, &places,
-               variable("XDG_CONFIG_HOME", uf_arena_printf(arena, "%s/.config", home)), under);
-    add_places(arena, &places, variable("XDG_CONFIG_DIRS", "/etc/xdg"), under);
-    add_places(arena, &places, "/etc", under);
-    add_places(arena, &places,
-               variable("XDG_DATA_HOME", uf_arena_printf(arena, "%s/.local/share", home)), under);
-    const char *prefix = ggml ? uf_real_path(arena, ggml) : NULL;
-    for (int up = 0; prefix && up < 3; up++, prefix = uf_dir_name(arena, prefix))
-        if (uf_is_file(uf_arena_printf(arena, "%s/lib/libvulkan.so.1", prefix)))
-            arrput(places, uf_arena_printf(arena, "%s/share%s", prefix, under));
-    add_places(arena, &places, variable("XDG_DATA_DIRS", "/usr/local/share:/usr/share"), under);
+    add_places(arena, &places, variable("VK_ADD_LAYER_PATH", ""));
+    uf_add_layer_places(arena, ggml, &places);
     return places;
 }
 
@@ -94,7 +85,7 @@ static json_t *find_manifest(uf_arena *arena, const char *ggml, const char **pat
 // A bare name would find the system's library even for another prefix's manifest.
 static const char *find_library(uf_arena *arena, const char *manifest, const char *name)
 {
-    const char *step = strchr(name, '/') ? "" : "../../../lib/";
+    const char *step = uf_base_name(name) != name ? "" : "../../../lib/";
     const char *near = uf_arena_printf(arena, "%s/%s%s", uf_dir_name(arena, manifest), step, name);
     const char *real = name[0] == '/' ? NULL : uf_real_path(arena, near);
     return real ? real : uf_arena_text(arena, name);
@@ -103,16 +94,17 @@ static const char *find_library(uf_arena *arena, const char *manifest, const cha
 static const char *prepend(uf_arena *arena, const char *name, const char *item)
 {
     const char *old = variable(name, "");
-    return uf_arena_printf(arena, "%s=%s%s%s", name, item, *old ? ":" : "", old);
+    return uf_arena_printf(arena, "%s=%s%s%s", name, item, *old ? uf_platform.list_separator : "",
+                           old);
 }
 
 static const char *layer_list(uf_arena *arena)
 {
     const char **theirs = NULL, *list = "VK_INSTANCE_LAYERS=";
-    add_places(arena, &theirs, variable("VK_INSTANCE_LAYERS", ""), "");
+    add_places(arena, &theirs, variable("VK_INSTANCE_LAYERS", ""));
     for (size_t i = 0; i < arrlenu(theirs); i++)
         if (strcmp(theirs[i], KHRONOS) != 0)
-            list = uf_arena_printf(arena, "%s%s:", list, theirs[i]);
+            list = uf_arena_printf(arena, "%s%s%s", list, theirs[i], uf_platform.list_separator);
     arrfree(theirs);
     return uf_arena_printf(arena, "%s" PINNED, list);
 }

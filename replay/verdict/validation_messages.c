@@ -196,8 +196,8 @@ static void add_notes(const uf_validation *validation, uf_validation_summary cou
                       bool commands_known, uf_report *report)
 {
     if (validation->wanted && !validation->path)
-        uf_report_note(report, "nothing was validated: the Vulkan validation layer is missing "
-                               "(package vulkan-validationlayers)");
+        uf_report_note(report, "nothing was validated: the Vulkan validation layer is missing; %s",
+                       uf_platform.validation_source);
     if (validation->path && !counts.enabled)
         uf_report_note(report,
                        "nothing was validated: the run used no Vulkan device, or the validation "

@@ -2,7 +2,6 @@
 #include "core/os/thunk.h"
 #include "tests/support/testing.h"
 
-#include <pthread.h>
 #include <stdio.h>
 
 typedef struct mixed {
@@ -49,9 +48,14 @@ static void test_arguments_and_results_pass(void **state)
             ((__typeof__(&many))thunk)(1, 1.5, 2, 4, 8, 16, 32, (wide){{64, [11] = 128}}, 3, 256);
         assert_true(got.real == 4.5);
         assert_int_equal(got.whole, 511);
+#ifndef _WIN32 // there the result and the numbers with a fraction take a place each
         assert_int_equal(seventh, 64);
+#endif
     }
 }
+
+#ifndef _WIN32
+#include <pthread.h>
 
 static int exceptions;
 
@@ -77,12 +81,15 @@ static void test_an_exception_passes_and_is_reported(void **state)
     assert_ptr_equal(result, state);
     assert_int_equal(exceptions, 1);
 }
+#endif
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_arguments_and_results_pass),
+#ifndef _WIN32
         cmocka_unit_test(test_an_exception_passes_and_is_reported),
+#endif
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,7 +2,6 @@
 
 #include "core/os/posix/descriptor.h"
 #include "core/os/posix/temporary.h"
-#include "core/os/stream.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -46,6 +45,12 @@ char *uf_real_path(uf_arena *arena, const char *path)
 {
     char real[PATH_MAX];
     return realpath(path, real) ? uf_arena_text(arena, real) : NULL;
+}
+
+char *uf_absolute_path(uf_arena *arena, const char *path)
+{
+    const char *here = path[0] == '/' ? NULL : uf_real_path(arena, ".");
+    return here ? uf_arena_printf(arena, "%s/%s", here, path) : uf_arena_text(arena, path);
 }
 
 char *uf_dir_name(uf_arena *arena, const char *path)
@@ -124,29 +129,6 @@ void uf_release_pages(const void *data, size_t size)
 {
     size_t into_page = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
     madvise((char *)data - into_page, size + into_page, MADV_DONTNEED);
-}
-
-char *uf_read_file(uf_arena *arena, const char *path, size_t *size, uf_error *error)
-{
-    uf_mapping mapping;
-    if (!uf_map_file(path, &mapping, error))
-        return NULL;
-    char *text = uf_arena_alloc(arena, 1, mapping.size + 1);
-    if (mapping.data)
-        memcpy(text, mapping.data, mapping.size);
-    if (size)
-        *size = mapping.size;
-    uf_unmap_file(&mapping);
-    return text;
-}
-
-bool uf_write_file(const char *path, const void *data, size_t size, uf_error *error)
-{
-    uf_output *output = uf_output_open(path, error);
-    bool ok = output && uf_output_append(output, data, size, error) &&
-              uf_output_publish(output, NULL, error);
-    uf_output_close(output, false);
-    return ok;
 }
 
 bool uf_print_file(const char *path, bool (*write)(FILE *out, void *context, uf_error *error),

@@ -11,6 +11,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+const bool uf_isolation_copies = true;
+
 static sigjmp_buf *innermost;
 
 void uf_abandon_step(void)

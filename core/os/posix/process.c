@@ -157,12 +157,6 @@ bool uf_run_command(const uf_command_line *command, uf_ending *ending, uf_error 
     return uf_fail(error, UF_CANNOT_RUN, "cannot run %s: %s", command->argv[0], strerror(reason));
 }
 
-const char *uf_death(uf_arena *arena, uf_ending ending)
-{
-    bool died = ending.kind == UF_CRASHED || ending.kind == UF_KILLED;
-    return died ? uf_arena_printf(arena, "died of %s", ending.name) : NULL;
-}
-
 void uf_end_like(uf_ending ending)
 {
     uf_die_by(ending.cause);

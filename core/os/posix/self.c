@@ -28,6 +28,11 @@ void uf_self_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
+bool uf_self_lock_is_lost(void)
+{
+    return false;
+}
+
 void uf_self_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))
 {
     pthread_atfork(before, in_parent, in_child);

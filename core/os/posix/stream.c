@@ -75,10 +75,7 @@ struct uf_output {
 static const char *resolve(uf_arena *arena, const char *path)
 {
     const char *real = uf_real_path(arena, path);
-    if (real)
-        return real;
-    const char *here = path[0] == '/' ? NULL : uf_real_path(arena, ".");
-    return here ? uf_arena_printf(arena, "%s/%s", here, path) : uf_arena_text(arena, path);
+    return real ? real : uf_absolute_path(arena, path);
 }
 
 // A folder takes only shared locks, so each process sets its own and then looks for another's.

@@ -9,6 +9,17 @@
 #include <time.h>
 #include <unistd.h>
 
+const uf_platform_names uf_platform = {
+    .library_prefix = "lib",
+    .library_suffix = ".so",
+    .list_separator = ":",
+    .library_path_variable = "LD_LIBRARY_PATH",
+    .vulkan_loader = "libvulkan.so.1",
+    .validation_source = "Debian's package is vulkan-validationlayers",
+    .viewer_source =
+        "build with -DUNFUSE_VIEWER=ON, which needs SDL2, SDL2_ttf, fontconfig and libpng",
+};
+
 double uf_now(void)
 {
     struct timespec now;

@@ -58,7 +58,7 @@ static bool ask_registry(uf_ggml_build *build, uf_arena *arena, const char *fold
 // "libggml-cpu-haswell.so" and "libggml-cpu-x64.so" are two variants of the backend "cpu".
 static const char *backend_of(uf_arena *arena, const char *path)
 {
-    const char *name = uf_base_name(path) + strlen("libggml-");
+    const char *name = strchr(uf_base_name(path), '-') + 1;
     return uf_arena_printf(arena, "%.*s", (int)strcspn(name, "-."), name);
 }
 

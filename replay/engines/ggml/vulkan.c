@@ -99,10 +99,10 @@ bool uf_ggml_expose_vulkan_device(uf_ggml_engine *engine, const char *library, u
     if (!options->device && getenv(variable))
         return true;
 
-    const char *own =
-        uf_arena_printf(&engine->arena, "%s/libvulkan.so.1", uf_dir_name(&engine->arena, library));
+    const char *own = uf_arena_printf(&engine->arena, "%s/%s", uf_dir_name(&engine->arena, library),
+                                      uf_platform.vulkan_loader);
     device_list m = {0};
-    list_devices(&engine->arena, uf_is_file(own) ? own : "libvulkan.so.1", &m);
+    list_devices(&engine->arena, uf_is_file(own) ? own : uf_platform.vulkan_loader, &m);
     if (m.count == 0)
         return true;
     uint32_t index = 0;

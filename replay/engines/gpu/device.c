@@ -33,13 +33,13 @@ bool uf_vk_result(VkResult result, const char *function, uf_error *error)
 
 static bool create_instance(uf_gpu *gpu, uf_error *error)
 {
-    void *loader = uf_library_open("libvulkan.so.1", error);
+    void *loader = uf_library_open(uf_platform.vulkan_loader, error);
     if (!loader)
         return false;
     PFN_vkGetInstanceProcAddr find =
         (PFN_vkGetInstanceProcAddr)uf_library_function(loader, "vkGetInstanceProcAddr");
     if (!find)
-        return uf_fail(error, UF_CANNOT_RUN, "libvulkan.so.1 is no Vulkan loader");
+        return uf_fail(error, UF_CANNOT_RUN, "%s is no Vulkan loader", uf_platform.vulkan_loader);
 
     // The loader itself provides debug_utils, which carries the names of pipelines to layers.
     const char *extension = VK_EXT_DEBUG_UTILS_EXTENSION_NAME;

@@ -112,11 +112,7 @@ void ref_run_parallel(const ref_call *call, ref_work work)
 }
 
 // The three loops below are where a model's time goes.
-#ifdef __x86_64__
-#define HOT __attribute__((target_clones("avx2", "default"))) static
-#else
-#define HOT static
-#endif
+#define HOT UF_MULTIVERSION("avx2", "default") static
 
 enum { LANES = 4 };
 typedef double lanes __attribute__((vector_size(LANES * sizeof(double)), aligned(8), may_alias));

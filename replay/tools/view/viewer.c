@@ -2,6 +2,7 @@
 
 #include "core/os/file.h"
 #include "core/os/process.h"
+#include "core/os/system.h"
 
 // What the dynamic loader exits with when a library is missing.
 enum { LOADER_FAILED = 127 };
@@ -24,11 +25,8 @@ bool uf_run_viewer(uf_arena *arena, uf_viewer_arguments arguments, int *status, 
                           NULL};
     uf_ending ending;
     if (!uf_is_file(program))
-        return uf_fail(error, UF_CANNOT_RUN,
-                       "the viewer is not installed: there is no %s\n"
-                       "build with -DUNFUSE_VIEWER=ON, which needs SDL2, SDL2_ttf, fontconfig and "
-                       "libpng",
-                       program);
+        return uf_fail(error, UF_CANNOT_RUN, "the viewer is not installed: there is no %s\n%s",
+                       program, uf_platform.viewer_source);
     if (!uf_run_command(&(uf_command_line){.argv = argv}, &ending, error))
         return false;
     if (ending.kind != UF_EXITED)

@@ -1,35 +1,15 @@
-// For the System V ABI of x86-64. This file also goes into users' programs, and runs before the
-// sanitizers have started, so it calls nothing.
-#include "core/os/thunk.h"
+// Thunks for the System V ABI of x86-64.
+#include "core/os/thunk_pool.h"
 
-#include <stdatomic.h>
-
-#ifndef __x86_64__
-#error "Thunks are written for x86-64 only."
-#endif
-
-enum { POOL_SIZE = 1024, STUB_SIZE = 16, IN_REGISTERS = 6 };
-
-_Static_assert(offsetof(uf_call, registers) == 32 && offsetof(uf_call, vectors) == 96 &&
-                   sizeof(uf_call) == 224 && sizeof(uf_thunk) == 16,
-               "the assembly below has these numbers");
-
-UF_THUNK_VARIABLE static uf_thunk pool[POOL_SIZE];
-static atomic_size_t pool_used;
-static _Atomic(void (*)(void)) on_exception;
-
-void uf_call_on_exception(void (*callback)(void))
-{
-    on_exception = callback;
-}
+const int uf_arguments_in_registers = 6, uf_return_address_place = -1;
 
 // The unwinder calls this for uf_call_forward's frame, once to search and once to clean up.
 __attribute__((used)) static int personality(int version, int actions)
 {
     enum { CLEANING_UP = 2, CONTINUE_UNWINDING = 8 };
     (void)version;
-    if ((actions & CLEANING_UP) && on_exception)
-        on_exception();
+    if ((actions & CLEANING_UP) && uf_exception_callback)
+        uf_exception_callback();
     return CONTINUE_UNWINDING;
 }
 
@@ -46,13 +26,7 @@ __asm__(
     "    .irp n, 0, 1, 2, 3, 4, 5, 6, 7\n movups 96 + 16 * \\n(\\call), %xmm\\n\n .endr\n"
     ".endm\n"
 
-    // Each stub puts its uf_thunk in r11, which holds no argument.
-    "uf_begin uf_thunk_stubs\n"
-    "    .set uf_stub, 0\n"
-    "    .rept 1024\n"
-    "    .balign 16\n endbr64\n lea pool + 16 * uf_stub(%rip), %r11\n jmp uf_thunk_enter\n"
-    "    .set uf_stub, uf_stub + 1\n"
-    "    .endr\n"
+    "uf_begin uf_thunk_stubs\n" UF_THUNK_STUBS
 
     // Builds a uf_call on the stack, and runs the handler.
     "uf_begin uf_thunk_enter\n"
@@ -94,40 +68,3 @@ __asm__(
     "    .cfi_endproc\n"
     ".popsection");
 // clang-format on
-
-__attribute__((visibility("hidden"))) void uf_thunk_stubs(void);
-
-uf_word uf_call_argument(const uf_call *call, int index)
-{
-    return index < IN_REGISTERS ? call->registers[index] : call->stack[index - IN_REGISTERS];
-}
-
-const void *uf_call_origin(const uf_call *call)
-{
-    return call->stack[-1].pointer;
-}
-
-static uf_function stub(size_t index)
-{
-    uf_word address = {.function = uf_thunk_stubs};
-    address.number += STUB_SIZE * index;
-    return address.function;
-}
-
-uf_function uf_thunk_for(uf_handler *handler, uf_function target)
-{
-    for (size_t i = 0; i < pool_used && i < POOL_SIZE; i++)
-        if (pool[i].handler == handler && pool[i].target == target)
-            return stub(i);
-    size_t index = pool_used++;
-    if (index >= POOL_SIZE)
-        return NULL;
-    pool[index].target = target;
-    pool[index].handler = handler;
-    return stub(index);
-}
-
-bool uf_is_thunk(uf_function function)
-{
-    return (uintptr_t)function - (uintptr_t)uf_thunk_stubs < (uintptr_t)POOL_SIZE * STUB_SIZE;
-}
