@@ -1,16 +1,20 @@
-pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
-find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
+find_library(CMOCKA cmocka REQUIRED)
 
 add_compile_definitions(_GNU_SOURCE)
 
 unfuse_sources(support support/*.c)
 add_library(uf_test_support STATIC ${support})
-target_link_libraries(uf_test_support PUBLIC uf_replay_tools uf_replay_worker PkgConfig::CMOCKA)
+target_link_libraries(uf_test_support PUBLIC uf_replay_tools uf_replay_worker ${CMOCKA})
 target_compile_definitions(uf_test_support PUBLIC UF_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 
 # One executable per file, in build/tests/. Programs serve the end-to-end tests; benchmarks print
 # ratios and never run as tests.
 unfuse_sources(mains unit/*.c programs/*.c bench/*.c)
+if(WIN32)
+  # These use threads, signals, limits or descriptors as POSIX has them.
+  list(FILTER mains INCLUDE REGEX "/unit/")
+  list(FILTER mains EXCLUDE REGEX "/test_(trace|trace_damage|trace_limits|weights)\\.c$")
+endif()
 foreach(main ${mains})
   get_filename_component(name ${main} NAME_WE)
   add_executable(${name} ${main})
@@ -21,6 +25,11 @@ foreach(main ${mains})
   endif()
 endforeach()
 
+if(WIN32)
+  return()
+endif()
+
+find_program(PYTEST NAMES pytest-3 pytest REQUIRED)
 add_subdirectory(capture)
 add_subdirectory(cuda)
 add_subdirectory(fuzz)

@@ -235,7 +235,7 @@ static double aborts(rig *r)
     ggml_backend_sched_set_tensor_backend(r->scheduler, y, r->cpu);
     ggml_backend_sched_alloc_graph(r->scheduler, r->graph);
     ggml_backend_tensor_set(ids, (int32_t[]){1, 1000}, 0, ggml_nbytes(ids));
-    setenv("GGML_NO_BACKTRACE", "1", 1);
+    putenv((char *)"GGML_NO_BACKTRACE=1");
     ggml_backend_sched_graph_compute(r->scheduler, r->graph);
     return NAN;
 }

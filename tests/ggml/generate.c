@@ -9,14 +9,40 @@
 //   threads=N           how many compute on the CPU
 //   repeats=1           how often to do it all; the speed of each round goes to stderr
 //   restore=0|1         saves the state after the prompt, clears it and loads it again
-#include <dlfcn.h>
 #include <libgen.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
+#include <sys/time.h>
+
+#ifdef _WIN32
+#include <windows.h>
+
+static void *dlopen(const char *path, int flags)
+{
+    return LoadLibraryExA(path, NULL, flags);
+}
+
+// A function of ggml lies in one of the DLLs that libllama imports.
+static void *dlsym(void *library, const char *name)
+{
+    char *base = library;
+    const IMAGE_NT_HEADERS *headers = (void *)(base + ((IMAGE_DOS_HEADER *)base)->e_lfanew);
+    const IMAGE_IMPORT_DESCRIPTOR *import =
+        (void *)(base + headers->OptionalHeader.DataDirectory[1].VirtualAddress);
+    void *address = GetProcAddress(library, name);
+    for (; !address && import->Name; import++)
+        address = GetProcAddress(GetModuleHandleA(base + import->Name), name);
+    return address;
+}
+
+#define RTLD_NOW LOAD_WITH_ALTERED_SEARCH_PATH
+#define dlerror() "cannot load the library"
+#else
+#include <dlfcn.h>
+#endif
 
 // Stands for any of llama.h's large structures, which are passed and returned in memory.
 typedef struct by_value {
@@ -64,9 +90,9 @@ static void log_errors(int level, const char *text, void *context)
 
 static double seconds(void)
 {
-    struct timespec now;
-    timespec_get(&now, TIME_UTC);
-    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    struct timeval now;
+    gettimeofday(&now, NULL);
+    return (double)now.tv_sec + (double)now.tv_usec / 1e6;
 }
 
 static void *open_context(void *model, int size)

@@ -167,11 +167,20 @@ static bool show_step(FILE *out, const uf_step *step, uf_trace *trace, uf_error 
     return true;
 }
 
+// Closes the file.
+static char *take_text(FILE *file)
+{
+    size_t size = (size_t)ftell(file);
+    char *text = uf_alloc(1, size + 1);
+    rewind(file);
+    text[fread(text, 1, size, file)] = '\0';
+    fclose(file);
+    return text;
+}
+
 static char *describe(uf_trace *trace, bool whole, uint64_t first, uint64_t end, uf_error *error)
 {
-    char *text;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+    FILE *out = tmpfile();
     const uf_catalog *catalog = uf_trace_catalog(trace);
     bool ok = true;
     if (whole)
@@ -186,7 +195,7 @@ static char *describe(uf_trace *trace, bool whole, uint64_t first, uint64_t end,
     for (uint64_t i = first; ok && i < end; i++)
         ok = uf_trace_step(trace, i, &step, error) && show_step(out, &step, trace, error);
     uf_step_free(&step);
-    fclose(out);
+    char *text = take_text(out);
     if (ok)
         return text;
     free(text);
@@ -481,9 +490,7 @@ static uf_writer *declare(const char *path, FILE *out)
 
 char *write_sample_trace(const char *path, uint64_t seed, int steps)
 {
-    char *text;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
+    FILE *out = tmpfile();
     uf_writer *writer = declare(path, out);
     maker m = {.seed = seed << 32};
     uf_error error;
@@ -499,6 +506,5 @@ char *write_sample_trace(const char *path, uint64_t seed, int steps)
     }
     assert_ok(uf_writer_finish(writer, &error), &error);
     uf_writer_close(writer);
-    fclose(out);
-    return text;
+    return take_text(out);
 }
