@@ -1,5 +1,7 @@
 #include "core/backends/profile.h"
 
+#include "core/base/text.h"
+
 #include <string.h>
 
 static const uf_switch metal_switches[] = {
@@ -27,18 +29,23 @@ const uf_backend_profile *const uf_backend_profiles[] = {
     &others[1],         &others[2],      &others[3],       NULL,
 };
 
-const uf_backend_profile *uf_profile_of_backend(const uf_catalog *catalog, uint32_t backend)
+const uf_backend_profile *uf_profile_named(const char *name)
 {
     static const uf_backend_profile unknown = {.registry = "", .source = ""};
-    const uf_backend *found = uf_find_backend(catalog, backend);
-    for (const uf_backend_profile *const *p = uf_backend_profiles; found && *p; p++) {
-        if (strcmp((*p)->registry, found->registry) != 0)
-            continue;
-        bool builtin =
-            *p == &uf_vulkan_profile && strcmp(catalog->build.name, uf_builtin_profile.engine) == 0;
-        return builtin ? &uf_builtin_profile : *p;
-    }
+    for (const uf_backend_profile *const *p = uf_backend_profiles; *p; p++)
+        if (uf_name_starts_with(name, (*p)->registry))
+            return *p;
     return &unknown;
+}
+
+const uf_backend_profile *uf_profile_of_backend(const uf_catalog *catalog, uint32_t backend)
+{
+    const uf_backend *found = uf_find_backend(catalog, backend);
+    const uf_backend_profile *profile = uf_profile_named(found ? found->registry : "");
+    return profile == &uf_vulkan_profile &&
+                   strcmp(catalog->build.name, uf_builtin_profile.engine) == 0
+               ? &uf_builtin_profile
+               : profile;
 }
 
 const uf_backend_profile *uf_profile_of_submission(const uf_catalog *catalog,
@@ -56,4 +63,13 @@ const uf_backend_profile *uf_profile_of_submission(const uf_catalog *catalog,
             break;
     }
     return profile;
+}
+
+uint64_t uf_spare_bytes(const uf_graph *graph, const uf_tensor *tensor)
+{
+    uint64_t most = 0;
+    for (const uf_backend_profile *const *p = uf_backend_profiles; *p; p++)
+        if ((*p)->spare_bytes && tensor->root == UF_NO_TENSOR)
+            most = UF_MAX(most, (*p)->spare_bytes(graph, tensor));
+    return most;
 }

@@ -25,6 +25,10 @@ struct uf_backend_profile {
     bool pointer_arguments; // a dispatch tells where its operands start, but not their sizes
     // Fills in what the name says. False for a name that it does not know.
     bool (*read_kernel_name)(const char *name, uf_kernel *kernel);
+    // How many bytes after a tensor the backend may use as well.
+    uint64_t (*spare_bytes)(const uf_graph *graph, const uf_tensor *tensor);
+    // "=1" keeps it from repeating the launches of an earlier graph that looks alike.
+    const char *launch_cache_switch;
 
     const uf_fusion_rule *fusions; // in the order in which they are tried; ends with a NULL name
     bool has_unreleased_fusions;   // those without a `since` too
@@ -43,11 +47,16 @@ extern const uf_backend_profile uf_vulkan_profile, uf_builtin_profile, uf_cuda_p
 // Those of ggml's backends. Ends with NULL.
 extern const uf_backend_profile *const uf_backend_profiles[];
 
-// Never NULL: an unknown backend, or none, gets an empty profile.
+// Never NULL: an unknown backend, or none, gets an empty profile. `name` is a registry or one of
+// its devices, in any letter case.
+const uf_backend_profile *uf_profile_named(const char *name);
 const uf_backend_profile *uf_profile_of_backend(const uf_catalog *catalog, uint32_t backend);
 // The profile of a SUBMIT event's queue and commands: that of its backend. One made outside any
 // call on an observed backend is Vulkan's, unless only other backends were observed.
 const uf_backend_profile *uf_profile_of_submission(const uf_catalog *catalog,
                                                    const uf_event *submit);
+
+// The room that a new layout must leave after a tensor, for it to suit every backend.
+uint64_t uf_spare_bytes(const uf_graph *graph, const uf_tensor *tensor);
 
 #endif

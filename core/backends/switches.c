@@ -66,6 +66,12 @@ const char *uf_off_switch_registry(const char *setting)
     return NULL;
 }
 
+const char *uf_switch_off(uf_arena *arena, const char *name)
+{
+    const uf_switch *known = uf_find_switch(name);
+    return uf_arena_printf(arena, "%s=%d", name, !known || known->role != UF_SWITCH_ENABLES);
+}
+
 const char *uf_switch_admitted_value(const char *setting)
 {
     const char *equals = strchr(setting, '='), *value = equals ? equals + 1 : NULL;

@@ -8,6 +8,7 @@
 typedef enum uf_switch_role {
     UF_SWITCH_TUNES,      // takes a number, or changes nothing that could clear a fault
     UF_SWITCH_DISABLES,   // "=1" turns a feature off
+    UF_SWITCH_ENABLES,    // "=0" does
     UF_SWITCH_UNFUSES,    // "=1" turns off all fusion of its backend
     UF_SWITCH_UNREORDERS, // "=1" turns off the optimiser, which shows only when rescheduled
 } uf_switch_role;
@@ -31,6 +32,8 @@ const uf_switch *uf_find_switch(const char *setting);
 // The backend of a switch whose name says that it turns a feature off. NULL for any other, and for
 // one that may take a file, a list or a number, or concerns logging.
 const char *uf_off_switch_registry(const char *setting);
+// "NAME=1" or "NAME=0": what turns off the feature of a switch.
+const char *uf_switch_off(uf_arena *arena, const char *name);
 // The value that a recorded setting may give its variable, or NULL if it may give none.
 const char *uf_switch_admitted_value(const char *setting);
 

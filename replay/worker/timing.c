@@ -139,7 +139,10 @@ static bool load(side *s, uf_engine_id engine, const uf_time_arguments *asked, u
     if (!s->calls.take_times)
         return uf_fail(error, UF_BAD_INPUT, "the %s engine has no GPU times",
                        uf_engines[engine].name);
-    return play(s, asked, error);
+    uf_timing *first_times = NULL;
+    bool ok = play(s, asked, error) && s->calls.take_times(s->engine, &first_times, error);
+    arrfree(first_times);
+    return ok;
 }
 
 static bool open_side(side *s, const uf_time_arguments *asked, uf_error *error)

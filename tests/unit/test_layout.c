@@ -19,7 +19,8 @@ static void draw(sample *s, uint64_t seed)
     s->graph.tensors = s->tensors;
     for (int i = 0; i < TENSORS; i++)
         s->movable[i] = true;
-    uf_shuffle shuffle = {&s->graph, NULL, s->movable, s->kept, ALIGNMENT, seed};
+    uf_shuffle shuffle = {&s->graph, NULL, s->movable,        s->kept,
+                          ALIGNMENT, seed, &uf_vulkan_profile};
     s->size = uf_draw_layout(&shuffle, s->offsets);
 }
 

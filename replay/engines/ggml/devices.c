@@ -57,6 +57,11 @@ static const char *registry_of(const uf_ggml_engine *engine, gg_device *device)
     return abi->backend_reg_name(abi->backend_dev_backend_reg(device));
 }
 
+const uf_backend_profile *uf_ggml_profile(const uf_ggml_engine *engine, gg_device *device)
+{
+    return uf_profile_named(registry_of(engine, device));
+}
+
 static bool is_host(const uf_ggml_engine *engine, gg_device *device)
 {
     int type = engine->build.abi.backend_dev_type(device);

@@ -1,5 +1,6 @@
 // The `ggml` engine: recorded graphs, at their recorded offsets, inside a user's build.
 #include "core/base/text.h"
+#include "core/os/system.h"
 #include "replay/engines/ggml/internal.h"
 
 #include <string.h>
@@ -136,9 +137,8 @@ static bool supports(uf_engine *base, const uf_slice *slice, uf_error *error)
     return ok;
 }
 
-static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
+bool uf_ggml_compute(uf_ggml_engine *engine, const uf_slice *slice, uf_error *error)
 {
-    uf_ggml_engine *engine = (uf_ggml_engine *)base;
     uf_rebuilt *rebuilt = uf_ggml_placed_graph(engine, slice->graph, error);
     uf_ggml_instance *instance =
         rebuilt ? uf_ggml_instance_for(engine, slice->backend, error) : NULL;
@@ -158,6 +158,13 @@ static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
                                                            GG_UNKNOWN_BATCH_SIZE);
     instance->busy = instance->device != engine->cpu;
     return status == 0 || uf_fail(error, UF_FOUND, "ggml returned status %d", status);
+}
+
+static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
+{
+    uf_ggml_engine *engine = (uf_ggml_engine *)base;
+    return (engine->setup.timestamps ? uf_ggml_compute_timed : uf_ggml_compute)(engine, slice,
+                                                                                error);
 }
 
 static bool wait_for_all(uf_engine *base, uf_error *error)
@@ -184,6 +191,7 @@ static void close_engine(uf_engine *base)
     hmfree(engine->memory);
     arrfree(engine->retired);
     arrfree(engine->reads);
+    arrfree(engine->times);
     uf_ggml_build_free(&engine->build);
     uf_arena_free(&engine->arena);
     free(engine);
@@ -199,8 +207,18 @@ static const uf_engine_calls calls = {
     .run = run,
     .wait = wait_for_all,
     .event = uf_ggml_event,
+    .take_times = uf_ggml_take_times,
     .version = version,
 };
+
+// Pieces of graphs pass through the same addresses, and a cache that compares too few of their
+// properties would run one in place of another.
+static void turn_off_launch_caches(void)
+{
+    for (const uf_backend_profile *const *p = uf_backend_profiles; *p; p++)
+        if ((*p)->launch_cache_switch)
+            uf_set_variable((*p)->launch_cache_switch, "1");
+}
 
 uf_engine *uf_ggml_engine_open(const uf_engine_setup *setup, uf_error *error)
 {
@@ -212,6 +230,8 @@ uf_engine *uf_ggml_engine_open(const uf_engine_setup *setup, uf_error *error)
         uf_error_set(error, UF_BAD_INPUT, "the ggml engine needs --ggml DIR");
         goto error;
     }
+    if (setup->repeating)
+        turn_off_launch_caches();
     const char *library = uf_ggml_find(&engine->arena, setup->options->ggml, error);
     if (!library || !uf_ggml_find_recorded_gpu(engine, error) ||
         !uf_ggml_expose_vulkan_device(engine, library, error) ||

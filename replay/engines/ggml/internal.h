@@ -50,6 +50,7 @@ typedef struct uf_ggml_engine {
     gg_tensor *raw[2];
     gg_buffer *pinned; // for readback.c
     struct uf_ggml_rescheduler *rescheduler;
+    uf_timing *times; // an stb_ds array of those that were not taken yet
 } uf_ggml_engine;
 
 // vulkan.c
@@ -66,6 +67,7 @@ bool uf_ggml_find_recorded_gpu(uf_ggml_engine *engine, uf_error *error);
 // The value of --device.
 bool uf_ggml_parse_device(const char *text, uint32_t count, uint32_t *index, uf_error *error);
 bool uf_ggml_choose_devices(uf_ggml_engine *engine, uf_error *error);
+const uf_backend_profile *uf_ggml_profile(const uf_ggml_engine *engine, gg_device *device);
 gg_device *uf_ggml_device_for_backend(uf_ggml_engine *engine, uint32_t backend);
 gg_device *uf_ggml_device_for_buffer(uf_ggml_engine *engine, const uf_buffer *buffer);
 gg_buffer_type *uf_ggml_type_for_buffer(uf_ggml_engine *engine, const uf_buffer *buffer);
@@ -98,6 +100,14 @@ void uf_ggml_drop_graphs(uf_ggml_engine *engine);
 void uf_ggml_drop_backends(uf_ggml_engine *engine);
 // The graph at its recorded offsets. NULL on failure.
 uf_rebuilt *uf_ggml_placed_graph(uf_ggml_engine *engine, const uf_graph *graph, uf_error *error);
+// May return before the work is done.
+bool uf_ggml_compute(uf_ggml_engine *engine, const uf_slice *slice, uf_error *error);
+
+// stopwatch.c
+
+// Computes the groups that the slice's step recorded, and adds their times to the engine's.
+bool uf_ggml_compute_timed(uf_ggml_engine *engine, const uf_slice *slice, uf_error *error);
+bool uf_ggml_take_times(uf_engine *base, uf_timing **times, uf_error *error);
 
 // readback.c
 

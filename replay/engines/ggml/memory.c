@@ -107,6 +107,12 @@ static void place(uf_ggml_engine *engine, const uf_tensor *recorded, gg_tensor *
             return;
         }
     }
+    // Such a backend would clear a tensor's padding, where another's layout has the next tensor.
+    // Our buffers start as zeros anyway.
+    if (uf_ggml_profile(engine, memory->device)->spare_bytes) {
+        put_at(engine, tensor, memory->buffer, recorded->offset);
+        return;
+    }
     bool views_repacked =
         memory->repacked && tensor->root && tensor->root->buffer == memory->repacked;
     init_at(engine, tensor, views_repacked ? memory->repacked : memory->buffer, recorded->offset);

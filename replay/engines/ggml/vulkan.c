@@ -89,12 +89,26 @@ static const char *recorded_order(uf_ggml_engine *engine, device_list *m)
     return *list ? list : NULL;
 }
 
+// Starting a Vulkan driver takes long, and --device counts another backend's devices.
+static bool is_for_another_backend(uf_ggml_engine *engine, const char *library)
+{
+    const uf_backend *recorded = engine->recorded_gpu;
+    if (!recorded || uf_ggml_is_vulkan(recorded->registry))
+        return engine->catalog && !recorded;
+    const char **files = uf_ggml_backend_files(&engine->arena, library);
+    bool has_vulkan = false;
+    for (size_t i = 0; i < arrlenu(files); i++)
+        has_vulkan |= strstr(uf_base_name(files[i]), "vulkan") != NULL;
+    arrfree(files);
+    return !has_vulkan;
+}
+
 bool uf_ggml_expose_vulkan_device(uf_ggml_engine *engine, const char *library, uf_error *error)
 {
     static const char variable[] = "GGML_VK_VISIBLE_DEVICES";
     const uf_replay_options *options = engine->setup.options;
     if (options->backend ? !uf_ggml_is_vulkan(options->backend)
-                         : engine->catalog && !engine->recorded_gpu)
+                         : is_for_another_backend(engine, library))
         return true;
     if (!options->device && getenv(variable))
         return true;

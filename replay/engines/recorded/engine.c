@@ -307,6 +307,10 @@ static const uf_device *find_device(const uf_catalog *catalog, uf_error *error)
             return NULL;
         }
     }
+    if (first && !first->api_version) {
+        uf_error_set(error, UF_CANNOT_RUN, "CUDA kernels run only inside ggml, with --ggml DIR");
+        return NULL;
+    }
     if (!first)
         uf_error_set(error, UF_CANNOT_RUN, "the trace has no Vulkan commands");
     else if (!catalog->header.shaders)

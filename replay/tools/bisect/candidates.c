@@ -9,6 +9,7 @@
 // From the least change to the greatest.
 typedef enum difference {
     SAME,
+    SAME_NAME,
     OTHER_ARGUMENTS,
     OTHER_CONSTANTS,
     OTHER_CODE,
@@ -17,6 +18,8 @@ typedef enum difference {
 
 static difference compare(uf_dispatch a, uf_dispatch b)
 {
+    if (!uf_has_known_code(a.pipeline))
+        return strcmp(a.pipeline->name, b.pipeline->name) == 0 ? SAME_NAME : OTHER_KERNEL;
     if (a.pipeline->code_hash != b.pipeline->code_hash)
         return strcmp(a.pipeline->name, b.pipeline->name) == 0 ? OTHER_CODE : OTHER_KERNEL;
     if (uf_pipeline_identity(a.pipeline) != uf_pipeline_identity(b.pipeline))
@@ -38,6 +41,7 @@ static void name_changed(uf_search *search, const uf_observed runs[2], const uf_
 {
     static const char *const words[] = {
         [SAME] = "is the same in both builds",
+        [SAME_NAME] = "is used for them in both builds; its code is not recorded",
         [OTHER_ARGUMENTS] = "has the same code, but different push constants or workgroup counts",
         [OTHER_CONSTANTS] = "has the same code, but different specialisation constants",
         [OTHER_CODE] = "has different code in the good build",
@@ -67,6 +71,12 @@ static bool is_hidden_by_fusion(const uf_observed *run, const uf_finding *findin
     return false;
 }
 
+static bool can_exchange(const uf_search *search, const uf_observed *bad)
+{
+    return arrlen(search->result->culprits) > 1 &&
+           uf_has_known_code(uf_trace_catalog(bad->trace)->pipelines);
+}
+
 // Works on a reduced trace, which has the faulty nodes once and needs no model.
 static bool compare_reduced(uf_search *search, uf_trial *const builds[2], const uf_finding *finding,
                             bool unfused, const char *folder, uf_error *error)
@@ -92,7 +102,7 @@ static bool compare_reduced(uf_search *search, uf_trial *const builds[2], const 
     }
     if (ok)
         name_changed(search, runs, small.report.findings);
-    if (ok && arrlen(search->result->culprits) > 1)
+    if (ok && can_exchange(search, &runs[UF_BAD]))
         ok = uf_exchange_kernels(search, &runs[UF_GOOD], &runs[UF_BAD], small.report.findings,
                                  folder, error);
     uf_observed_close(&runs[UF_GOOD]);
@@ -107,7 +117,7 @@ void uf_blame_kernels(uf_search *search, uf_trial *const builds[2], const uf_obs
     bool hidden = is_hidden_by_fusion(&runs[UF_BAD], finding);
     if (!hidden)
         name_changed(search, runs, finding);
-    if (!hidden && arrlen(search->result->culprits) < 2)
+    if (!hidden && !can_exchange(search, &runs[UF_BAD]))
         return;
     uf_error error;
     const char *folder = uf_make_temp_dir(search->arena, &error);

@@ -46,7 +46,9 @@ bool uf_explain_fault(uf_search *search, uf_trial *before, uf_trial *after, uf_e
 static bool serves_slower_nodes(const uf_measure *kernel, const uf_profile *fast,
                                 const uf_profile *slow)
 {
-    uf_kernel known = uf_kernel_describe(&uf_vulkan_profile, kernel->name);
+    uf_kernel known = {0};
+    for (const uf_backend_profile *const *p = uf_backend_profiles; *p && !known.known; p++)
+        known = uf_kernel_describe(*p, kernel->name);
     for (size_t i = 0; i < slow->groups.count; i++) {
         const uf_measure *group = &slow->groups.items[i];
         if (group->graph == kernel->graph && uf_is_slower(&fast->groups.items[i], group) &&

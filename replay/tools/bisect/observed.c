@@ -26,8 +26,9 @@ static uf_trace *open_observed(const char *path, uf_error *error)
         return trace;
     if (trace)
         uf_trace_close(trace);
-    uf_error_set(error, UF_CANNOT_RUN,
-                 "the replay dispatched no Vulkan kernel, so its kernels and fusions are unknown");
+    uf_error_set(
+        error, UF_CANNOT_RUN,
+        "the replay dispatched no Vulkan or CUDA kernel, so its kernels and fusions are unknown");
     return NULL;
 }
 
@@ -79,8 +80,15 @@ const uf_pipeline *uf_observed_pipeline(const uf_observed *observed, int32_t com
                : NULL;
 }
 
+bool uf_has_known_code(const uf_pipeline *pipeline)
+{
+    return pipeline->code_hash != uf_hash("", 0);
+}
+
 uint64_t uf_pipeline_identity(const uf_pipeline *pipeline)
 {
+    if (!uf_has_known_code(pipeline))
+        return uf_hash(pipeline->name, strlen(pipeline->name));
     uint64_t hash = uf_hash_more(pipeline->code_hash + pipeline->subgroup_size, &pipeline->settings,
                                  sizeof pipeline->settings);
     return uf_hash_more(hash, pipeline->constants,
@@ -134,7 +142,7 @@ static uint64_t hash_command(uint64_t hash, const uf_catalog *catalog, const uf_
     return hash;
 }
 
-// 0 on failure.
+// 0 on failure, and where equal commands may run different code.
 static uint64_t hash_commands(const char *path)
 {
     uf_error error;
@@ -143,7 +151,7 @@ static uint64_t hash_commands(const char *path)
         return 0;
     const uf_catalog *catalog = uf_trace_catalog(trace);
     uf_step step = {0};
-    uint64_t hash = 1;
+    uint64_t hash = uf_has_known_code(catalog->pipelines);
     for (uint64_t index = 0; hash && index < catalog->step_count; index++) {
         hash = uf_trace_step(trace, index, &step, &error) ? hash : 0;
         for (int32_t i = 0; i < step.command_count; i++)
@@ -212,7 +220,8 @@ static void add_fusions(uf_search *search, pair **fusions, const uf_observed *ob
             add(search, fusions, uf_group_ops(search, observed, &attribution->groups[i]), side, 1);
 }
 
-static void list_kernels(uf_search *search, const pair *kernels, const char *const labels[2])
+static void list_kernels(uf_search *search, const pair *kernels, bool by_name,
+                         const char *const labels[2])
 {
     static const char *const changes[] = {"changed", "removed", "added"};
     json_t *list = json_array();
@@ -231,7 +240,8 @@ static void list_kernels(uf_search *search, const pair *kernels, const char *con
         arrfree(names);
     }
     if (!json_array_size(list))
-        uf_search_evidence(search, "both run the same kernels");
+        uf_search_evidence(search, "both run %s",
+                           by_name ? "kernels of the same names" : "the same kernels");
     json_object_set_new(search->result->details, "kernels", list);
 }
 
@@ -259,7 +269,8 @@ void uf_list_differences(uf_search *search, const uf_observed sides[2], const ch
         add_kernels(search, &kernels, &sides[side], side);
         add_fusions(search, &fusions, &sides[side], side);
     }
-    list_kernels(search, kernels, labels);
+    list_kernels(search, kernels, !uf_has_known_code(uf_trace_catalog(sides->trace)->pipelines),
+                 labels);
     list_fusions(search, fusions, labels);
     shfree(kernels);
     shfree(fusions);

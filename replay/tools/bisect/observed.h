@@ -26,6 +26,8 @@ const char *uf_group_ops(uf_search *search, const uf_observed *observed, const u
 bool uf_group_serves(const uf_group *group, const uf_finding *finding);
 // NULL for a command that is no dispatch.
 const uf_pipeline *uf_observed_pipeline(const uf_observed *observed, int32_t command);
+// False for a CUDA kernel, which is known only by its name.
+bool uf_has_known_code(const uf_pipeline *pipeline);
 // Equal for pipelines with the same code and constants.
 uint64_t uf_pipeline_identity(const uf_pipeline *pipeline);
 

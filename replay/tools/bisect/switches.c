@@ -39,7 +39,7 @@ static uf_trial *trial_with(uf_search *search, const switch_search *s, const int
 {
     const char **settings = NULL;
     for (ptrdiff_t i = 0; i < arrlen(set); i++)
-        arrput(settings, uf_arena_printf(search->arena, "%s=1", s->candidates[set[i]]->name));
+        arrput(settings, uf_switch_off(search->arena, s->candidates[set[i]]->name));
     const char *label = set ? uf_search_join(search, settings, " ") : "default settings";
     if (s->base.reschedule && !search->setup->options.reschedule)
         label = uf_arena_printf(search->arena, "%s, rescheduled", label);
@@ -75,6 +75,7 @@ static const struct {
     {OF_FUSION, NULL, UF_SWITCH_UNFUSES, ""},
     {KIND(REORDER), NULL, UF_SWITCH_UNREORDERS, ""},
     {KIND(HOST_RACE), NULL, UF_SWITCH_DISABLES, "ASYNC"},
+    {KIND(MISSING_BARRIER), NULL, UF_SWITCH_ENABLES, "GRAPH_OPT"},
 };
 
 static int32_t **guess(const switch_search *s, const uf_finding *finding)
@@ -136,13 +137,17 @@ static void find_and_conclude(uf_search *search, switch_search *s)
 {
     int32_t *set = find_either_way(search, s);
     const char *fault = uf_fault_name(search->arena, uf_search_finding(search));
-    for (ptrdiff_t i = 0; i < arrlen(set); i++)
+    const char **settings = NULL;
+    for (ptrdiff_t i = 0; i < arrlen(set); i++) {
         arrput(search->result->culprits, s->candidates[set[i]]->name);
+        arrput(settings, uf_switch_off(search->arena, s->candidates[set[i]]->name));
+    }
     if (set)
-        uf_search_conclude(search, "Setting %s=1 clears the %s.",
-                           uf_search_join(search, search->result->culprits, "=1 and "), fault);
+        uf_search_conclude(search, "Setting %s clears the %s.",
+                           uf_search_join(search, settings, " and "), fault);
     else
         uf_search_conclude(search, "No switch of the backend clears the %s.", fault);
+    arrfree(settings);
     arrfree(set);
 }
 

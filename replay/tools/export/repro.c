@@ -90,10 +90,10 @@ static void write_header_comment(exporter *e, const uf_finding *finding)
                                              finding->message));
     uf_c_comment(e->out,
                  uf_arena_printf(arena, "Written by unfuse " UF_VERSION "; %s.", c->header.parent));
-    uf_c_comment(e->out,
-                 uf_arena_printf(arena, "Recorded with %s %s (%s) on %s.", c->build.name,
-                                 c->build.version, c->build.commit,
-                                 c->device_count ? c->devices[0].name : "no Vulkan device"));
+    uf_c_comment(
+        e->out, uf_arena_printf(arena, "Recorded with %s %s (%s) on %s.", c->build.name,
+                                c->build.version, c->build.commit,
+                                c->device_count ? c->devices[0].name : "no Vulkan or CUDA device"));
     fputs(
         " *\n"
         " *     cc repro.c -I$GGML/include -L$GGML/lib -Wl,-rpath,$GGML/lib -lggml -lggml-base "

@@ -194,7 +194,7 @@ static void move_to_buffer_end(uf_cutter *c, int32_t value)
     if (!buffer || old.offset > buffer->size)
         return;
     uint64_t distance = ((buffer->size - old.offset) / KEPT_ALIGNMENT + 2) * KEPT_ALIGNMENT;
-    buffer->size = old.offset + distance + old.size;
+    buffer->size = old.offset + distance + old.size + uf_spare_bytes(graph, &graph->tensors[value]);
     c->tensors[value].offset += distance;
     c->tensors[value].root = UF_NO_TENSOR;
     for (int32_t i = 0; i < graph->node_count; i++) {

@@ -23,6 +23,8 @@ static void visit_cut(packer *p, uf_cut *cut, range_visitor *visit)
 {
     for (int32_t i = 0; i < cut->graph.tensor_count; i++) {
         uf_range range = uf_tensor_range(&cut->graph.tensors[i]);
+        range.size += UF_MIN(uf_spare_bytes(&cut->graph, &cut->graph.tensors[i]),
+                             p->buffer->size - UF_MIN(range.offset + range.size, p->buffer->size));
         visit(p, &range, false);
         cut->graph.tensors[i].offset = range.offset;
     }

@@ -148,7 +148,7 @@ static void pair_outputs(layout_builder *d)
     }
     for (int32_t i = 0; i < graph->node_count; i++) {
         uf_site site;
-        if (!uf_site_at(&uf_vulkan_profile, graph, i, graph->node_count, NULL, &site))
+        if (!uf_site_at(d->shuffle->profile, graph, i, graph->node_count, NULL, &site))
             continue;
         for (int32_t k = 0; k < site.output_count; k++)
             if (below(d, 4))
@@ -185,7 +185,8 @@ static uint64_t place_chain(layout_builder *d, block **placed, int32_t head, uin
     for (int32_t t = head; t != UF_NO_TENSOR; t = d->lifetimes[t].successor) {
         at += d->lifetimes[t].shift;
         low = UF_MIN(low, at);
-        high = UF_MAX(high, at + (int64_t)uf_span(&d->graph->tensors[t]));
+        const uf_tensor *tensor = &d->graph->tensors[t];
+        high = UF_MAX(high, at + (int64_t)(uf_span(tensor) + uf_spare_bytes(d->graph, tensor)));
         hull.last_use = d->lifetimes[t].last_use;
     }
     // A gap after the block keeps its poison, so that a kernel that reads too far is detected.

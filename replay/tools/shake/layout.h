@@ -18,6 +18,7 @@ typedef struct uf_shuffle {
     // Of three consecutive seeds, each lays a given output on its input in another way: exactly,
     // starting inside it, or ending inside it.
     uint64_t seed;
+    const uf_backend_profile *profile; // of the backend that will run it
 } uf_shuffle;
 
 // Fills offsets[t] for every movable owner, and returns the size of the buffer that holds them.

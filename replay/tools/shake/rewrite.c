@@ -16,6 +16,7 @@ typedef struct rewriter {
     uf_trace *source;
     const uf_catalog *catalog;
     uf_writer *writer;
+    const uf_backend_profile *profile;
     uint64_t seed, moved;
     // Ranges whose bytes pass from one step to another. Whatever meets one stays where it is.
     struct {
@@ -246,7 +247,8 @@ static drawn draw(rewriter *r, uf_arena *arena, const uf_step *step)
                           d.movable,
                           kept,
                           UF_MAX(r->new_buffer.alignment, LEAST_ALIGNMENT),
-                          r->seed};
+                          r->seed,
+                          r->profile};
     d.size = uf_draw_layout(&shuffle, d.offsets);
     return d;
 }
@@ -307,11 +309,12 @@ const char *uf_shaken_parent(uf_arena *arena, const uf_trace *source, uint64_t s
                            uf_base_name(uf_trace_catalog(source)->path), seed);
 }
 
-bool uf_shake_trace(uf_trace *source, uint64_t last, uint64_t seed, const char *path,
-                    uint64_t *moved, uf_error *error)
+bool uf_shake_trace(uf_trace *source, const uf_backend_profile *profile, uint64_t last,
+                    uint64_t seed, const char *path, uint64_t *moved, uf_error *error)
 {
     uf_arena arena = {0};
-    rewriter r = {.source = source, .catalog = uf_trace_catalog(source), .seed = seed};
+    rewriter r = {
+        .source = source, .catalog = uf_trace_catalog(source), .profile = profile, .seed = seed};
     uf_catalog catalog = *r.catalog;
     uf_backend *backends = UF_NEW(&arena, uf_backend, catalog.backend_count);
     for (uint32_t i = 0; i < catalog.backend_count; i++) {

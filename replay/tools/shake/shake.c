@@ -51,13 +51,26 @@ static bool check_options(shaker *s, uf_error *error)
     return true;
 }
 
+// Whose fusions the layouts aim at. Vulkan's stand in for those of a backend that has none known.
+static const uf_backend_profile *profile_of_replay(const shaker *s)
+{
+    const uf_catalog *catalog = uf_trace_catalog(s->trace);
+    const char *name = s->options.backend;
+    for (uint32_t i = 0; !name && i < catalog->backend_count; i++)
+        name = catalog->backends[i].host ? NULL : catalog->backends[i].registry;
+    const uf_backend_profile *profile = uf_profile_named(name ? name : "");
+    return uf_engines[s->options.engine].uses_build && profile->fusions ? profile
+                                                                        : &uf_vulkan_profile;
+}
+
 static bool try_layouts(shaker *s, uf_verdict *verdict, uf_error *error)
 {
     uint64_t last = uf_last_step(s->trace, &s->options);
     while (s->tried < s->shake->layouts && !arrlenu(verdict->report.findings)) {
         uf_verdict_free(verdict);
         s->seed = s->shake->seed + s->tried++;
-        if (!uf_shake_trace(s->trace, last, s->seed, s->shaken, &s->moved, error))
+        if (!uf_shake_trace(s->trace, profile_of_replay(s), last, s->seed, s->shaken, &s->moved,
+                            error))
             return false;
         if (!s->moved)
             return uf_fail(error, UF_CANNOT_RUN,

@@ -2,8 +2,10 @@
 //
 // ggml cannot be asked for the time of a dispatch without changing what it dispatches. So a build
 // first runs the trace under our recorder, and the recorded engine then times those very commands.
+// CUDA's kernels stay inside the build, which then computes each group that was seen on its own.
 #include "replay/tools/timing/timing.h"
 
+#include "core/backends/profile.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
@@ -32,6 +34,7 @@ typedef struct session {
     uf_job *jobs;
     uf_profile *profiles;
     uf_measure **dispatches;
+    bool in_builds; // a side is timed inside its build, of which a process can hold only one
 } session;
 
 static int most_runs_first(const void *left, const void *right)
@@ -105,6 +108,20 @@ static bool run_job(session *s, const uf_job *job, uf_outcome *outcome, uf_error
                     outcome->how));
 }
 
+static bool has_launches(const char *path)
+{
+    uf_trace *trace = uf_trace_open(path, UF_OPEN_QUICK, &(uf_error){0});
+    if (!trace)
+        return false;
+    const uf_catalog *catalog = uf_trace_catalog(trace);
+    bool found = false;
+    for (uint32_t i = 0; i < catalog->backend_count; i++)
+        found |= catalog->backends[i].observed &&
+                 uf_profile_of_backend(catalog, catalog->backends[i].id)->pointer_arguments;
+    uf_trace_close(trace);
+    return found;
+}
+
 static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_error *error)
 {
     uf_replay_options *options = uf_arena_copy(s->arena, &side->options, sizeof *options);
@@ -129,9 +146,16 @@ static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_
     observe.activity = "observing the build";
     uf_outcome outcome;
     bool ok = run_job(s, &observe, &outcome, error);
-    // The index was one of ggml's. The executor finds the observed device by its identity.
-    options->device = options->ggml = NULL;
+    // The index was one of ggml's. The engine finds the observed device by its identity.
+    options->device = options->backend = NULL;
     job->trace = observe.observe;
+    if (ok && has_launches(job->trace)) {
+        s->in_builds = true;
+        job->engine = UF_ENGINE_GGML;
+        options->reschedule = false;
+        return true;
+    }
+    options->ggml = NULL;
     job->engine = UF_ENGINE_RECORDED;
     job->unfused = false;
     return ok;
@@ -216,7 +240,7 @@ static bool measure(session *s, const uf_time_side *sides, uf_error *error)
         if (!prepare_side(s, i, &sides[i], error))
             return false;
     }
-    size_t together = sides_per_worker(uf_trace_catalog(s->trace));
+    size_t together = s->in_builds ? 1 : sides_per_worker(uf_trace_catalog(s->trace));
     for (int round = 0; round < UF_TIME_ROUNDS; round++)
         for (size_t first = 0; first < s->count; first += together)
             if (!run_round(s, round, first, UF_MIN(first + together, s->count), error))

@@ -1,5 +1,6 @@
 #include "replay/tools/triage/issue.h"
 
+#include "core/backends/switches.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
@@ -46,7 +47,7 @@ static void say_environment(page *p, const uf_issue *issue)
         say(p, "- **Device:** %s\n- **Driver:** %s\n", plain(p, c->devices[i].name),
             plain(p, c->devices[i].driver));
     if (c->device_count == 0)
-        say(p, "- **Device:** no Vulkan device was used, so fusions were not checked\n");
+        say(p, "- **Device:** no Vulkan or CUDA device was used, so fusions were not checked\n");
     say(p, "- **Build:** %s %s, commit %s\n", plain(p, c->build.name), plain(p, c->build.version),
         plain(p, c->build.commit));
     say(p, "- **Run:** %s", plain(p, c->header.argc ? uf_base_name(c->header.argv[0]) : "?"));
@@ -86,7 +87,7 @@ static void say_workaround(page *p, const uf_bisection *bisection)
 {
     say(p, "\n### Workaround\n\n");
     for (size_t i = 0; i < arrlenu(bisection->culprits); i++)
-        say(p, "%s`%s=1`", i ? " and " : "Set ", bisection->culprits[i]);
+        say(p, "%s`%s`", i ? " and " : "Set ", uf_switch_off(&p->arena, bisection->culprits[i]));
     say(p, "%s\n",
         arrlen(bisection->culprits) ? ": the replay then no longer has the finding."
                                     : plain(p, bisection->conclusion));

@@ -1,5 +1,6 @@
 #include "replay/tools/triage/triage.h"
 
+#include "core/backends/switches.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/check/check.h"
@@ -116,7 +117,7 @@ static bool clears_the_recording(triage *t, const uf_finding *finding)
     size_t count = arrlenu(t->bisection.culprits);
     const char **switches = UF_NEW(t->arena, const char *, count + 1);
     for (size_t i = 0; i < count; i++)
-        switches[i] = uf_arena_printf(t->arena, "%s=1", t->bisection.culprits[i]);
+        switches[i] = uf_switch_off(t->arena, t->bisection.culprits[i]);
     uf_replay_options options = t->options;
     options.switches = switches;
     options.no_validation = finding->kind != UF_VALIDATION;

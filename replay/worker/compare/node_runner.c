@@ -53,7 +53,8 @@ static uint64_t lay_out(const uf_node_runner *runner, uf_isolated_node *s)
         uint64_t span = 0;
         for (int32_t other = i; other < s->graph.tensor_count; other++)
             if (s->data[other] == s->data[i])
-                span = UF_MAX(span, uf_span(&s->tensors[other]));
+                span = UF_MAX(span, uf_span(&s->tensors[other]) +
+                                        uf_spare_bytes(&s->graph, &s->tensors[other]));
         tensor->buffer = runner->buffer;
         tensor->offset = twin < i ? s->tensors[twin].offset : end + tensor->offset % ALIGNMENT;
         if (twin == i)
