@@ -111,7 +111,7 @@ static bool begin_split(gg_backend *backend, const gg_graph *split)
     uintptr_t first = ((uintptr_t)split->nodes - (uintptr_t)current.graph->nodes) / sizeof(void *);
     if (first > (uintptr_t)current.graph->node_count ||
         split->node_count > current.graph->node_count - (int32_t)first) {
-        rec_note("a graph was computed inside another one, and is not recorded");
+        rec_note(UF_REMARK_NESTED);
         return false;
     }
     shim_watch *watch = shim_watch_backend(backend);

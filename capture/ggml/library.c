@@ -79,5 +79,5 @@ bool shim_is_recording(void)
 void shim_note_second_copy(void)
 {
     REC_LOCKED
-        rec_note("the program uses a second copy of ggml, which is not recorded");
+        rec_note(UF_REMARK_SECOND_GGML);
 }

@@ -53,6 +53,14 @@ static bool has_status(const launch *run, const char *status)
     return uf_is_file(uf_arena_printf(run->arena, "%s/%s", run->folder, status));
 }
 
+// NULL if no process has set the status.
+static const char *status_text(const launch *run, const char *status)
+{
+    const char *path = uf_arena_printf(run->arena, "%s/%s", run->folder, status);
+    const char *text = uf_read_file(run->arena, path, NULL, &(uf_error){0});
+    return text ? uf_text_clean(run->arena, text) : NULL;
+}
+
 static void list_traces(const launch *run, const char *output, uf_captured *captured)
 {
     int claims = 0;
@@ -157,10 +165,8 @@ bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
     (void)arrpop(run.environment.changes);
     sweep(&run, options->output);
     list_traces(&run, options->output, captured);
-    captured->failed = has_status(&run, UF_STATUS_FAILED);
-    const char *declined = uf_arena_printf(arena, "%s/" UF_STATUS_DECLINED, run.folder);
-    declined = uf_read_file(arena, declined, NULL, &(uf_error){0});
-    captured->declined = declined ? uf_text_clean(arena, declined) : NULL;
+    captured->failed = status_text(&run, UF_STATUS_FAILED);
+    captured->declined = status_text(&run, UF_STATUS_DECLINED);
     if (ok && captured->trace_count == 0 && !captured->failed)
         captured->why_not = explain(&run, options, captured, command->argv[0], library);
     uf_remove_tree(run.folder);

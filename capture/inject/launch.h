@@ -17,10 +17,11 @@ typedef struct uf_capture_options {
 
 typedef struct uf_captured {
     uf_ending ending;
-    // One for each process that computed a graph: `output`, then NAME.2.uft and so on.
+    // One for each process that computed a graph: `output`, then those of NAME.2.uft and so
+    // on that were free.
     const char *const *traces;
     size_t trace_count;
-    bool failed;          // a recording stopped early, and has said why on the command's stderr
+    const char *failed;   // why a recording stopped early, as said on the command's stderr; or NULL
     const char *declined; // which ggml of the command was not understood, and why; or NULL
     const char *why_not;  // if there is no trace and nothing failed: the cause and what to do
 } uf_captured;

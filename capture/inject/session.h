@@ -19,12 +19,12 @@
 #define UF_MARKERS UF_MARKERS_NAME "=" UF_MARKERS_VALUE
 
 // Processes report by making empty files in the folder.
-#define UF_STATUS_CLAIM "claim-%d" // the name with this number is taken
-#define UF_STATUS_TRACE "trace-%d" // and now holds a trace
-#define UF_STATUS_ENGINE "engine"  // a ggml or another engine was reached
-#define UF_STATUS_GRAPH "graph"    // it computed something
-#define UF_STATUS_VULKAN "vulkan"  // a Vulkan device was made
-#define UF_STATUS_FAILED "failed"
+#define UF_STATUS_CLAIM "claim-%d"    // the name with this number is taken
+#define UF_STATUS_TRACE "trace-%d"    // and now holds a trace
+#define UF_STATUS_ENGINE "engine"     // a ggml or another engine was reached
+#define UF_STATUS_GRAPH "graph"       // it computed something
+#define UF_STATUS_VULKAN "vulkan"     // a Vulkan device was made
+#define UF_STATUS_FAILED "failed"     // holds the reason
 #define UF_STATUS_DECLINED "declined" // not empty: it says which ggml was not understood, and why
 #define UF_STATUS_WRITER "writer-"    // and the id of a process that has opened a trace
 

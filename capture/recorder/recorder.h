@@ -7,6 +7,7 @@
 #include "core/base/containers.h"
 #include "core/os/self.h"
 #include "core/trace/model.h"
+#include "core/trace/remarks.h"
 
 #include <setjmp.h>
 

@@ -3,6 +3,7 @@
 #include "core/base/text.h"
 #include "core/os/file.h"
 #include "core/os/self.h"
+#include "core/os/stream.h"
 
 rec_sink *rec_sinks[REC_SINKS];
 
@@ -88,13 +89,22 @@ void rec_close_sinks(rec_closing closing)
     }
 }
 
+// The user has named only the output itself, so no other file is ever replaced.
+static bool is_free(uf_arena *arena, int number)
+{
+    const char *path = uf_trace_name(arena, rec_options.output, number);
+    return number == 1 || (!uf_is_file(path) && !uf_is_special(path) && uf_reserve_path(path));
+}
+
 // Once the launcher has gone, and its folder with it, the process id keeps names apart.
 static int claim_name(uf_arena *arena)
 {
     for (int number = 1;; number++) {
         uf_claim claim = rec_set_status(uf_arena_printf(arena, UF_STATUS_CLAIM, number));
-        if (claim != UF_TAKEN)
-            return claim == UF_CLAIMED ? number : uf_self_id();
+        if (claim == UF_UNCLAIMABLE)
+            number = UF_MAX(number, UF_MAX(uf_self_id(), 2));
+        if (claim != UF_TAKEN && is_free(arena, number))
+            return number;
     }
 }
 

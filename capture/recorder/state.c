@@ -114,7 +114,9 @@ void rec_stop(const char *reason)
         said = true;
         // The program may be in the middle of a line.
         fprintf(stderr, "\nunfuse: recording stopped, and the program runs on: %s\n", reason);
-        rec_set_status(UF_STATUS_FAILED);
+        write_status(UF_STATUS_FAILED, reason);
+        if (rec_sinks[0] && rec_sinks[0]->published)
+            uf_writer_give_up(rec_sinks[0]->writer, reason);
     }
     rec_close_sinks(REC_BROKEN);
     longjmp(rec_abort_point, 1);

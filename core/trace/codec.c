@@ -145,10 +145,8 @@ uint64_t uf_code_fixed(uf_codec *codec, uint64_t value, size_t size)
 
 void *uf_code_array(uf_codec *codec, const void *items, size_t count, size_t size)
 {
-    if (codec->writing)
-        return (void *)items;
     codec->memory += count * size + sizeof(max_align_t);
-    return uf_arena_alloc(codec->arena, count, size);
+    return codec->writing ? (void *)items : uf_arena_alloc(codec->arena, count, size);
 }
 
 const void *uf_code_bytes(uf_codec *codec, const void *bytes, size_t size)
@@ -157,7 +155,7 @@ const void *uf_code_bytes(uf_codec *codec, const void *bytes, size_t size)
         if (size)
             memcpy(uf_codec_room(codec, size), bytes, size);
         codec->size += size;
-        return bytes;
+        return uf_code_array(codec, bytes, size, 1);
     }
     void *copy = uf_code_array(codec, NULL, size, 1);
     const uint8_t *from = take(codec, size);
@@ -177,18 +175,21 @@ const uint32_t *uf_code_words(uf_codec *codec, const uint32_t *words, uint32_t c
     return array;
 }
 
-static const char *write_text(uf_codec *codec, const char *text, uint32_t limit)
-{
-    text = text ? text : "";
-    return uf_code_bytes(codec, text, uf_code_uint(codec, uf_length_within(text, limit)));
-}
-
 static bool is_plain(const uint8_t *bytes, size_t size)
 {
     for (size_t i = 0; i < size; i++)
         if (bytes[i] < ' ' || bytes[i] > '~')
             return false;
     return true;
+}
+
+static const char *write_text(uf_codec *codec, const char *text, uint32_t limit)
+{
+    text = text ? text : "";
+    size_t size = uf_code_uint(codec, uf_length_within(text, limit));
+    // A reader adds a NUL, and cleaning can make four bytes of each.
+    codec->memory += 1 + (is_plain((const uint8_t *)text, size) ? 0 : 3 * size);
+    return size ? uf_code_bytes(codec, text, size) : text;
 }
 
 const char *uf_code_text(uf_codec *codec, const char *text, uint32_t limit)

@@ -18,7 +18,7 @@ typedef struct uf_codec {
     const uint8_t *at, *end, *limit;
     bool required;
     uf_arena *arena; // receives text and arrays
-    size_t memory;   // bytes taken from the arena
+    size_t memory;   // bytes taken from the arena; when writing, at least as many as a reader takes
     char problem[160];
 } uf_codec;
 

@@ -27,6 +27,7 @@ static const struct {
     {0, MAGIC("\x03\x02\x23\x07"), "a SPIR-V shader" NOT_A_TRACE},
     {0, MAGIC("\177ELF"), "a program or library" NOT_A_TRACE},
     {0, MAGIC("\x89PNG"), "a PNG image" NOT_A_TRACE},
+    {0, MAGIC("\x93NUMPY"), "a NumPy array" NOT_A_TRACE},
     {0, MAGIC("PK\x03\x04"), "a zip archive" PACKED},
     {0, MAGIC("PK\x05\x06"), "an empty zip archive" NOT_A_TRACE},
     {0, MAGIC("\x1f\x8b"), "a gzip file" PACKED},
@@ -38,7 +39,7 @@ static const struct {
     {0, MAGIC("\xff\xfe"), "UTF-16 text" NOT_A_TRACE},
 };
 
-static bool is_text(const uint8_t *start, size_t size)
+bool uf_looks_like_text(const uint8_t *start, size_t size)
 {
     for (size_t i = 0; i < size; i++)
         if (start[i] < ' ' && (!start[i] || !strchr("\t\r\n\033", start[i])))
@@ -56,5 +57,5 @@ const char *uf_describe_foreign(const uint8_t *start, size_t size)
         if (size >= kinds[i].at + kinds[i].size &&
             memcmp(start + kinds[i].at, kinds[i].magic, kinds[i].size) == 0)
             return kinds[i].description;
-    return is_text(start, size) ? "a text file" NOT_A_TRACE : "not an unfuse trace";
+    return uf_looks_like_text(start, size) ? "a text file" NOT_A_TRACE : "not an unfuse trace";
 }

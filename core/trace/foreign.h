@@ -2,6 +2,7 @@
 #ifndef UF_TRACE_FOREIGN_H
 #define UF_TRACE_FOREIGN_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -9,5 +10,6 @@ enum { UF_FOREIGN_SAMPLE = 512 };
 
 // Completes "FILE is ...", from the first bytes of a file that lacks the signature.
 const char *uf_describe_foreign(const uint8_t *start, size_t size);
+bool uf_looks_like_text(const uint8_t *start, size_t size);
 
 #endif

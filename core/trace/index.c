@@ -57,22 +57,23 @@ static void add_graph(uf_index *index, uint64_t number, uf_codec *codec)
     index->step_count++;
 }
 
-static void add_inside(uf_index *index, const uf_event *event, uf_codec *codec)
+static uf_extent *add_inside(uf_index *index, const uf_event *event, uf_codec *codec)
 {
     ptrdiff_t slot = find_open(index, event->graph);
     if (slot < 0) {
         uf_codec_fail(codec, "an event belongs to graph %llu, which is not running",
                       (unsigned long long)event->graph);
-        return;
+        return NULL;
     }
     uf_extent *extent = &index->extents[index->open[slot].index - first_unsaved(index)];
     extent->inside++;
     check_extent(extent, codec);
     if (event->kind == UF_EVENT_END)
         arrdel(index->open, slot);
+    return extent;
 }
 
-static void add_outside(uf_index *index, uf_event_kind kind, uf_codec *codec)
+static uf_extent *add_outside(uf_index *index, uf_event_kind kind, uf_codec *codec)
 {
     uf_codec_require(codec, kind < UF_EVENT_BEGIN || kind > UF_EVENT_END,
                      "part of a graph lies outside any graph");
@@ -80,23 +81,44 @@ static void add_outside(uf_index *index, uf_event_kind kind, uf_codec *codec)
     if (prepares || index->next.before || !index->step_count) {
         index->next.before++;
         check_extent(&index->next, codec);
-    } else {
-        arrlast(index->extents).after++;
-        check_extent(&arrlast(index->extents), codec);
+        return &index->next;
     }
+    arrlast(index->extents).after++;
+    check_extent(&arrlast(index->extents), codec);
+    return &arrlast(index->extents);
 }
 
-void uf_index_add(uf_index *index, const uf_event *event, uint64_t at, uint32_t skip,
-                  uf_codec *codec)
+uf_extent *uf_index_add(uf_index *index, const uf_event *event, uint64_t at, uint32_t skip,
+                        uf_codec *codec)
 {
     if (!index->next.before)
         index->next = (uf_extent){.at = at, .skip = skip};
     if (event->in_graph && event->kind == UF_EVENT_BEGIN)
         add_graph(index, event->graph, codec);
-    if (event->in_graph)
-        add_inside(index, event, codec);
-    else
-        add_outside(index, event->kind, codec);
+    return event->in_graph ? add_inside(index, event, codec)
+                           : add_outside(index, event->kind, codec);
+}
+
+static void check_load(const uf_extent *extent, uf_codec *codec)
+{
+    check_extent(extent, codec);
+    if (extent->commands > UF_MAX_STEP_COMMANDS)
+        uf_codec_fail(codec, "the limit on commands in a step is %d, and it has more",
+                      UF_MAX_STEP_COMMANDS);
+    uf_codec_limit_memory(codec, extent->memory);
+}
+
+void uf_index_charge(uf_index *index, uf_extent *extent, size_t memory, size_t commands,
+                     uf_codec *codec)
+{
+    extent->memory += (uint32_t)UF_MIN(memory, UF_MAX_STEP_MEMORY + (size_t)1);
+    extent->commands += (uint32_t)UF_MIN(commands, UF_MAX_STEP_COMMANDS + (size_t)1);
+    check_load(extent, codec);
+    uf_extent last = index->step_count ? arrlast(index->extents) : (uf_extent){0};
+    last.after += index->next.before;
+    last.memory += index->next.memory;
+    last.commands += index->next.commands;
+    check_load(&last, codec);
 }
 
 void uf_index_close(uf_index *index, uf_codec *codec)

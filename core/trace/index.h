@@ -11,6 +11,7 @@
 typedef struct uf_extent {
     uint64_t at;
     uint32_t skip, before, inside, after;
+    uint32_t memory, commands; // never stored: what the writer expects a reader to count
 } uf_extent;
 
 // Steps from `index` on have graph numbers that count up from `number`.
@@ -31,9 +32,14 @@ typedef struct uf_index {
 
 void uf_index_free(uf_index *index);
 bool uf_index_is_open(const uf_index *index, uint64_t number);
-// Takes the next event of the log. A broken rule is a problem of `codec`.
-void uf_index_add(uf_index *index, const uf_event *event, uint64_t at, uint32_t skip,
-                  uf_codec *codec);
+// Takes the next event of the log. A broken rule is a problem of `codec`. Gives the extent that
+// counts the event, or NULL after such a problem.
+uf_extent *uf_index_add(uf_index *index, const uf_event *event, uint64_t at, uint32_t skip,
+                        uf_codec *codec);
+// For a writer: adds to an extent, and keeps the limits of a step. The trace may end at any event,
+// and then those that wait for a graph are part of the last step.
+void uf_index_charge(uf_index *index, uf_extent *extent, size_t memory, size_t commands,
+                     uf_codec *codec);
 // After the last event.
 void uf_index_close(uf_index *index, uf_codec *codec);
 

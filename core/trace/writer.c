@@ -6,7 +6,9 @@
 #include "core/trace/frame.h"
 #include "core/trace/index.h"
 #include "core/trace/records.h"
+#include "core/trace/remarks.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -16,17 +18,26 @@ enum {
     PENDING_BYTES = 1 << 20,
     RECENT_SETS = 4096,
     RECENT_WAYS = 4,
+    KNOWN_LOADS = 4093,
+    LIST_OVERHEAD = 512, // of a reader's entry for a graph or a list of commands
 };
 
 typedef struct recent_blob {
     uint64_t hash, at;
 } recent_blob;
 
+// What a graph or a list of commands adds to each step that refers to it.
+typedef struct list_load {
+    uint64_t at;
+    size_t memory, commands;
+} list_load;
+
 struct uf_writer {
     uf_output *output;
     ZSTD_CCtx *packer;
     uf_error failure;
     bool finished;
+    bool torn;           // the file may end inside a frame
     uint64_t written;    // bytes handed to the system
     uf_codec pending;    // frames that follow them
     uf_codec log;        // records that are in no frame yet
@@ -37,6 +48,8 @@ struct uf_writer {
     uf_quota quota;
     uf_index index;
     recent_blob recent[RECENT_SETS][RECENT_WAYS]; // each set has its latest first
+    list_load loads[KNOWN_LOADS];                 // by place in the file
+    list_load largest;                            // stands in for one that was pushed out
 };
 
 static bool usable(const uf_writer *writer)
@@ -67,9 +80,10 @@ static uint64_t position(const uf_writer *writer)
 static void drain(uf_writer *writer)
 {
     if (usable(writer))
-        uf_output_append(writer->output, writer->pending.out, writer->pending.size,
-                         &writer->failure);
-    writer->written += writer->pending.size;
+        writer->torn = !uf_output_append(writer->output, writer->pending.out, writer->pending.size,
+                                         &writer->failure);
+    if (usable(writer))
+        writer->written += writer->pending.size;
     writer->pending.size = 0;
 }
 
@@ -104,6 +118,8 @@ static void end_record(uf_writer *writer, size_t mark)
 static void end_declaration(uf_writer *writer, size_t mark, uf_record_type type)
 {
     uf_quota_add(&writer->quota, &writer->log, type, writer->log.size - mark);
+    uf_codec_limit_memory(&writer->log, 0);
+    writer->log.memory = 0;
     writer->log_declares = true;
     end_record(writer, mark);
 }
@@ -146,7 +162,7 @@ bool uf_writer_publish(uf_writer *writer, const char *path, uf_error *error)
 
 static uf_codec *begin_content(uf_writer *writer)
 {
-    writer->content.size = 0;
+    writer->content.size = writer->content.memory = 0;
     return &writer->content;
 }
 
@@ -190,6 +206,27 @@ bool uf_writer_finish(uf_writer *writer, uf_error *error)
     bool ok = uf_writer_publish(writer, NULL, error);
     writer->finished = true;
     return ok;
+}
+
+static void reset(uf_codec *codec)
+{
+    codec->size = 0;
+    codec->problem[0] = '\0';
+}
+
+void uf_writer_give_up(uf_writer *writer, const char *reason)
+{
+    if (writer->finished || writer->torn ||
+        writer->quota.bytes > UF_MAX_DECLARED_BYTES - 2 * UF_MAX_NAME)
+        return;
+    char remark[UF_MAX_NAME];
+    snprintf(remark, sizeof remark, UF_REMARK_STOPPED "%s", reason);
+    reset(&writer->pending);
+    reset(&writer->log);
+    writer->failure = (uf_error){0};
+    uf_write_remark(writer, remark);
+    uf_writer_flush(writer, &(uf_error){0});
+    writer->finished = true;
 }
 
 static void release(uf_writer *writer, bool keep_file)
@@ -263,18 +300,34 @@ uf_blob uf_write_blob(uf_writer *writer, const void *bytes, size_t size)
     return add_once(writer, UF_FRAME_DATA, bytes, size);
 }
 
+// Adds the content, for which a reader also takes `memory` bytes of arrays.
+static uf_blob add_list(uf_writer *writer, uf_frame_kind kind, size_t memory, size_t commands)
+{
+    check_codec(writer, &writer->content);
+    uf_blob blob = add_once(writer, kind, writer->content.out, writer->content.size);
+    list_load load = {blob.at, LIST_OVERHEAD + writer->content.memory + memory, commands};
+    writer->loads[blob.at % KNOWN_LOADS] = load;
+    writer->largest.memory = UF_MAX(writer->largest.memory, load.memory);
+    writer->largest.commands = UF_MAX(writer->largest.commands, load.commands);
+    return blob;
+}
+
+static list_load load_of(const uf_writer *writer, uf_blob list)
+{
+    list_load known = writer->loads[list.at % KNOWN_LOADS];
+    return !list.at ? (list_load){0} : known.at == list.at ? known : writer->largest;
+}
+
 uf_blob uf_write_graph(uf_writer *writer, const uf_graph *graph)
 {
     uf_encode_graph(begin_content(writer), graph);
-    check_codec(writer, &writer->content);
-    return add_once(writer, UF_FRAME_GRAPH, writer->content.out, writer->content.size);
+    return add_list(writer, UF_FRAME_GRAPH, (size_t)graph->tensor_count * sizeof(uf_tensor), 0);
 }
 
 uf_blob uf_write_commands(uf_writer *writer, const uf_command *commands, size_t count)
 {
     uf_encode_commands(begin_content(writer), commands, count);
-    check_codec(writer, &writer->content);
-    return add_once(writer, UF_FRAME_COMMANDS, writer->content.out, writer->content.size);
+    return add_list(writer, UF_FRAME_COMMANDS, count * sizeof *commands, count);
 }
 
 static void add_event(uf_writer *writer, uf_event event, uf_blob content)
@@ -287,7 +340,13 @@ static void add_event(uf_writer *writer, uf_event event, uf_blob content)
     size_t mark = uf_record_begin(&writer->log, UF_RECORD_EVENT + event.kind);
     uf_code_event_place(&writer->log, &event);
     uf_code_event(&writer->log, &event, &content);
-    uf_index_add(&writer->index, &event, writer->log_after, writer->log_events++, &writer->log);
+    list_load load = load_of(writer, content);
+    load.memory += writer->log.memory;
+    writer->log.memory = 0;
+    uf_extent *extent =
+        uf_index_add(&writer->index, &event, writer->log_after, writer->log_events++, &writer->log);
+    if (extent)
+        uf_index_charge(&writer->index, extent, load.memory, load.commands, &writer->log);
     writer->log_declares |= event.kind == UF_EVENT_USAGE;
     end_record(writer, mark);
     while (uf_index_page_ready(&writer->index))

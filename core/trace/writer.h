@@ -17,6 +17,8 @@ bool uf_writer_ok(const uf_writer *writer, uf_error *error);
 bool uf_writer_flush(uf_writer *writer, uf_error *error);
 // Marks the trace complete, and publishes it if that has not happened.
 bool uf_writer_finish(uf_writer *writer, uf_error *error);
+// Ends the trace where it was last flushed, with a remark that the rest of the run is lost.
+void uf_writer_give_up(uf_writer *writer, const char *reason);
 // Removes the file if it was never published. Accepts NULL.
 void uf_writer_close(uf_writer *writer);
 // Lets go without touching the file, in a child after fork.

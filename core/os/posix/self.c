@@ -12,6 +12,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -90,7 +91,11 @@ uf_claim uf_file_claim(const char *path, const char *text)
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (fd < 0)
         return errno == EEXIST ? UF_TAKEN : UF_UNCLAIMABLE;
-    bool written = !*text || write(fd, text, strlen(text)) > 0;
+    // A write beyond the limit on file sizes would end the process.
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    getrlimit(RLIMIT_FSIZE, &limit);
+    size_t size = UF_MIN(strlen(text), limit.rlim_cur);
+    bool written = !size || write(fd, text, size) > 0;
     return close(fd) == 0 && written ? UF_CLAIMED : UF_UNCLAIMABLE;
 }
 
