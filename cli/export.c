@@ -1,7 +1,7 @@
 #include "replay/tools/export/export.h"
 #include "cli/cli.h"
+#include "cli/outputs.h"
 #include "core/base/text.h"
-#include "core/os/file.h"
 
 #include <string.h>
 
@@ -34,10 +34,13 @@ static int run(cli_call *call, uf_error *error)
     if (!output || !(has_ending(output, ".c") || has_ending(output, ".json")))
         return uf_fail(error, UF_BAD_INPUT,
                        "export needs -o NAME.c for a reproducer, or -o NAME.json for a timeline");
-    if (uf_same_file(call->trace, output))
-        return uf_fail(error, UF_BAD_INPUT, "%s is the trace itself; choose another output",
+    if (strcmp(strrchr(output, '.'), ".C") == 0)
+        return uf_fail(error, UF_BAD_INPUT,
+                       "a compiler takes %s for C++; the reproducer is C, so end its name in .c",
                        output);
     bool program = has_ending(output, ".c");
+    if (!cli_claim_output(call, output, program ? CLI_C_FILE : CLI_JSON_FILE, error))
+        return error->status;
     if (program ? export_program(call, output, error)
                 : uf_export_timeline(call->trace, call->replay.graphs, output, error))
         printf("Wrote %s; %s.\n", uf_text_clean(&call->arena, output),

@@ -1,5 +1,6 @@
 #include "capture/inject/launch.h"
 #include "cli/cli.h"
+#include "cli/outputs.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
 
@@ -41,23 +42,18 @@ static bool check_options(const values *given, uf_capture_options *capture, uf_e
         return uf_fail(error, UF_BAD_INPUT, "--last takes a number of graphs from 1 up");
     if (given->last.given && given->graphs.limited)
         return uf_fail(error, UF_BAD_INPUT, "--last and --graphs cannot be used together");
-    if (uf_is_dir(capture->output))
-        return uf_fail(error, UF_BAD_INPUT, "%s is a folder; -o takes the name of a file",
-                       capture->output);
-    if (capture->last && uf_is_special(capture->output))
+    if (capture->last && uf_is_special(capture->output) && !uf_is_dir(capture->output))
         return uf_fail(error, UF_BAD_INPUT, "--last replaces its file, and %s is no regular file",
                        capture->output);
     return true;
 }
 
-// A trace replaces what is at its path, so that must not be something the command needs.
-static bool check_output(const char *output, const char *const *command, uf_error *error)
+static bool claim_output(cli_call *call, uf_capture_options *capture, uf_error *error)
 {
-    for (; *command; command++)
-        if (uf_is_file(output) && uf_same_file(output, *command))
-            return uf_fail(error, UF_BAD_INPUT,
-                           "the trace would replace %s, which the command uses", output);
-    return true;
+    if (((const values *)call->values)->output)
+        return cli_claim_output(call, capture->output, CLI_TRACE_FILE, error);
+    capture->output = cli_claim_default_output(call, capture->output, CLI_TRACE_FILE, error);
+    return capture->output != NULL;
 }
 
 void cli_say_how_it_ended(uf_arena *arena, const uf_captured *captured)
@@ -74,8 +70,7 @@ static int run(cli_call *call, uf_error *error)
     uf_capture_options capture;
     uf_captured captured;
     uf_error failure = {0};
-    if (!check_options(call->values, &capture, error) ||
-        !check_output(capture.output, call->command, error))
+    if (!check_options(call->values, &capture, error) || !claim_output(call, &capture, error))
         return UF_BAD_INPUT;
     uf_command_line command = {.argv = call->command, .forwards_signals = true};
     if (!uf_run_captured(&call->arena, &command, &capture, &captured, &failure)) {

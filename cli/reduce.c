@@ -1,7 +1,9 @@
 #include "replay/tools/reduce/reduce.h"
 #include "cli/cli.h"
+#include "cli/outputs.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
+#include "core/report/next.h"
 
 #include <inttypes.h>
 
@@ -36,7 +38,8 @@ static void print_text(uf_arena *arena, const uf_reduce_setup *setup, const uf_r
            result->rate.runs, uf_plural(result->rate.runs),
            result->rate.shown < result->rate.runs ? ": it is flaky" : "");
     puts(uf_reduction_privacy(arena, result));
-    printf("next: unfuse export %s -o repro.c\n", output);
+    printf("next: %s\n", uf_next_command(arena, "export", setup->output,
+                                         uf_next_output(arena, "-o", "repro", ".c")));
 }
 
 static int run(cli_call *call, uf_error *error)
@@ -44,6 +47,8 @@ static int run(cli_call *call, uf_error *error)
     const values *v = call->values;
     if (!v->output)
         return uf_fail(error, UF_BAD_INPUT, "reduce needs -o FILE, for the small trace");
+    if (!cli_claim_output(call, v->output, CLI_TRACE_FILE, error))
+        return error->status;
     uf_reduce_setup setup = {call->trace, v->output, call->replay, .keep_data = v->keep_data};
     uf_reduction result = {0};
     if (uf_reduce(&setup, &result, error)) {

@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "cli/outputs.h"
 #include "replay/tools/view/viewer.h"
 
 #include <inttypes.h>
@@ -14,6 +15,8 @@ static int run(cli_call *call, uf_error *error)
     v->viewer.trace = call->trace;
     if (v->graph.given)
         v->viewer.graph = uf_arena_printf(&call->arena, "%" PRIu64, v->graph.value);
+    if (v->viewer.png && !cli_claim_output(call, v->viewer.png, CLI_PNG_FILE, error))
+        return error->status;
     int status;
     return uf_run_viewer(&call->arena, v->viewer, &status, error) ? status : UF_CANNOT_RUN;
 }

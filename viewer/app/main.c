@@ -1,7 +1,6 @@
 // unfuse-view, which `unfuse view` starts with the words TRACE GRAPH REPORT PNG SIZE SCALE. Those
 // that the user did not give are empty.
 #include "core/base/text.h"
-#include "core/os/file.h"
 #include "viewer/input/window.h"
 
 #include <math.h>
@@ -69,8 +68,6 @@ static bool run(char **words, vw_view *view, vw_painter *painter, uf_error *erro
     picture size;
     if (!parse_picture(words, &size, error))
         return false;
-    if (uf_same_file(words[PNG], words[TRACE]) || uf_same_file(words[PNG], words[REPORT]))
-        return uf_fail(error, UF_BAD_INPUT, "--png would overwrite %s", words[PNG]);
     if (!vw_view_open(view, words[TRACE], error))
         return false;
     if (*words[REPORT] && !vw_view_load_report(view, words[REPORT], error))

@@ -347,18 +347,10 @@ static bool reduce(reducer *r, const char *folder, uf_error *error)
 
 bool uf_reduce(const uf_reduce_setup *setup, uf_reduction *result, uf_error *error)
 {
-    if (uf_same_file(setup->trace, setup->output))
-        return uf_fail(error, UF_BAD_INPUT, "%s is the trace itself; choose another output",
-                       setup->output);
     reducer r = {setup, result, .trace = uf_trace_open(setup->trace, UF_OPEN_VERIFY, error)};
     if (!r.trace)
         return false;
-    const char *parent = uf_dir_name(&r.arena, setup->output), *folder = NULL;
-    if (!uf_is_dir(parent) || uf_is_dir(setup->output))
-        uf_error_set(error, UF_BAD_INPUT, "cannot write %s: %s", setup->output,
-                     uf_is_dir(parent) ? "it is a folder" : "there is no such folder");
-    else
-        folder = uf_make_temp_dir(&r.arena, error);
+    const char *folder = uf_make_temp_dir(&r.arena, error);
     bool ok = folder && reduce(&r, folder, error);
     if (folder)
         uf_remove_tree(folder);
