@@ -1,14 +1,12 @@
 #include "core/check/check.h"
 #include "cli/cli.h"
-#include "core/base/containers.h"
 #include "core/base/text.h"
 
 #include <inttypes.h>
 
-static void print_report(const cli_call *call, const uf_catalog *catalog, const uf_report *report,
+static void print_report(cli_call *call, const uf_catalog *catalog, const uf_report *report,
                          bool damaged)
 {
-    size_t count = arrlenu(report->findings);
     if (call->json) {
         json_t *object =
             json_pack("{sb sI}", "complete", !damaged && catalog->integrity == UF_COMPLETE,
@@ -18,12 +16,10 @@ static void print_report(const cli_call *call, const uf_catalog *catalog, const 
         return;
     }
     uf_report_print(report, stdout);
-    if (count)
-        printf("%zu finding%s", count, uf_plural(count));
-    else
-        printf("nothing found");
-    printf(" in %" PRIu64 " graph%s%s\n", catalog->step_count, uf_plural(catalog->step_count),
-           damaged ? " before the damage" : "");
+    const char *scope =
+        uf_arena_printf(&call->arena, " in %" PRIu64 " graph%s%s", catalog->step_count,
+                        uf_plural(catalog->step_count), damaged ? " before the damage" : "");
+    uf_report_print_verdict(report, "nothing found", scope, stdout);
 }
 
 static int run(cli_call *call, uf_error *error)
@@ -34,12 +30,15 @@ static int run(cli_call *call, uf_error *error)
     const uf_catalog *catalog = uf_trace_catalog(trace);
     uf_report report = {0};
     uf_error damage = {0};
-    if (uf_check(trace, &report, &damage) && catalog->integrity == UF_CORRUPT)
+    if (catalog->step_count == 0)
+        uf_error_set(&damage, UF_BAD_INPUT, "%s holds no graph%s%s", call->trace,
+                     *catalog->damage ? ": " : "", catalog->damage);
+    else if (uf_check(trace, &report, &damage) && catalog->integrity == UF_CORRUPT)
         uf_error_set(&damage, UF_BAD_INPUT, "%s is corrupt, so the rest of it is unchecked: %s",
                      call->trace, catalog->damage);
 
     // A fault in the part that can be read is still a fault, but its absence proves nothing.
-    int status = arrlen(report.findings) ? UF_FOUND : UF_OK;
+    int status = (int)uf_report_status(&report);
     if (status == UF_FOUND || damage.status == UF_OK)
         print_report(call, catalog, &report, damage.status != UF_OK);
     if (status == UF_FOUND && damage.status != UF_OK)
@@ -57,6 +56,7 @@ static const cli_command command = {
     .summary = "Find the fusion, aliasing and ordering faults that show without running anything.",
     .example = "unfuse check bug.uft",
     .has_json = true,
+    .gives_verdict = true,
     .run = run,
 };
 

@@ -46,7 +46,8 @@ typedef struct cli_command {
     size_t values_size;
     bool runs_program; // takes "-- COMMAND..." in place of a trace
     bool has_json;
-    bool replays; // takes --ggml and the other options that say how to replay
+    bool gives_verdict; // so a failure to run is an inconclusive one
+    bool replays;       // takes --ggml and the other options that say how to replay
     // Returns the exit status. If it has filled `error`, that is shown and decides the status.
     int (*run)(cli_call *call, uf_error *error);
 } cli_command;

@@ -39,7 +39,7 @@ static void print_overview(FILE *out)
         fprintf(out, "  %-8s %.*s\n", commands[i]->name, (int)strcspn(commands[i]->summary, "\n"),
                 commands[i]->summary);
     fputs("\nexit status:\n  0 nothing found, 1 a fault found, 2 bad usage or unreadable input,\n"
-          "  125 this build or device cannot run the trace\n\n"
+          "  125 inconclusive, or this build or device cannot run the trace\n\n"
           "'unfuse COMMAND --help' shows options and an example; 'unfuse --version' the version.\n",
           out);
 }
@@ -60,6 +60,18 @@ static bool asks_for_json(const cli_command *command, char **words)
     return command->has_json && *words && strcmp(*words, "--json") == 0;
 }
 
+static json_t *failure_to_json(const cli_command *command, const uf_error *error)
+{
+    json_t *object = json_pack("{so}", "error", uf_json_text(error->message));
+    if (command->gives_verdict && error->status == UF_CANNOT_RUN) {
+        uf_report report = {0};
+        uf_report_unexamined(&report, UF_GAP_INCONCLUSIVE, "%s", error->message);
+        uf_report_verdict_to_json(&report, object);
+        uf_report_free(&report);
+    }
+    return object;
+}
+
 static int run_command(const cli_command *command, char **words)
 {
     cli_call call = {0};
@@ -76,9 +88,10 @@ static int run_command(const cli_command *command, char **words)
 
     if (error.status != UF_OK) {
         status = (int)error.status;
-        cli_warn("%s", error.message);
+        bool inconclusive = command->gives_verdict && status == UF_CANNOT_RUN;
+        cli_warn("%s%s", inconclusive ? "inconclusive: " : "", error.message);
         if (asks_for_json(command, words))
-            cli_print_json(json_pack("{so}", "error", uf_json_text(error.message)));
+            cli_print_json(failure_to_json(command, &error));
     }
     uf_arena_free(&call.arena);
     return status;

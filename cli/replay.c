@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "cli/outputs.h"
 #include "cli/replay_time.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
@@ -77,11 +78,7 @@ static void print_summary(uf_verdict *verdict)
         printf(", from graph %" PRIu64, verdict->differs_at);
     printf(" (%s%s)\n", verdict->rescheduled ? "rescheduled; " : "", meanings[verdict->reproduced]);
 
-    size_t count = arrlenu(verdict->report.findings);
-    if (count)
-        printf("%zu finding%s\n", count, uf_plural(count));
-    else
-        puts("no finding");
+    uf_report_print_verdict(&verdict->report, "no finding", "", stdout);
 }
 
 static bool reach_verdict(const cli_call *call, uf_verdict *verdict, uf_error *error)
@@ -103,7 +100,8 @@ static bool check_modes(const values *v, uf_error *error)
 static int run(cli_call *call, uf_error *error)
 {
     const values *v = call->values;
-    if (!check_modes(v, error))
+    if (!check_modes(v, error) ||
+        (v->output && !cli_claim_output(call, v->output, CLI_TRACE_FILE, error)))
         return (int)error->status;
     if (v->time)
         return cli_replay_time(call, error);
@@ -114,11 +112,11 @@ static int run(cli_call *call, uf_error *error)
         cli_print_json(uf_verdict_to_json(&verdict));
     } else {
         uf_report_print(&verdict.report, stdout);
-        if (arrlenu(verdict.report.notes))
+        if (arrlenu(verdict.report.notes) + arrlenu(verdict.report.unexamined))
             putchar('\n');
         print_summary(&verdict);
     }
-    int status = arrlenu(verdict.report.findings) ? UF_FOUND : UF_OK;
+    int status = (int)uf_report_status(&verdict.report);
     uf_verdict_free(&verdict);
     return status;
 }
@@ -133,6 +131,7 @@ static const cli_command command = {
     .options = options,
     .values_size = sizeof(values),
     .has_json = true,
+    .gives_verdict = true,
     .replays = true,
     .run = run,
 };

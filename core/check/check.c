@@ -165,10 +165,9 @@ void uf_checker_step(uf_checker *checker, const uf_step *step)
         merge(checker, &ctx);
     }
     if (!whole || memory->truncated || ctx.budget < 0 || checker->models.forgot)
-        uf_note_once(&ctx, "truncated", "",
-                     "graph %" PRIu64
-                     " is too complex to check completely, so faults may be missed",
-                     step->number);
+        uf_gap_once(&ctx, UF_GAP_INCONCLUSIVE, "truncated", "",
+                    "graph %" PRIu64 " is too complex to check completely, so faults may be missed",
+                    step->number);
     arrfree(ctx.involved);
     arrfree(ctx.harmless);
     uf_report_free(&ctx.found);
@@ -217,18 +216,6 @@ void uf_check_at(uf_trace *trace, uint64_t index, uf_report *report)
     uf_checker_close(checker, report);
 }
 
-static void note_trace(const uf_catalog *catalog, uf_report *report)
-{
-    if (catalog->integrity != UF_COMPLETE)
-        uf_report_note(report, "the trace is %s, so only its first %" PRIu64 " graph%s checked: %s",
-                       catalog->integrity == UF_CUT ? "cut" : "corrupt", catalog->step_count,
-                       catalog->step_count == 1 ? " is" : "s are", catalog->damage);
-    else if (catalog->step_count == 0)
-        uf_report_note(report, "the trace holds no graph");
-    for (uint32_t i = 0; i < catalog->remark_count && i < MAX_FINDINGS; i++)
-        uf_report_note(report, "from the recorder: %s", catalog->remarks[i]);
-}
-
 bool uf_check(uf_trace *trace, uf_report *report, uf_error *error)
 {
     const uf_catalog *catalog = uf_trace_catalog(trace);
@@ -243,6 +230,6 @@ bool uf_check(uf_trace *trace, uf_report *report, uf_error *error)
     uf_step_free(&step);
     uf_checker_close(checker, report);
     uf_locate_findings(trace, report);
-    note_trace(catalog, report);
+    uf_note_missing_parts(trace, report);
     return ok;
 }

@@ -11,6 +11,8 @@ bool uf_check(uf_trace *trace, uf_report *report, uf_error *error);
 void uf_check_step(const uf_catalog *catalog, const uf_step *step, uf_report *report);
 // The same for step `index` after the few before it, whether or not they have its faults too.
 void uf_check_at(uf_trace *trace, uint64_t index, uf_report *report);
+// Lists what the trace lacks of its run.
+void uf_note_missing_parts(uf_trace *trace, uf_report *report);
 // Gives each finding without a source that of its component, in the backend that ran its nodes.
 void uf_locate_findings(uf_trace *trace, uf_report *report);
 

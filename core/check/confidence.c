@@ -10,10 +10,10 @@ static void note_unknown_ops(uf_check_context *ctx)
     for (int32_t node = 0; node < ctx->graph->node_count; node++) {
         const uf_tensor *tensor = &ctx->graph->tensors[node];
         if (tensor->op == UF_OP_UNKNOWN && uf_does_work(tensor))
-            uf_note_once(ctx, "op", tensor->op_name,
-                         "op %s is unknown, so unfuse assumes that it reads all of its sources "
-                         "and writes all of its result",
-                         tensor->op_name);
+            uf_gap_once(ctx, UF_GAP_LIMIT, "op", tensor->op_name,
+                        "op %s is unknown, so unfuse assumes that it reads all of its sources "
+                        "and writes all of its result",
+                        tensor->op_name);
     }
 }
 
@@ -23,18 +23,20 @@ static void note_commands(uf_check_context *ctx)
     for (int32_t c = 0; c < memory->step->command_count; c++) {
         const char *name = uf_kernel_name(memory, c);
         if (memory->kernels[c] && !memory->kernels[c]->known)
-            uf_note_once(ctx, "kernel", name,
-                         "%s is unknown, so unfuse infers what it does from its bindings alone",
-                         *name ? uf_arena_printf(ctx->arena, "kernel %s", name)
-                               : "a kernel without a name");
+            uf_gap_once(ctx, UF_GAP_LIMIT, "kernel", name,
+                        "%s is unknown, so unfuse infers what it does from its bindings alone",
+                        *name ? uf_arena_printf(ctx->arena, "kernel %s", name)
+                              : "a kernel without a name");
     }
     int32_t count = memory->attribution->unattributed;
     if (count)
-        uf_note_once(ctx, "unattributed", "",
-                     "%d command%s of graph %" PRIu64
-                     " could not be matched to a node; the memory accesses of an unmatched "
-                     "dispatch are not checked",
-                     count, uf_plural((uint64_t)count), ctx->step->number);
+        uf_gap_once(ctx,
+                    count * 2 > memory->step->command_count ? UF_GAP_INCONCLUSIVE : UF_GAP_LIMIT,
+                    "unattributed", "",
+                    "%d command%s of graph %" PRIu64
+                    " could not be matched to a node; the memory accesses of an unmatched "
+                    "dispatch are not checked",
+                    count, uf_plural((uint64_t)count), ctx->step->number);
 }
 
 static void note_unsafe_sites(uf_check_context *ctx, const uf_event *split,
@@ -79,10 +81,10 @@ static void note_unobserved(uf_check_context *ctx)
         if (split->kind != UF_EVENT_SPLIT || !backend || backend->observed ||
             !has_work_to_fuse(ctx, split))
             continue;
-        uf_note_once(ctx, "unobserved", backend->name,
-                     "unfuse cannot see which nodes %s fuses, so only their order and memory "
-                     "layout are checked",
-                     backend->name);
+        uf_gap_once(ctx, UF_GAP_LIMIT, "unobserved", backend->name,
+                    "unfuse cannot see which nodes %s fuses, so only their order and memory "
+                    "layout are checked",
+                    backend->name);
         note_unsafe_sites(ctx, split, backend);
     }
 }
@@ -95,9 +97,9 @@ void uf_check_confidence(uf_check_context *ctx)
     for (int32_t e = 0; e < ctx->step->event_count; e++)
         failed |= ctx->step->events[e].failed;
     if (!ctx->step->finished || failed)
-        uf_note_once(ctx, "unfinished", "",
-                     "graph %" PRIu64 " %s, so its nodes that have no command are not reported",
-                     ctx->step->number, failed ? "reported an error" : "did not finish");
+        uf_gap_once(ctx, UF_GAP_LIMIT, "unfinished", "",
+                    "graph %" PRIu64 " %s, so its nodes that have no command are not reported",
+                    ctx->step->number, failed ? "reported an error" : "did not finish");
     note_unknown_ops(ctx);
     note_commands(ctx);
     note_unobserved(ctx);

@@ -3,6 +3,8 @@
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/base/text.h"
+#include "core/os/file.h"
+#include "core/report/next.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -75,19 +77,55 @@ void uf_add_layout(uf_check_context *ctx, uf_finding *finding, int32_t tensor)
                         uf_describe_layout(ctx->arena, ctx->memory->catalog, ctx->graph, tensor));
 }
 
-void uf_suggest(uf_check_context *ctx, uf_finding *finding, const char *verb, const char *options)
+static const char *trace_of(const uf_check_context *ctx)
 {
     const char *path = ctx->memory->catalog->path;
-    uf_arena *arena = ctx->arena;
-    path = uf_text_clean(arena, uf_text_shell(arena, path && *path ? path : "TRACE"));
+    return path && *path ? path : "TRACE";
+}
+
+static void suggest(uf_check_context *ctx, uf_finding *finding, const char *verb,
+                    const char *option)
+{
     finding->next =
-        uf_arena_printf(ctx->arena, "unfuse %s %s%s%s", verb, path, *options ? " " : "", options);
+        uf_next_command(ctx->arena, verb, trace_of(ctx),
+                        uf_arena_printf(ctx->arena, "%s %" PRIu64, option, finding->graph));
 }
 
 void uf_suggest_dump(uf_check_context *ctx, uf_finding *finding)
 {
-    uf_suggest(ctx, finding, "dump",
-               uf_arena_printf(ctx->arena, "--graph %" PRIu64, ctx->step->number));
+    suggest(ctx, finding, "dump", "--graph");
+}
+
+void uf_suggest_picture(uf_check_context *ctx, uf_finding *finding)
+{
+    finding->next = uf_next_picture(ctx->arena, trace_of(ctx), finding->graph);
+}
+
+// A build is never suggested: the one that a trace names is a stranger's word.
+void uf_suggest_replay(uf_check_context *ctx, uf_finding *finding)
+{
+    const uf_catalog *catalog = ctx->memory->catalog;
+    bool runs = catalog->header.data != UF_DATA_NONE && catalog->device_count > 0;
+    for (uint32_t i = 0; runs && i < catalog->model_count; i++)
+        runs = uf_is_file(catalog->models[i].path);
+    if (runs)
+        suggest(ctx, finding, "replay", "--graphs");
+    else
+        uf_suggest_picture(ctx, finding);
+}
+
+// The note, or NULL if it was left out.
+static UF_PRINTF(4, 0) const char *add_note(uf_check_context *ctx, const char *topic,
+                                            const char *subject, const char *format, va_list args)
+{
+    uint64_t key = uf_hash_more(uf_hash(topic, strlen(topic)), subject, strlen(subject));
+    if (hmlen(*ctx->topics) > MAX_NOTES || hmget(*ctx->topics, key))
+        return NULL;
+    hmput(*ctx->topics, key, true);
+    const char *note = hmlen(*ctx->topics) > MAX_NOTES ? "further notes are left out"
+                                                       : uf_arena_vprintf(ctx->arena, format, args);
+    uf_report_note(ctx->notes, "%s", note);
+    return note;
 }
 
 bool uf_is_scheduled(const uf_check_context *ctx)
@@ -101,16 +139,24 @@ bool uf_is_scheduled(const uf_check_context *ctx)
 void uf_note_once(uf_check_context *ctx, const char *topic, const char *subject, const char *format,
                   ...)
 {
-    uint64_t key = uf_hash_more(uf_hash(topic, strlen(topic)), subject, strlen(subject));
-    if (hmlen(*ctx->topics) > MAX_NOTES || hmget(*ctx->topics, key))
-        return;
-    hmput(*ctx->topics, key, true);
     va_list args;
     va_start(args, format);
-    const char *note = uf_arena_vprintf(ctx->arena, format, args);
+    add_note(ctx, topic, subject, format, args);
     va_end(args);
-    uf_report_note(ctx->notes, "%s",
-                   hmlen(*ctx->topics) > MAX_NOTES ? "further notes are left out" : note);
+}
+
+void uf_gap_once(uf_check_context *ctx, uf_gap_kind kind, const char *topic, const char *subject,
+                 const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    // However many notes there are, the first reason for doubt is given.
+    const char *note = kind == UF_GAP_LIMIT          ? add_note(ctx, topic, subject, format, args)
+                       : uf_report_doubt(ctx->notes) ? NULL
+                                                     : uf_arena_vprintf(ctx->arena, format, args);
+    va_end(args);
+    if (note)
+        uf_report_unexamined(ctx->notes, kind, "%s", note);
 }
 
 static void note_possible(uf_check_context *ctx, uf_kind kind, const char *who,

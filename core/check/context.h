@@ -53,8 +53,9 @@ void uf_name_action(uf_check_context *ctx, uf_finding *finding, int32_t action);
 void uf_name_tensor(uf_check_context *ctx, uf_finding *finding, int32_t tensor);
 // Adds a line of evidence with the type, shape and bytes of a tensor.
 void uf_add_layout(uf_check_context *ctx, uf_finding *finding, int32_t tensor);
-// Sets the next command to "unfuse VERB TRACE OPTIONS".
-void uf_suggest(uf_check_context *ctx, uf_finding *finding, const char *verb, const char *options);
+// Suggests a replay of the graph, if the trace has what that needs, and else a picture.
+void uf_suggest_replay(uf_check_context *ctx, uf_finding *finding);
+void uf_suggest_picture(uf_check_context *ctx, uf_finding *finding);
 // Suggests a dump of the graph's nodes beside its commands.
 void uf_suggest_dump(uf_check_context *ctx, uf_finding *finding);
 
@@ -64,6 +65,9 @@ bool uf_is_scheduled(const uf_check_context *ctx);
 // Adds a note, unless one on the same topic and subject has been made for this trace.
 void uf_note_once(uf_check_context *ctx, const char *topic, const char *subject, const char *format,
                   ...) UF_PRINTF(4, 5);
+// The same for a note on what could not be checked.
+void uf_gap_once(uf_check_context *ctx, uf_gap_kind kind, const char *topic, const char *subject,
+                 const char *format, ...) UF_PRINTF(5, 6);
 // Whether the two accesses of a hazard are sure to overlap, and where. Notes it if they only may.
 bool uf_hazard_holds(uf_check_context *ctx, const uf_hazard *hazard, uf_kind kind,
                      uf_common_bytes *bytes);

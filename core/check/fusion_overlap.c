@@ -47,8 +47,7 @@ static void report(uf_check_context *ctx, const uf_access *write, const uf_acces
     else if (ctx->graph->tensors[read->tensor].op == UF_OP_NONE)
         uf_finding_evidence(&ctx->found, finding,
                             "%s is a leaf, and ggml's overlap guard ignores leaves", input);
-    uf_suggest(ctx, finding, "replay",
-               uf_arena_printf(ctx->arena, "--graphs %" PRIu64, ctx->step->number));
+    uf_suggest_replay(ctx, finding);
 }
 
 // A kernel that was given another tensor in place of a source cannot be harmed by an overlap there.

@@ -1,8 +1,6 @@
 // The host reads or writes bytes that a device may still be using.
 #include "core/check/context.h"
 
-#include <inttypes.h>
-
 void uf_check_host_race(uf_check_context *ctx)
 {
     for (size_t i = 0; i < ctx->race_count; i++) {
@@ -17,11 +15,6 @@ void uf_check_host_race(uf_check_context *ctx)
                             "which comes first",
                             race->earlier.touch->command == UF_NO_INDEX ? "requested"
                                                                         : "submitted");
-        const char *from = race->earlier.graph < ctx->step->number
-                               ? uf_arena_printf(ctx->arena, "%" PRIu64 "-", race->earlier.graph)
-                               : "";
-        uf_suggest(ctx, finding, "replay",
-                   uf_arena_printf(ctx->arena, "--graphs %s%" PRIu64 " --reschedule", from,
-                                   ctx->step->number));
+        uf_suggest_picture(ctx, finding);
     }
 }

@@ -32,8 +32,7 @@ static void report(uf_check_context *ctx, const uf_access *early, const uf_acces
     if (early->node > late->node)
         uf_finding_evidence(&ctx->found, finding,
                             "the nodes are in order, but their commands are not");
-    uf_suggest(ctx, finding, "replay",
-               uf_arena_printf(ctx->arena, "--graphs %" PRIu64 " --reschedule", ctx->step->number));
+    uf_suggest_picture(ctx, finding);
 }
 
 static void note_latent(uf_check_context *ctx, const uf_access *early, const uf_access *late)

@@ -6,12 +6,6 @@
 
 enum { MAX_NAMED = 16 };
 
-static void suggest_view(uf_check_context *ctx, uf_finding *finding)
-{
-    uf_suggest(ctx, finding, "view",
-               uf_arena_printf(ctx->arena, "--graph %" PRIu64, ctx->step->number));
-}
-
 // Actions [first, end) have no command.
 static void report_missing(uf_check_context *ctx, int32_t first, int32_t end)
 {
@@ -75,7 +69,7 @@ static void report_unwritten(uf_check_context *ctx, const uf_hazard *hazard)
     else
         uf_finding_evidence(&ctx->found, finding,
                             "the fused kernel never stores that intermediate result");
-    suggest_view(ctx, finding);
+    uf_suggest_picture(ctx, finding);
 }
 
 static bool is_unfused(const uf_memory *memory, const uf_hazard *hazard)
@@ -119,7 +113,7 @@ static void report_overwritten(uf_check_context *ctx, const uf_hazard *hazard,
             "%s is fused into the node that computes its source, so it takes effect at node %d",
             uf_tensor_label(ctx->arena, ctx->graph, write->node),
             memory->actions[write->action].first);
-    suggest_view(ctx, finding);
+    uf_suggest_picture(ctx, finding);
 }
 
 static void report_scratch(uf_check_context *ctx, const uf_hazard *hazard)

@@ -123,6 +123,16 @@ void uf_report_unexamined(uf_report *report, uf_gap_kind kind, const char *forma
     arrput(report->unexamined, gap);
 }
 
+void uf_report_limit(uf_report *report, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    const char *line = clean_line(report, format, args);
+    va_end(args);
+    add_once(&report->notes, line);
+    uf_report_unexamined(report, UF_GAP_LIMIT, "%s", line);
+}
+
 void uf_report_override(uf_report *report, const char *setting)
 {
     add_once(&report->overrides, uf_text_clean(&report->arena, setting));

@@ -124,6 +124,8 @@ void uf_report_note(uf_report *report, const char *format, ...) UF_PRINTF(2, 3);
 // Says what was not examined; an equal sentence is kept once. An inconclusive one is a note too.
 void uf_report_unexamined(uf_report *report, uf_gap_kind kind, const char *format, ...)
     UF_PRINTF(3, 4);
+// A standing limit that is worth a note too.
+void uf_report_limit(uf_report *report, const char *format, ...) UF_PRINTF(2, 3);
 void uf_report_override(uf_report *report, const char *setting);
 // Copies all but the findings.
 void uf_report_adopt_notes(uf_report *report, const uf_report *from);

@@ -1,6 +1,7 @@
 #include "replay/protocol/switches.h"
 
 #include "core/base/containers.h"
+#include "core/base/text.h"
 #include "core/os/self.h"
 
 #include <string.h>
@@ -84,4 +85,26 @@ bool uf_switches_differ(const uf_header *recorded, const char *const *changes)
     arrfree(names);
     uf_arena_free(&arena);
     return differ;
+}
+
+// The others say which device to use, where ggml's files are, or what it prints.
+static bool may_change_results(const char *setting)
+{
+    static const char *const others[] = {"VISIBLE_DEVICES=", "_PATH=", "_DIR=", "_BACKTRACE",
+                                         "_DEBUG_MARKERS="};
+    bool other = !uf_starts_with(setting, "GGML_");
+    for (size_t i = 0; i < UF_COUNT(others); i++)
+        other |= strstr(setting, others[i]) != NULL;
+    return !other;
+}
+
+void uf_name_overrides(const uf_header *recorded, uf_report *report)
+{
+    for (const char *const *own = uf_self_environment(); *own; own++) {
+        bool overrides = may_change_results(*own);
+        for (uint32_t i = 0; overrides && i < recorded->switch_count; i++)
+            overrides = strcmp(recorded->switches[i], *own) != 0;
+        if (overrides)
+            uf_report_override(report, *own);
+    }
 }

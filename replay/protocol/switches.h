@@ -3,6 +3,7 @@
 #define UF_SWITCHES_H
 
 #include "core/backends/switches.h"
+#include "core/report/report.h"
 
 // Appends a worker's environment changes to an stb_ds array: the recorded switches, unless our own
 // environment sets them; then `changes`, which may be NULL; then what turns fusion off.
@@ -11,5 +12,7 @@ void uf_switches_apply(uf_arena *arena, const char ***environment, const uf_head
 
 // Whether a worker would run with other switches than the recorded program did.
 bool uf_switches_differ(const uf_header *recorded, const char *const *changes);
+// Lists the switches of our environment as overrides, but for those that `recorded` has too.
+void uf_name_overrides(const uf_header *recorded, uf_report *report);
 
 #endif

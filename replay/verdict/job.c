@@ -155,8 +155,8 @@ static bool explain_exit(const uf_ending *ending, const char *reason, double tim
     else
         snprintf(how, size, "exited with status %d%s%s", ending->code, colon, reason);
 
-    if (ending->kind == UF_KILLED || strstr(reason, "bad_alloc") || strstr(reason, "ErrorOutOf") ||
-        ending->code == UF_CANNOT_RUN)
+    if (ending->kind == UF_KILLED || ending->short_of_memory || strstr(reason, "bad_alloc") ||
+        strstr(reason, "ErrorOutOf") || ending->code == UF_CANNOT_RUN)
         return uf_fail(error, UF_CANNOT_RUN, "the worker process %s; it probably ran out of memory",
                        how);
     if (ending->kind == UF_INTERRUPTED || outcome->count == 0)
@@ -179,6 +179,9 @@ static bool conclude(uf_arena *arena, const job_state *c, const uf_command_line 
     if (c->failure.status == UF_OK)
         return explain_exit(ending, likely_reason(arena, command->log), command->timeout, outcome,
                             error);
+    if (ending->short_of_memory)
+        return uf_fail(error, UF_CANNOT_RUN, "%s; the worker probably ran out of memory",
+                       c->failure.message);
     if (c->failure.status != UF_FOUND) {
         *error = c->failure;
         return false;

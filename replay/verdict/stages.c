@@ -169,8 +169,8 @@ static bool run_validated(uf_stages *s, const uf_job *job, uf_whole_result *resu
     uf_outcome outcome;
     bool ok = take_or_run(s, &sample, &notes, &outcome, error);
     if (ok && outcome.crashed)
-        uf_report_note(&s->measured, "validation is incomplete: under the layer, the run %s",
-                       outcome.how);
+        uf_report_limit(&s->measured, "validation is incomplete: under the layer, the run %s",
+                        outcome.how);
     uf_report_free(&notes);
     return ok;
 }
@@ -233,7 +233,11 @@ static bool downgrade_to_note(uf_stages *s, const char *consequence, uf_error *e
 {
     if (error->status != UF_CANNOT_RUN)
         return false;
-    uf_report_note(&s->measured, "%s: %s", consequence, error->message);
+    uf_report_limit(&s->measured, "%s: %s", consequence, error->message);
+    // With more memory, what was asked for would have run.
+    if (strstr(error->message, "out of memory") || strstr(error->message, "OUT_OF_"))
+        uf_report_unexamined(&s->measured, UF_GAP_INCONCLUSIVE, "%s: %s", consequence,
+                             error->message);
     *error = (uf_error){0};
     return true;
 }

@@ -3,6 +3,7 @@
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
+#include "core/os/self.h"
 #include "core/os/system.h"
 #include "core/os/vulkan_layers.h"
 #include "replay/protocol/validation_log.h"
@@ -109,6 +110,15 @@ static const char *layer_list(uf_arena *arena)
     return uf_arena_printf(arena, "%s" PINNED, list);
 }
 
+// Lists of paths have no way to quote a separator, which TMPDIR may hold.
+static const char *listable(uf_arena *arena, const char *folder)
+{
+    if (!strpbrk(folder, ";$") && !strstr(folder, uf_platform.list_separator))
+        return folder;
+    return uf_arena_printf(arena, "%s/%s", uf_self_alias(arena, uf_dir_name(arena, folder)),
+                           uf_base_name(folder));
+}
+
 static bool pin(uf_arena *arena, json_t *manifest, const char *folder, uf_validation *validation,
                 uf_error *error)
 {
@@ -155,7 +165,7 @@ bool uf_validation_prepare(uf_arena *arena, const uf_replay_options *options, co
         return true;
     validation->path = path;
     validation->version = uf_arena_text(arena, layer_field(manifest, "api_version"));
-    bool ok = pin(arena, manifest, folder, validation, error);
+    bool ok = pin(arena, manifest, listable(arena, folder), validation, error);
     json_decref(manifest);
     return ok;
 }

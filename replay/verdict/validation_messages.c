@@ -196,13 +196,13 @@ static void add_notes(const uf_validation *validation, uf_validation_summary cou
                       bool commands_known, uf_report *report)
 {
     if (validation->wanted && !validation->path)
-        uf_report_note(report, "nothing was validated: the Vulkan validation layer is missing; %s",
-                       uf_platform.validation_source);
+        uf_report_limit(report, "nothing was validated: the Vulkan validation layer is missing; %s",
+                        uf_platform.validation_source);
     if (validation->path && !counts.enabled)
-        uf_report_note(report,
-                       "nothing was validated: the run used no Vulkan device, or the validation "
-                       "layer of %s did not load",
-                       validation->path);
+        uf_report_limit(report,
+                        "nothing was validated: the run used no Vulkan device, or the validation "
+                        "layer of %s did not load",
+                        validation->path);
     if (counts.newer)
         uf_report_note(report,
                        "validation layer %s is older than structures, extensions or SPIR-V in use; "

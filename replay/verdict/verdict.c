@@ -4,16 +4,14 @@
 #include "core/base/text.h"
 #include "core/check/check.h"
 #include "core/os/file.h"
-#include "replay/protocol/switches.h"
+#include "replay/verdict/gaps.h"
 #include "replay/verdict/join.h"
+#include "replay/verdict/next.h"
 #include "replay/verdict/stages.h"
 #include "replay/verdict/static_checks.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-// Fused and unfused outputs this far apart get a note, even if every node is correct.
-#define LARGE_NMSE 1e-2
 
 static bool choose_engine(const uf_replay_options *options, uf_engine_id *engine, uf_error *error)
 {
@@ -66,27 +64,13 @@ static bool has_scheduler_fault(const uf_report *report)
     return false;
 }
 
-static bool is_recorded_setup(const uf_stages *s)
-{
-    const uf_catalog *catalog = uf_trace_catalog(s->trace);
-    const uf_engine_used *fused = &s->verdict->fused;
-    const char *recorded = uf_arena_printf(&s->verdict->report.arena, "%s %s",
-                                           catalog->build.version, catalog->build.commit);
-    bool same_device = false;
-    for (uint32_t i = 0; i < catalog->backend_count; i++)
-        same_device |= strcmp(catalog->backends[i].description, fused->device) == 0;
-    return same_device && strcmp(fused->version, recorded) == 0 && !s->options->backend &&
-           !strstr(recorded, "dirty") &&
-           !uf_switches_differ(&catalog->header, s->options->switches);
-}
-
 // The recorded order and layout are the old scheduler's work. Whether this build still has the
 // fault shows only if its own scheduler runs.
 static bool is_fixed_in_scheduler(uf_stages *s, uf_report *checked, bool *fixed, uf_error *error)
 {
     *fixed = false;
     if (!uf_engines[s->engine].uses_build || s->options->keep_schedule || s->crashed ||
-        !has_scheduler_fault(checked) || is_recorded_setup(s))
+        !has_scheduler_fault(checked) || uf_is_recorded_setup(s))
         return true;
     const char *path =
         uf_arena_printf(&checked->arena, "%s/scheduler-check.uft", s->verdict->folder);
@@ -103,38 +87,6 @@ static bool is_fixed_in_scheduler(uf_stages *s, uf_report *checked, bool *fixed,
     return ok;
 }
 
-static void note_limits(const uf_stages *s)
-{
-    uf_report *report = &s->verdict->report;
-    const uf_compare_result *examined = &s->verdict->examined;
-    // Every model clears some state, so a few such groups are normal.
-    if (examined->inconclusive * 4 > examined->groups)
-        uf_report_note(report,
-                       "%" PRIu64 " of %" PRIu64
-                       " groups of nodes could not be verified: they gave only zeros, NaNs or "
-                       "infinities, or the reference lacks their ops",
-                       examined->inconclusive, examined->groups);
-    if (s->verdict->fused_nmse > LARGE_NMSE && arrlenu(report->findings) == 0)
-        uf_report_note(report,
-                       "the output of graph %" PRIu64
-                       " differs between fused and unfused by an NMSE "
-                       "of %.2g, yet every node agrees from identical inputs; rounding can grow "
-                       "that far, as when it flips the choice of an expert, or the program reads "
-                       "bytes that a fused kernel need not write",
-                       s->verdict->fused_nmse_graph, s->verdict->fused_nmse);
-}
-
-static void note_damage(const uf_stages *s)
-{
-    const uf_catalog *catalog = uf_trace_catalog(s->trace);
-    uf_report *report = &s->verdict->report;
-    if (catalog->integrity != UF_COMPLETE)
-        uf_report_note(report, "the trace is incomplete, and was replayed as far as it goes: %s",
-                       catalog->damage);
-    for (uint32_t i = 0; i < catalog->remark_count; i++)
-        uf_report_note(report, "from the recording: %s", catalog->remarks[i]);
-}
-
 // A fault that is already known is reported even if the search for others fails.
 static bool compare_groups(uf_stages *s, const uf_report *checked, uf_error *error)
 {
@@ -143,8 +95,9 @@ static bool compare_groups(uf_stages *s, const uf_report *checked, uf_error *err
     if (error->status != UF_CANNOT_RUN ||
         arrlenu(s->measured.findings) + arrlenu(checked->findings) == 0)
         return false;
-    uf_report_note(&s->measured, "there may be more faults, since the search stopped early: %s",
-                   error->message);
+    uf_report_unexamined(&s->measured, UF_GAP_INCONCLUSIVE,
+                         "there may be more faults, since the search stopped early: %s",
+                         error->message);
     *error = (uf_error){0};
     return true;
 }
@@ -173,7 +126,6 @@ static bool run_stages(uf_stages *s, bool *fixed, uf_error *error)
             uf_validation_conclude(&s->validation, commands ? &checked : NULL, &verdict->report);
         uf_report_adopt_notes(&verdict->report, &s->measured);
         uf_report_adopt_notes(&verdict->report, &checked);
-        note_limits(s);
     }
     uf_report_free(&checked);
     return ok;
@@ -211,29 +163,6 @@ static bool run_stages_rescheduled(uf_stages *s, uf_error *error)
     return ok;
 }
 
-static void suggest_next(const uf_stages *s)
-{
-    uf_report *report = &s->verdict->report;
-    uf_arena *arena = &report->arena;
-    const char *trace = uf_text_shell(arena, s->path);
-    const char *build = s->options->ggml ? uf_arena_printf(arena, " --ggml %s",
-                                                           uf_text_shell(arena, s->options->ggml))
-                                         : "";
-    for (size_t i = 0; i < arrlenu(report->findings); i++) {
-        uf_finding *finding = &report->findings[i];
-        const char *next;
-        if (finding->kind == UF_VALIDATION || finding->kind == UF_CRASH)
-            next = uf_arena_printf(arena, "unfuse dump %s --graph %" PRIu64, trace, finding->graph);
-        else if (*build && (is_scheduler_fault(finding) || finding->kind == UF_NONDETERMINISTIC))
-            next = uf_arena_printf(arena, "unfuse bisect %s --switches%s", trace, build);
-        else if (*finding->cause)
-            next = uf_arena_printf(arena, "unfuse view %s --graph %" PRIu64, trace, finding->graph);
-        else
-            next = uf_arena_printf(arena, "unfuse reduce %s -o small.uft%s", trace, build);
-        finding->next = uf_text_clean(arena, next);
-    }
-}
-
 static bool reach_verdict(uf_stages *s, uf_error *error)
 {
     bool fixed = false;
@@ -248,9 +177,9 @@ static bool reach_verdict(uf_stages *s, uf_error *error)
         if (!run_stages_rescheduled(s, error))
             return false;
     }
-    note_damage(s);
+    uf_note_gaps(s);
     uf_locate_findings(s->trace, &s->verdict->report);
-    suggest_next(s);
+    uf_suggest_next(s->path, s->options, &s->verdict->report);
     // What lies behind the damage is unknown, so the absence of findings would mislead.
     const uf_catalog *catalog = uf_trace_catalog(s->trace);
     return catalog->integrity != UF_CORRUPT || arrlenu(s->verdict->report.findings) ||

@@ -63,7 +63,14 @@ static void take_result(void *context, const uf_event *read, const void *bytes,
     const uf_window *window = &run->worker->job.options->graphs;
     // The scheduler reads which experts were picked. That is no output, and rounding may flip it.
     bool routing = read->in_graph && read->type.id == UF_TYPE_I32;
-    if (routing || (window->limited && read->graph < window->first))
+    // A program's callback reads nodes between the pieces of a graph, but a rescheduled graph runs
+    // whole and keeps no intermediate value.
+    bool unkept = read->in_graph && run->worker->job.options->reschedule;
+    if (unkept && !routing)
+        uf_report_unexamined(&run->worker->report, UF_GAP_LIMIT,
+                             "values that the program read in the middle of a graph are not "
+                             "compared when it is rescheduled");
+    if (routing || unkept || (window->limited && read->graph < window->first))
         return;
     uf_sketch sketch = {.graph = read->graph, .hash = uf_hash(bytes, read->range.size)};
     uf_reproduced reproduced = compare_with_recorded(read, bytes, sketch.hash, recorded);

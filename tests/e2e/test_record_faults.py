@@ -14,7 +14,7 @@ import time
 
 import pytest
 
-from harness import BUILD, UNFUSE, ggml_program, model, release, run, unfuse, unfuse_json
+from harness import BUILD, ROOT, UNFUSE, ggml_program, model, release, run, unfuse, unfuse_json
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
 
@@ -176,9 +176,10 @@ def limit_files_to(size):
 
 def test_running_out_of_room_keeps_the_old_file_or_the_graphs_so_far(tmp_path, workload):
     trace = tmp_path / "t.uft"
-    trace.write_text("old")
+    old = (ROOT / "traces" / "reorder.uft").read_bytes()
+    trace.write_bytes(old)
     assert stops_once(workload, trace, "too large", check=2, **limit_files_to(1000))
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
     assert stops_once(workload, trace, "too large", check=0, **limit_files_to(30000))
     assert 0 < unfuse_json("info", trace)["graphs"] < 40
 

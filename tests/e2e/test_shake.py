@@ -61,7 +61,7 @@ def test_a_shaken_model_computes_the_same(architecture, tmp_path):
     (("--shake", 1, "--engine", "recorded"), "only the recorded layout"),
     (("--shake", 1, "--time"), "--time"),
     (("--seed", 1), "--shake"),
-    (("--shake", 1, "-o", "nowhere/saved.uft"), "existing folder"),
+    (("--shake", 1, "-o", "nowhere/saved.uft"), "no such folder"),
 ])
 def test_wrong_options_are_explained(apart, options, words):
     assert words in unfuse("replay", apart, *options, check=2).stderr

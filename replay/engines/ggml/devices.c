@@ -145,9 +145,9 @@ static void note_other_devices(uf_ggml_engine *engine)
         if (!recorded->host && *recorded->description &&
             strcmp(description, recorded->description) != 0 &&
             strcmp(registry_of(engine, device), recorded->registry) == 0)
-            uf_report_note(engine->setup.report,
-                           "recorded on %s, but replayed on %s, where ggml may pick other kernels",
-                           recorded->description, description);
+            uf_report_limit(engine->setup.report,
+                            "recorded on %s, but replayed on %s, where ggml may pick other kernels",
+                            recorded->description, description);
     }
 }
 
@@ -166,8 +166,8 @@ bool uf_ggml_choose_devices(uf_ggml_engine *engine, uf_error *error)
     gg_device *found[MOST_DEVICES];
     uint32_t count = find_devices(engine, wanted, found), index = 0;
     if (count == 0 && !options->backend && recorded && (count = find_devices(engine, NULL, found)))
-        uf_report_note(engine->setup.report, "this ggml has no %s device; %s is used instead",
-                       wanted, engine->build.abi.backend_dev_name(found[0]));
+        uf_report_limit(engine->setup.report, "this ggml has no %s device; %s is used instead",
+                        wanted, engine->build.abi.backend_dev_name(found[0]));
     if (count == 0)
         return uf_fail(error, UF_CANNOT_RUN,
                        "this ggml has no %s device here (it has: %s); --backend picks another",

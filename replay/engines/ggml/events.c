@@ -206,9 +206,10 @@ bool uf_ggml_event(uf_engine *base, const uf_step *step, const uf_event *event, 
         return copy_event(engine, event, error);
     case UF_EVENT_SYNC:
         if (event->async)
-            uf_report_note(engine->setup.report,
-                           "where the program waited for events, replay waits for the whole "
-                           "backend, which can hide a race; 'unfuse check' has the recorded waits");
+            uf_report_limit(
+                engine->setup.report,
+                "where the program waited for events, replay waits for the whole "
+                "backend, which can hide a race; 'unfuse check' has the recorded waits");
         uf_ggml_sync(engine, event->backend);
         return true;
     case UF_EVENT_BEGIN:

@@ -3,9 +3,11 @@
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/os/file.h"
+#include "core/report/next.h"
 #include "core/trace/writer.h"
 #include "replay/tools/shake/rewrite.h"
 #include "replay/verdict/job.h"
+#include "replay/verdict/next.h"
 #include "replay/verdict/predicate.h"
 
 #include <inttypes.h>
@@ -24,7 +26,6 @@ static bool check_options(shaker *s, uf_error *error)
 {
     const uf_catalog *catalog = uf_trace_catalog(s->trace);
     uf_replay_options *options = &s->options;
-    const char *output = s->shake->output;
     options->engine = options->engine || options->ggml ? options->engine : UF_ENGINE_BUILTIN;
     options->keep_schedule = true;
     uf_engine_id engine;
@@ -39,11 +40,6 @@ static bool check_options(shaker *s, uf_error *error)
         return uf_fail(error, UF_BAD_INPUT, "--reschedule would undo the layouts of --shake");
     if (!s->shake->layouts)
         return uf_fail(error, UF_BAD_INPUT, "--shake needs at least one layout");
-    if (output && uf_same_file(output, catalog->path))
-        return uf_fail(error, UF_BAD_INPUT, "-o would replace the trace itself");
-    if (output && (uf_is_dir(output) || !uf_is_dir(uf_dir_name(&s->arena, output))))
-        return uf_fail(error, UF_BAD_INPUT, "-o needs a file in an existing folder, not %s",
-                       output);
     // A model beside the trace is not beside the shaken one.
     for (uint32_t i = 0; !options->model && i < catalog->model_count; i++)
         if (!uf_is_file(catalog->models[i].path))
@@ -66,7 +62,7 @@ static const uf_backend_profile *profile_of_replay(const shaker *s)
 static bool try_layouts(shaker *s, uf_verdict *verdict, uf_error *error)
 {
     uint64_t last = uf_last_step(s->trace, &s->options);
-    while (s->tried < s->shake->layouts && !arrlenu(verdict->report.findings)) {
+    while (s->tried < s->shake->layouts && uf_report_status(&verdict->report) == UF_OK) {
         uf_verdict_free(verdict);
         s->seed = s->shake->seed + s->tried++;
         if (!uf_shake_trace(s->trace, profile_of_replay(s), last, s->seed, s->shaken, &s->moved,
@@ -117,14 +113,10 @@ static bool save(shaker *s, uf_error *error)
 static void explain(shaker *s, uf_report *report)
 {
     const char *path = uf_trace_catalog(s->trace)->path, *output = s->shake->output;
-    const char *build = s->options.ggml ? uf_arena_printf(&s->arena, " --ggml %s",
-                                                          uf_text_shell(&s->arena, s->options.ggml))
-                                        : "";
-    const char *next =
-        output ? uf_arena_printf(&s->arena, "unfuse view %s", uf_text_shell(&s->arena, output))
-               : uf_arena_printf(&s->arena,
-                                 "unfuse replay %s%s --shake 1 --seed %" PRIu64 " -o shaken.uft",
-                                 uf_text_shell(&s->arena, path), build, s->seed);
+    uf_arena *arena = &report->arena;
+    const char *again = uf_arena_printf(arena, "--shake 1 --seed %" PRIu64 " %s%s", s->seed,
+                                        uf_next_output(arena, "-o", "shaken", ".uft"),
+                                        uf_replay_words(arena, &s->options));
     uf_verdict before = {0};
     bool compared = uf_replay(path, &s->options, &before, &(uf_error){0});
     for (size_t i = 0; i < arrlenu(report->findings); i++) {
@@ -134,7 +126,8 @@ static void explain(shaker *s, uf_report *report)
                             !compared ? ""
                             : old     ? ", and in the recorded one too"
                                       : "; the recorded layout does not show it");
-        finding->next = uf_text_clean(&report->arena, next);
+        finding->next = output ? uf_next_picture(arena, output, finding->graph)
+                               : uf_next_command(arena, "replay", path, again);
     }
     uf_verdict_free(&before);
 }

@@ -50,9 +50,9 @@ static bool note_unsupported(group_state *g, int32_t node, const char *what)
 {
     if (g->error->status != UF_CANNOT_RUN)
         return false;
-    uf_report_note(&g->comparison->worker->report,
-                   "%s was not compared with %s, which cannot run it", tensor_at(g, node)->op_name,
-                   what);
+    uf_report_limit(&g->comparison->worker->report,
+                    "%s was not compared with %s, which cannot run it", tensor_at(g, node)->op_name,
+                    what);
     *g->error = (uf_error){0};
     return true;
 }

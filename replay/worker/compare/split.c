@@ -169,10 +169,10 @@ static bool compare_prefixes(split_state *s)
     bool ok = restore_inputs(s);
     for (size_t i = 0; ok && comparison->findings == findings && i < arrlenu(s->groups); i++) {
         if (uf_now() > deadline) {
-            uf_report_note(&comparison->worker->report,
-                           "graph %" PRIu64 " gives other results when run at once than node by "
-                           "node; the search for the cause timed out at node %d",
-                           comparison->split->step->number, s->groups[i].first);
+            uf_report_limit(&comparison->worker->report,
+                            "graph %" PRIu64 " gives other results when run at once than node by "
+                            "node; the search for the cause timed out at node %d",
+                            comparison->split->step->number, s->groups[i].first);
             break;
         }
         ok = uf_compare_group(
