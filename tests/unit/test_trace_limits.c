@@ -263,7 +263,7 @@ static void amplification_is_refused(void **state)
     forge f = declared();
     for (int i = 0; i < 100000; i++)
         FORGE_RECORD(&f, UF_RECORD_COMMAND + UF_COMMAND_OTHER, false, 0);
-    assert_commands_refused(&f, 100000, "limit on commands in a step");
+    assert_commands_refused(&f, 100000, "limit on decoded bytes in a step");
 
     f = declared();
     static uf_range ranges[UF_MAX_ENTRIES];
