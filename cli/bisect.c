@@ -55,6 +55,32 @@ static json_t *text_list(const char *const *texts)
     return list;
 }
 
+static json_t *time_to_json(const uf_compared_times *compared, int side)
+{
+    const uf_measure *time = &compared->times[side];
+    return json_pack("{so sf sf sf}", "name", uf_json_text(compared->names[side]), "median",
+                     time->median, "low", time->low, "high", time->high);
+}
+
+// The search as a whole was as sharp as its bluntest comparison.
+static void add_timings(json_t *object, const uf_compared_times *timings)
+{
+    json_t *list = json_array();
+    double noise = 0, smallest = 0;
+    for (const uf_compared_times *t = timings; t < timings + arrlen(timings); t++) {
+        json_array_append_new(list,
+                              json_pack("{so so ss so so}", "baseline", time_to_json(t, 0), "other",
+                                        time_to_json(t, 1), "outcome", t->outcome, "noise",
+                                        uf_json_number(t->noise), "smallest_slowdown",
+                                        uf_json_number(t->smallest_slowdown)));
+        noise = UF_MAX(noise, t->noise);
+        smallest = UF_MAX(smallest, t->smallest_slowdown);
+    }
+    json_object_set_new(object, "timings", list);
+    json_object_set_new(object, "noise", uf_json_number(noise));
+    json_object_set_new(object, "smallest_slowdown", uf_json_number(smallest));
+}
+
 static void print_json(const uf_bisection *result)
 {
     json_t *skipped = json_array();
@@ -73,6 +99,8 @@ static void print_json(const uf_bisection *result)
         result->rate.shown < result->rate.runs, "rate", rate, "replays", (int)result->replays);
     uf_report_to_json(&result->report, object);
     json_object_update(object, result->details);
+    if (result->timings)
+        add_timings(object, result->timings);
     if (result->exchanged)
         json_object_set_new(object, "exchanged", json_true());
     cli_print_json(object);
@@ -87,6 +115,11 @@ static void print_text(uf_arena *arena, const uf_bisection *result)
     if (result->rate.shown < result->rate.runs)
         printf("flaky: the fault showed in %u of %u replays, so replays without it were repeated\n",
                result->rate.shown, result->rate.runs);
+    if (result->timings)
+        printf("GPU times, as the median of %d runs and the quartiles:\n",
+               UF_TIME_ROUNDS * UF_TIME_RUNS);
+    for (ptrdiff_t i = 0; i < arrlen(result->timings); i++)
+        printf("    %s\n", uf_text_clean(arena, result->timings[i].text));
     puts(uf_text_clean(arena, result->conclusion));
     for (ptrdiff_t i = 0; i < arrlen(result->evidence); i++)
         printf("    %s\n", uf_text_clean(arena, result->evidence[i]));

@@ -87,12 +87,16 @@ static bool scripted_time(uf_arena *arena, const char *trace, const uf_time_side
                                noisy_measure("RMS_NORM+MUL", norm)};
         groups[1].fused = !sides[i].unfused;
         uf_measure total = noisy_measure("", product + norm);
+        uf_measure shapes[] = {noisy_measure("MUL_MAT wide", product - 0.5),
+                               noisy_measure("MUL_MAT narrow", 0.5)};
+        shapes[0].kernel = shapes[1].kernel = "matmul";
         profiles[i] = (uf_profile){UF_ENGINE_GGML,
                                    "",
                                    measures(arena, &total, 1),
                                    measures(arena, kernels, 2),
                                    measures(arena, groups, 2),
-                                   total};
+                                   total,
+                                   measures(arena, shapes, 2)};
     }
     return true;
 }
@@ -240,10 +244,17 @@ static void slowdowns_are_bisected_too(void **state)
     assert_int_equal(changed_at("!..!.sss", true), 5);
     assert_int_equal(result.report.findings->kind, UF_SLOWDOWN);
     assert_string_equal(culprits(), "matmul");
+    assert_int_equal(arrlen(result.evidence), 2);
+    assert_contains(result.evidence[1], "MUL_MAT wide: 1500 ms");
+    assert_string_equal(result.timings->outcome, "slower");
     assert_int_equal(changed_at("ss...", true), 2);
     assert_contains(result.conclusion, "faster");
     assert_int_equal(changed_at("ssss", true), -1);
     assert_int_equal(arrlen(result.report.findings), 0);
+    assert_int_equal(arrlen(result.timings), 3);
+    assert_string_equal(result.timings->outcome, "within noise");
+    assert_in_range(result.timings->noise * 1000, 5, 15);
+    assert_in_range(result.timings->smallest_slowdown * 100, 10, 13);
 
     for (int slow = 0; slow < 2; slow++) {
         uf_bisect_setup setup = fresh_setup(slow ? "s" : ".", true);
@@ -253,6 +264,8 @@ static void slowdowns_are_bisected_too(void **state)
         uf_bisection_free(&result);
         assert_ok(uf_bisect_fusions(&setup, &result, &error), &error);
         assert_string_equal(culprits(), slow ? "RMS_NORM+MUL" : "");
+        assert_contains(arrlast(result.timings).names[1], "RMS_NORM+MUL");
+        assert_string_equal(arrlast(result.timings).outcome, slow ? "slower" : "within noise");
     }
 }
 

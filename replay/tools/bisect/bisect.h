@@ -23,6 +23,15 @@ typedef struct uf_skipped {
     const char *name, *reason;
 } uf_skipped;
 
+// Two times that a search set against each other.
+typedef struct uf_compared_times {
+    const char *names[2]; // a slowdown is from the first to the second
+    uf_measure times[2];
+    const char *outcome; // of the second: "slower", "faster", "within noise" or "the same commands"
+    double noise, smallest_slowdown; // as shares of the time
+    const char *text;                // all of that in a line
+} uf_compared_times;
+
 // The zero value is empty. Arrays are stb_ds arrays; strings live in the report's arena.
 typedef struct uf_bisection {
     uf_report report;       // the finding that was held fixed, if there is one, and notes
@@ -32,6 +41,7 @@ typedef struct uf_bisection {
     const char *changed_at; // one of the builds, as given; or NULL
     uf_skipped *skipped;    // what crashed or could not run
     bool exchanged; // the culprits are kernels, confirmed by exchanging them between two builds
+    uf_compared_times *timings;
     uf_rate rate;
     uint32_t replays;
     json_t *details; // further fields for JSON output

@@ -58,6 +58,18 @@ static bool serves_slower_nodes(const uf_measure *kernel, const uf_profile *fast
     return false;
 }
 
+static void list_slow_shapes(uf_search *search, const uf_profile *fast, const uf_profile *slow,
+                             const uf_measure *kernel)
+{
+    for (size_t i = 0; i < slow->shapes.count; i++) {
+        const uf_measure *now = &slow->shapes.items[i], *then = uf_counterpart(fast->shapes, now);
+        if (then && now->graph == kernel->graph && strcmp(now->kernel, kernel->name) == 0 &&
+            uf_is_slower(then, now))
+            uf_search_evidence(search, "    %s: %s against %s", now->name,
+                               uf_measure_text(search, now), uf_measure_text(search, then));
+    }
+}
+
 static void blame_slow_kernels(uf_search *search, const uf_profile *fast, const uf_profile *slow,
                                uint64_t graph)
 {
@@ -75,6 +87,7 @@ static void blame_slow_kernels(uf_search *search, const uf_profile *fast, const 
         uf_search_evidence(search, "%s takes %s in the slower build, and %s in the faster",
                            now->name, uf_measure_text(search, now),
                            then ? uf_measure_text(search, then) : "is not used");
+        list_slow_shapes(search, fast, slow, now);
     }
 }
 

@@ -152,6 +152,29 @@ static void blame_fusion(uf_search *search, const uf_measure *fused, const uf_me
     uf_search_blame(search, fused->name);
 }
 
+// `confirmed` is empty unless a fusion was slower in `first`.
+static void judge_fusions(uf_search *search, const uf_profile first[2],
+                          const uf_profile confirmed[2])
+{
+    const uf_profile *shown = confirmed->groups.count ? confirmed : first;
+    uf_list_times(search, "no site fused", &shown[1].total, "every site fused", &shown[0].total,
+                  uf_order_of(&shown[1].total, &shown[0].total));
+    for (size_t i = 0; i < shown->groups.count; i++) {
+        const uf_measure *fused = &shown[0].groups.items[i], *apart = &shown[1].groups.items[i];
+        bool slower = costs_time(first, i) && costs_time(confirmed, i);
+        if (slower)
+            blame_fusion(search, fused, apart);
+        if (fused->fused)
+            uf_list_times(
+                search, "unfused", apart,
+                uf_arena_printf(search->arena, "%s in graph %" PRIu64, fused->name, fused->graph),
+                fused,
+                slower                       ? UF_SECOND_SLOWER
+                : uf_is_slower(fused, apart) ? UF_FIRST_SLOWER
+                                             : UF_EQUALLY_FAST);
+    }
+}
+
 // Timestamps tell the fusions apart, so no search is needed.
 static bool find_slow_fusions(uf_search *search, const sites *s, uf_error *error)
 {
@@ -166,9 +189,7 @@ static bool find_slow_fusions(uf_search *search, const sites *s, uf_error *error
         *error = trials[!trials[0]->failure.status]->failure;
         return false;
     }
-    for (size_t i = 0; i < first->groups.count; i++)
-        if (costs_time(first, i) && costs_time(second, i))
-            blame_fusion(search, &second[0].groups.items[i], &second[1].groups.items[i]);
+    judge_fusions(search, first, second);
     if (search->result->culprits)
         uf_search_conclude(search, "Slower fused than unfused: %s.",
                            uf_search_join(search, search->result->culprits, ", "));

@@ -48,6 +48,7 @@ void uf_bisection_free(uf_bisection *result)
     arrfree(result->evidence);
     arrfree(result->culprits);
     arrfree(result->skipped);
+    arrfree(result->timings);
     json_decref(result->details);
     uf_report_free(&result->report);
     *result = (uf_bisection){0};

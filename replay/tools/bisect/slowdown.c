@@ -2,8 +2,12 @@
 
 #include "replay/tools/bisect/observed.h"
 
+#include <math.h>
+#include <string.h>
+
 // Medians this far apart get a note, even within the noise.
 static const double notable_ratio = 1.5;
+static const char same_commands[] = "the same commands";
 
 static bool measure(uf_search *search, uf_trial *const *trials, size_t count, uf_profile *profiles,
                     uf_error *error)
@@ -39,11 +43,70 @@ bool uf_time_trials(uf_search *search, uf_trial *const *trials, size_t count, uf
     return false;
 }
 
+uf_speed_order uf_order_of(const uf_measure *first, const uf_measure *second)
+{
+    if (uf_is_slower(first, second))
+        return UF_SECOND_SLOWER;
+    return uf_is_slower(second, first) ? UF_FIRST_SLOWER : UF_EQUALLY_FAST;
+}
+
 static uf_speed_order order_of(const uf_profile profiles[2])
 {
-    if (uf_is_slower(&profiles[0].total, &profiles[1].total))
-        return UF_SECOND_SLOWER;
-    return uf_is_slower(&profiles[1].total, &profiles[0].total) ? UF_FIRST_SLOWER : UF_EQUALLY_FAST;
+    return uf_order_of(&profiles[0].total, &profiles[1].total);
+}
+
+static void list_times(uf_search *search, uf_compared_times compared)
+{
+    const uf_measure *times = compared.times;
+    compared.noise = fmax(uf_noise(&times[0]), uf_noise(&times[1]));
+    compared.smallest_slowdown = uf_smallest_slowdown(&times[0], &times[1]);
+    const char *limit =
+        isfinite(compared.smallest_slowdown)
+            ? uf_arena_printf(search->arena, "the smallest slowdown that could be seen is %.0f%%",
+                              100 * compared.smallest_slowdown)
+            : "no slowdown could be seen";
+    compared.text = uf_arena_printf(
+        search->arena, "%s against %s: %s against %s, %s; noise %.1f%%, %s", compared.names[1],
+        compared.names[0], uf_measure_text(search, &times[1]), uf_measure_text(search, &times[0]),
+        compared.outcome, 100 * compared.noise, limit);
+    arrput(search->result->timings, compared);
+}
+
+void uf_list_times(uf_search *search, const char *first_name, const uf_measure *first,
+                   const char *second_name, const uf_measure *second, uf_speed_order order)
+{
+    static const char *const outcomes[] = {[UF_EQUALLY_FAST] = "within noise",
+                                           [UF_FIRST_SLOWER] = "faster",
+                                           [UF_SECOND_SLOWER] = "slower"};
+    list_times(search, (uf_compared_times){{first_name, second_name},
+                                           {*first, *second},
+                                           .outcome = outcomes[order]});
+}
+
+// An earlier pair that has the commands of one of these trials on both sides, or NULL.
+static const uf_compared_times *timed_alike(const uf_search *search, uf_trial *const trials[2])
+{
+    const uf_compared_times *timings = search->result->timings;
+    for (ptrdiff_t i = 0; i < arrlen(timings); i++)
+        for (int side = 0; side < 2; side++)
+            if (timings[i].outcome == same_commands &&
+                strcmp(timings[i].names[side], trials[side]->label) == 0)
+                return &timings[i];
+    return NULL;
+}
+
+static bool time_alike(uf_search *search, uf_trial *const trials[2], uf_timed_pair *pair)
+{
+    const uf_compared_times *earlier = timed_alike(search, trials);
+    if (!earlier && !uf_time_trials(search, trials, 2, pair->profiles))
+        return false;
+    uf_compared_times compared = {.outcome = same_commands};
+    for (int side = 0; side < 2; side++) {
+        compared.names[side] = trials[side]->label;
+        compared.times[side] = earlier ? earlier->times[side] : pair->profiles[side].total;
+    }
+    list_times(search, compared);
+    return true;
 }
 
 // On a busy machine the noise can swallow a real difference, which must not pass for none.
@@ -73,6 +136,8 @@ static bool time_twice(uf_search *search, uf_trial *const trials[2], uf_timed_pa
     } else {
         note_noise(search, pair);
     }
+    uf_list_times(search, trials[0]->label, &pair->profiles[0].total, trials[1]->label,
+                  &pair->profiles[1].total, pair->order);
     return true;
 }
 
@@ -85,12 +150,12 @@ bool uf_time_pair(uf_search *search, uf_trial *first, uf_trial *second, uf_timed
     if (first->failure.status || second->failure.status)
         return false;
     bool alike = !search->setup->measure && uf_dispatch_alike(search, first, second);
-    if (!alike && !time_twice(search, (uf_trial *[]){first, second}, pair))
+    if (!(alike ? time_alike : time_twice)(search, (uf_trial *[]){first, second}, pair))
         return false;
     if (search->setup->progress)
         search->setup->progress(
             uf_arena_printf(search->arena, "%s against %s", first->label, second->label),
-            alike ? "the same commands" : outcomes[pair->order]);
+            alike ? same_commands : outcomes[pair->order]);
     return true;
 }
 

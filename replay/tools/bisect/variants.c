@@ -174,7 +174,9 @@ static json_t *measure_bit(variant_search *s, uint32_t bit)
         const variant *off = &s->masks[mask], *on = &s->masks[mask | 1U << bit];
         if (off == on || !off->time || !on->time || (!wrong && !s->masks[0].fault && on->fault))
             continue;
-        pairs++;
+        if (pairs++ == 0)
+            uf_list_times(&s->search, off->trial->label, off->time, on->trial->label, on->time,
+                          uf_order_of(off->time, on->time));
         slower += uf_is_slower(off->time, on->time);
         faster += uf_is_slower(on->time, off->time);
         log_ratio += log(on->time->median / off->time->median);

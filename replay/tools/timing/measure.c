@@ -1,7 +1,10 @@
 #include "replay/tools/timing/measure.h"
 
+#include "core/backends/profile.h"
 #include "core/base/containers.h"
+#include "replay/tools/timing/workload.h"
 
+#include <math.h>
 #include <string.h>
 
 // Equal code differs by a few percent with where it and its data happen to lie.
@@ -55,12 +58,48 @@ bool uf_is_slower(const uf_measure *a, const uf_measure *b)
     return true;
 }
 
+double uf_noise(const uf_measure *measure)
+{
+    double median = quartile(measure->runs, ALL_RUNS, 2);
+    double range = quartile(measure->runs, ALL_RUNS, 3) - quartile(measure->runs, ALL_RUNS, 1);
+    return median > 0 ? range / 2 / median : 0;
+}
+
+static bool is_slower_times(const uf_measure *a, uf_measure b, double factor)
+{
+    for (int round = 0; round < UF_TIME_ROUNDS; round++)
+        for (int run = 0; run < UF_TIME_RUNS; run++)
+            b.runs[round][run] *= factor;
+    return uf_is_slower(a, &b);
+}
+
+double uf_smallest_slowdown(const uf_measure *a, const uf_measure *b)
+{
+    double level = quartile(a->runs, ALL_RUNS, 2) / quartile(b->runs, ALL_RUNS, 2);
+    double missed = 1, seen = 1e6;
+    if (!isfinite(level) || !is_slower_times(a, *b, level * seen))
+        return INFINITY;
+    while (seen > missed * 1.0001) {
+        double ratio = sqrt(missed * seen);
+        *(is_slower_times(a, *b, level * ratio) ? &seen : &missed) = ratio;
+    }
+    return seen - 1;
+}
+
+const uf_measure *uf_counterpart(uf_measures measures, const uf_measure *measure)
+{
+    for (size_t i = 0; i < measures.count; i++) {
+        const uf_measure *other = &measures.items[i];
+        if (other->graph == measure->graph && strcmp(other->name, measure->name) == 0 &&
+            (!measure->kernel || strcmp(other->kernel, measure->kernel) == 0))
+            return other;
+    }
+    return NULL;
+}
+
 const uf_measure *uf_find_measure(uf_measures measures, uint64_t graph, const char *name)
 {
-    for (size_t i = 0; i < measures.count; i++)
-        if (measures.items[i].graph == graph && strcmp(measures.items[i].name, name) == 0)
-            return &measures.items[i];
-    return NULL;
+    return uf_counterpart(measures, &(uf_measure){.graph = graph, .name = name});
 }
 
 static void summarise(uf_measure *measure)
@@ -82,8 +121,7 @@ static void accumulate(uf_measure *sum, const uf_measure *part, bool fused)
 // The place of a name in an stb_ds array; `like` is added if there is none.
 static size_t place_of(uf_measure **list, uf_measure like)
 {
-    const uf_measure *found =
-        uf_find_measure((uf_measures){*list, arrlenu(*list)}, like.graph, like.name);
+    const uf_measure *found = uf_counterpart((uf_measures){*list, arrlenu(*list)}, &like);
     if (found)
         return (size_t)(found - *list);
     arrput(*list, like);
@@ -159,6 +197,39 @@ static size_t *cut_groups(uf_arena *arena, uint64_t number, const uf_graph *grap
     return places;
 }
 
+// A kernel may take several dispatches for the same nodes, and others may prepare its data.
+static bool brings_work(const uf_measure *dispatches, size_t index)
+{
+    const uf_measure *d = &dispatches[index];
+    for (size_t i = index;
+         i-- > 0 && dispatches[i].graph == d->graph && dispatches[i].first == d->first;)
+        if (strcmp(dispatches[i].name, d->name) == 0)
+            return false;
+    uf_kernel kernel = uf_kernel_describe(&uf_vulkan_profile, d->name);
+    return !kernel.known || kernel.op_count > 0;
+}
+
+static void add_shape(uf_arena *arena, const uf_graph *graph, const uf_measure *dispatches,
+                      size_t index, uf_measure **shapes)
+{
+    const uf_measure *d = &dispatches[index];
+    uf_measure like = {.graph = d->graph, .name = "for no known node", .kernel = d->name};
+    uf_workload work = {0};
+    int32_t workers = lies_in(d, d->graph, graph) ? count_workers(graph, d->first, d->count) : 0;
+    if (workers) {
+        work = uf_workload_of(arena, graph, d->first, d->count);
+        like.name =
+            uf_arena_printf(arena, "%s %s", name_ops(arena, graph, d->first, d->count), work.shape);
+    }
+    size_t place = place_of(shapes, like);
+    uf_measure *shape = *shapes + place;
+    accumulate(shape, d, workers > 1);
+    if (brings_work(dispatches, index)) {
+        shape->bytes += work.bytes;
+        shape->operations += work.operations;
+    }
+}
+
 void uf_add_graph(uf_arena *arena, uint64_t number, const uf_graph *graph,
                   uf_measure *const *dispatches, uf_profile *profiles, size_t side_count)
 {
@@ -166,7 +237,7 @@ void uf_add_graph(uf_arena *arena, uint64_t number, const uf_graph *graph,
     const size_t *places = cut_groups(arena, number, graph, dispatches, side_count, &blank);
     for (size_t side = 0; side < side_count; side++) {
         uf_profile *profile = &profiles[side];
-        uf_measure whole = {.graph = number, .name = ""}, *kernels = NULL;
+        uf_measure whole = {.graph = number, .name = ""}, *kernels = NULL, *shapes = NULL;
         uf_measure *groups = uf_arena_copy(arena, blank, arrlenu(blank) * sizeof *blank);
         for (size_t i = 0; i < arrlenu(dispatches[side]); i++) {
             const uf_measure *d = &dispatches[side][i];
@@ -177,15 +248,18 @@ void uf_add_graph(uf_arena *arena, uint64_t number, const uf_graph *graph,
             size_t kernel = place_of(&kernels, (uf_measure){.graph = number, .name = d->name});
             accumulate(&kernels[kernel], d, fused);
             accumulate(&whole, d, fused);
+            add_shape(arena, graph, dispatches[side], i, &shapes);
             if (placed)
                 accumulate(&groups[places[d->first]], d, fused);
         }
         append(arena, &profile->graphs, &whole, 1, false);
         append(arena, &profile->kernels, kernels, arrlenu(kernels), true);
+        append(arena, &profile->shapes, shapes, arrlenu(shapes), true);
         append(arena, &profile->groups, groups, arrlenu(blank), false);
         accumulate(&profile->total, &whole, whole.fused);
         summarise(&profile->total);
         arrfree(kernels);
+        arrfree(shapes);
     }
     arrfree(blank);
 }

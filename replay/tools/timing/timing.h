@@ -23,6 +23,10 @@ typedef struct uf_measure {
     bool fused;               // one of them served several nodes that do work
     double median, low, high; // `low` and `high` are the quartiles
     double runs[UF_TIME_ROUNDS][UF_TIME_RUNS];
+    // Of a shape: its kernel, and the work of all its sites. No work is credited to a kernel that
+    // only prepares data for another.
+    const char *kernel;
+    double bytes, operations;
 } uf_measure;
 
 typedef struct uf_measures {
@@ -39,6 +43,9 @@ typedef struct uf_profile {
     // sides have the same list, so these compare where kernels have different names.
     uf_measures groups;
     uf_measure total; // of all those graphs
+    // The kernels again, split by ops, types and shapes, and named by those:
+    // "MUL_MAT q8_0[256,512] f32[256] -> f32[512]". By graph, slowest first.
+    uf_measures shapes;
 } uf_profile;
 
 // Fills one profile for each side, in `arena`, and adds notes to `report`. Validation is off. Of
@@ -48,8 +55,15 @@ bool uf_time(uf_arena *arena, const char *trace, const uf_time_side *sides, size
 
 // NULL if there is none.
 const uf_measure *uf_find_measure(uf_measures measures, uint64_t graph, const char *name);
+// The one with the same graph, name and kernel as a measure of another side, or NULL.
+const uf_measure *uf_counterpart(uf_measures measures, const uf_measure *measure);
 
 // Whether `b` takes longer than `a` by more than noise explains.
 bool uf_is_slower(const uf_measure *a, const uf_measure *b);
+// Half the interquartile range, as a share of the median.
+double uf_noise(const uf_measure *measure);
+// By what share of `a`'s time `b` would have to be slower for uf_is_slower to see it, given how the
+// runs of both vary. Infinite if one of them took no time.
+double uf_smallest_slowdown(const uf_measure *a, const uf_measure *b);
 
 #endif
