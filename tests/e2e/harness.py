@@ -16,6 +16,7 @@ UNFUSE = BUILD / "bin" / "unfuse"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unfuse-tests"
 RELEASES = ("8224", "8606", "8646", "9222")  # with llama.cpp's programs, and Vulkan
 OLDEST, NEWEST = "6191", "3.22.3"
+CUDA = "cuda-3.22.3"  # the newest with the CUDA backend, which runs on cuda_stand_in()
 APPLICATIONS = ("3.16.2", "3.20.0", "3.21.1", NEWEST)
 ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "gemma3", "mamba")
 # Lavapipe then computes on the thread that reads the clock. Waking other threads can take
@@ -39,6 +40,12 @@ def hardware(*gpus):
     drivers = [f"{BUILD}/tests/layer/drivers/{index}.json" for index in range(len(gpus))]
     return {"TEST_LAYER_GPUS": ",".join(gpus), "VK_DRIVER_FILES": ":".join(drivers),
             "NODEVICE_SELECT": 1, "GGML_VK_VISIBLE_DEVICES": None}
+
+
+def cuda_stand_in(**settings):
+    """The environment for the release CUDA. tests/cuda/stand_in.h lists the settings."""
+    return {"LD_LIBRARY_PATH": BUILD / "tests" / "cuda", "TEST_DEVICE": "CUDA0",
+            **{f"TEST_CUDA_{name.upper()}": value for name, value in settings.items()}}
 
 
 def run(*command, env=None, check=None, timeout=900, **more):
@@ -113,6 +120,8 @@ def release(number="9222"):
     """What --ggml takes for a llama.cpp build number, or a version of node-llama-cpp."""
     if number == OLDEST:
         return conda_package(number, "llama-cpp-python=0.3.16", f"llama.cpp={number}", "jinja2")
+    if number.startswith("cuda-"):
+        return node_binaries(number.removeprefix("cuda-"), "linux-x64-cuda")
     if is_application(number):
         return node_binaries(number)
     return conda_package(number, f"llama.cpp={number}")

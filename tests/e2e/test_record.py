@@ -275,6 +275,7 @@ def test_odd_paths_and_the_users_own_preloads_and_layers(tmp_path):
 def test_the_library_exports_only_its_hooks_and_needs_only_libc():
     library = PRIVATE / "libunfuse.so"
     names = run("nm", "-D", "--defined-only", "-j", library, check=0).stdout.split()
-    assert names and all(name.startswith(("ggml_", "unfuse_")) or name == "dlsym" for name in names)
+    hooks = ("ggml_", "unfuse_", "cuda", "__cudaLaunch", "cuMem", "cublas")
+    assert names and all(name.startswith(hooks) or name == "dlsym" for name in names)
     needed = [line for line in run("readelf", "-d", library).stdout.splitlines() if "NEEDED" in line]
     assert all("libc.so" in line or "ld-linux" in line for line in needed)

@@ -6,6 +6,7 @@
 // to be patched.
 #include "capture/inject/windows/imports.h"
 
+#include "capture/inject/imports.h"
 #include "capture/inject/lookups.h"
 #include "capture/inject/session.h"
 #include "core/base/text.h"
@@ -81,6 +82,16 @@ static uf_function replacement(const void *user, HMODULE from, const char *name,
     if (library && (uf_function)GetProcAddress(library, name) == real)
         hook = exported;
     return hook ? hook : real;
+}
+
+uf_function uf_import_find(const char *name, const void *caller)
+{
+    // The library is pinned, so that the answer stays good.
+    HMODULE library = uf_self_find_library(name, caller);
+    DWORD flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
+    return library && GetModuleHandleExW(flags, (void *)library, &library)
+               ? (uf_function)GetProcAddress(library, name)
+               : NULL;
 }
 
 static void look_up(uf_call *call)
