@@ -49,7 +49,7 @@ _unfuse()
     *'|'*) COMPREPLY=($(compgen -W "${value//|/ }" -- "$word")) ;;
     DIR*) _unfuse_paths "$word" '\.so[.0-9]*$' ;;
     GGUF) _unfuse_paths "$word" '\.gguf$' ;;
-    N | A-B | SECONDS | NAME*) ;;
+    N | A-B | BUFFER:* | SECONDS | NAME*) ;;
     *) _unfuse_paths "$word" . ;;
     esac
 }

@@ -98,6 +98,12 @@ const char *uf_describe_buffer(uf_arena *arena, const uf_catalog *catalog, uint3
                            found && *found->type ? found->type : "scratch");
 }
 
+const char *uf_buffer_use(const uf_buffer *buffer)
+{
+    static const char *const usages[] = {"other", "weights", "compute"};
+    return buffer->scratch ? "scratch" : usages[buffer->usage];
+}
+
 const char *uf_describe_layout(uf_arena *arena, const uf_catalog *catalog, const uf_graph *graph,
                                int32_t tensor)
 {

@@ -14,6 +14,8 @@ const char *uf_describe_kernel(uf_arena *arena, const uf_memory *memory, int32_t
 const char *uf_describe_bytes(uf_arena *arena, uf_common_bytes bytes);
 // "buffer 3 (Vulkan0)".
 const char *uf_describe_buffer(uf_arena *arena, const uf_catalog *catalog, uint32_t buffer);
+// "weights", "compute", "scratch" or "other".
+const char *uf_buffer_use(const uf_buffer *buffer);
 // "'x' is f32 [256, 1, 1, 1] at bytes 0 to 1023 of buffer 3 (Vulkan0)".
 const char *uf_describe_layout(uf_arena *arena, const uf_catalog *catalog, const uf_graph *graph,
                                int32_t tensor);
