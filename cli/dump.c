@@ -1,5 +1,6 @@
 #include "cli/cli.h"
-#include "core/attribution/attribution.h"
+#include "core/attribution/bindings.h"
+#include "core/attribution/missed.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 
@@ -16,8 +17,9 @@ typedef struct dumper {
     const uf_catalog *catalog;
     uf_step step;
     const uf_attribution *attribution;
+    uf_misses missed;
     bool bindings;
-    int32_t next_node;
+    int32_t next_node, next_miss;
     int32_t *program_index; // per node: its index before the graph was reordered
 } dumper;
 
@@ -90,11 +92,13 @@ static void print_annotations(dumper *d, int32_t index)
         fputs("  [NO COMMAND]", stdout);
     }
     putchar('\n');
-    for (const uf_blocked *b = a->blocked; b && b < a->blocked + a->blocked_count; b++)
-        if (b->first == index)
-            printf("%10s%s is blocked: node %" PRId32 " would overwrite %s at %s\n", "",
-                   uf_join_ops(&d->arena, d->step.graph, b->first, b->count), b->output,
-                   uf_tensor_label(&d->arena, d->step.graph, b->source), range_text(d, b->bytes));
+    for (; d->next_miss < d->missed.count && d->missed.list[d->next_miss].nodes[0] == index;
+         d->next_miss++) {
+        const uf_miss *miss = &d->missed.list[d->next_miss];
+        printf("%10s%s is %s%s\n", "", uf_miss_ops(&d->arena, d->step.graph, miss),
+               miss->obstacle == UF_OBSTACLE_OVERLAP ? "" : "not fused; ",
+               uf_miss_reason(&d->arena, d->catalog, d->step.graph, miss));
+    }
 }
 
 static void print_nodes_before(dumper *d, int32_t end)
@@ -133,8 +137,11 @@ static void print_bindings(dumper *d, int32_t index)
     uf_accesses_of(d->catalog, &d->step.commands[index], d->attribution->kernels[index], &accesses);
     for (uint32_t i = 0; i < accesses.count; i++) {
         const uf_command_access *a = &accesses.slots[i];
-        printf("%20" PRIu32 " %c%c %s%s\n", i, a->reads ? 'r' : '-', a->writes ? 'w' : '-',
-               range_text(d, a->range), a->extent_known ? "" : " or more");
+        const char *names =
+            uf_bound_names(&d->arena, &d->step, d->attribution, index, &accesses, i);
+        printf("%20" PRIu32 " %c%c %s%s%s%s\n", i, a->reads ? 'r' : '-', a->writes ? 'w' : '-',
+               range_text(d, a->range), a->extent_known ? "" : " or more", *names ? "  " : "",
+               names);
     }
 }
 
@@ -227,7 +234,7 @@ static void print_step(dumper *d)
            step->command_count, uf_plural((uint64_t)step->command_count),
            d->attribution->unattributed, step->finished ? "" : "; it never finished");
     int32_t split_end = 0;
-    d->next_node = 0;
+    d->next_node = d->next_miss = 0;
     for (int32_t i = 0; i < step->event_count; i++)
         print_event(d, &step->events[i], &split_end);
     print_nodes_before(d, step->graph->node_count);
@@ -303,6 +310,23 @@ static json_t *json_group(dumper *d, const uf_group *g)
                      g->fused, "elided_copy", json_index(g->elided_copy));
 }
 
+static json_t *json_missed(dumper *d)
+{
+    json_t *array = json_array();
+    for (int32_t i = 0; i < d->missed.count; i++) {
+        const uf_miss *miss = &d->missed.list[i];
+        json_t *ops = json_array();
+        for (int32_t k = 0; k < miss->count; k++)
+            json_array_append_new(ops,
+                                  uf_json_text(d->step.graph->tensors[miss->nodes[k]].op_name));
+        const char *reason = uf_miss_reason(&d->arena, d->catalog, d->step.graph, miss);
+        json_array_append_new(array, json_pack("{ss so so so}", "name", miss->name, "ops", ops,
+                                               "nodes", json_indices(miss->nodes, miss->count),
+                                               "reason", uf_json_text(reason)));
+    }
+    return array;
+}
+
 static json_t *json_step(dumper *d)
 {
     const uf_graph *graph = d->step.graph;
@@ -322,9 +346,9 @@ static json_t *json_step(dumper *d)
         json_array_append_new(blocked, json_pack("{ss si si si si}", "name", b->name, "first",
                                                  b->first, "count", b->count, "output", b->output,
                                                  "source", b->source));
-    return json_pack("{sI sb so so so so so}", "graph", (json_int_t)d->step.number, "finished",
+    return json_pack("{sI sb so so so so so so}", "graph", (json_int_t)d->step.number, "finished",
                      d->step.finished, "nodes", nodes, "leaves", leaves, "commands", commands,
-                     "groups", groups, "blocked", blocked);
+                     "groups", groups, "blocked", blocked, "missed", json_missed(d));
 }
 
 // JSON is written a graph at a time, because a whole trace may not fit in memory.
@@ -339,6 +363,7 @@ static bool dump_steps(dumper *d, uf_trace *trace, uint64_t first, uint64_t end,
         if (!ok)
             break;
         d->attribution = uf_attribute(&d->arena, d->catalog, &d->step);
+        d->missed = uf_find_missed(&d->arena, d->catalog, &d->step, d->attribution);
         if (i > first)
             fputs(json ? ",\n" : "\n", stdout);
         if (json) {

@@ -2,18 +2,13 @@
 #include "core/attribution/summary.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
+#include "core/memory/describe.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 static const char *const data_modes[] = {"refs", "all", "none"};
 static const char *const integrities[] = {"complete", "cut", "corrupt"};
-
-static const char *use_of(const uf_buffer *buffer)
-{
-    static const char *const usages[] = {"other", "weights", "compute"};
-    return buffer->scratch ? "scratch" : usages[buffer->usage];
-}
 
 static json_t *json_count(uint64_t count)
 {
@@ -42,6 +37,9 @@ static json_t *json_tallies(const uf_tally *tallies)
                 json_pack("{so so so so so}", "output", uf_json_text(t->output), "source",
                           uf_json_text(t->source), "buffer", json_count(t->bytes.buffer), "offset",
                           json_count(t->bytes.offset), "size", json_count(t->bytes.size)));
+        else if (t->reason)
+            json_object_update_new(entry, json_pack("{so ss}", "reason", uf_json_text(t->reason),
+                                                    "obstacle", t->obstacle));
         else
             json_object_set_new(entry, "kernels", json_texts(t->kernels, arrlenu(t->kernels)));
         json_array_append_new(array, entry);
@@ -61,8 +59,8 @@ static void add_declarations(json_t *object, const uf_catalog *c)
             backends, json_pack("{so sb}", "name", uf_json_text(b->name), "observed", b->observed));
     for (const uf_buffer *b = c->buffers; b && b < c->buffers + c->buffer_count; b++)
         json_array_append_new(buffers, json_pack("{so so ss so}", "id", json_count(b->id), "type",
-                                                 uf_json_text(b->type), "use", use_of(b), "size",
-                                                 json_count(b->size)));
+                                                 uf_json_text(b->type), "use", uf_buffer_use(b),
+                                                 "size", json_count(b->size)));
     for (uint32_t i = 0; i < c->model_count; i++)
         json_array_append_new(models, uf_json_text(c->models[i].path));
     json_object_update_new(object, json_pack("{so so so so}", "devices", devices, "backends",
@@ -92,6 +90,7 @@ static json_t *to_json(const uf_catalog *c, const uf_summary *s)
     } fields[] = {
         {"fusions", json_tallies(s->fusions)},
         {"blocked", json_tallies(s->blocked)},
+        {"missed", json_tallies(s->missed)},
         {"integrity", json_string(integrities[c->integrity])},
         {"damage", uf_json_text(c->damage)},
         {"command", json_texts(c->header.argv, c->header.argc)},
@@ -158,7 +157,7 @@ static void print_buffers(uf_arena *arena, const uf_catalog *c)
     } *kinds = NULL;
     for (uint32_t i = 0; i < c->buffer_count; i++) {
         const uf_buffer *buffer = &c->buffers[i];
-        char *key = uf_arena_printf(arena, "%s %s", use_of(buffer), buffer->type);
+        char *key = uf_arena_printf(arena, "%s %s", uf_buffer_use(buffer), buffer->type);
         if (shgeti(kinds, key) < 0)
             shputs(kinds, ((struct kind){key, buffer, 0, 0}));
         struct kind *kind = shgetp(kinds, key);
@@ -169,7 +168,7 @@ static void print_buffers(uf_arena *arena, const uf_catalog *c)
         puts("\nbuffers");
     for (size_t i = 0; i < shlenu(kinds); i++) {
         const uf_buffer *first = kinds[i].first;
-        printf("  %10s  %-8s %s", uf_text_size(arena, kinds[i].size), use_of(first),
+        printf("  %10s  %-8s %s", uf_text_size(arena, kinds[i].size), uf_buffer_use(first),
                first->scratch ? "the backend's own" : first->type);
         printf(kinds[i].count > 1 ? ", in %" PRIu64 " buffers\n" : "\n", kinds[i].count);
     }
@@ -202,32 +201,13 @@ static void print_totals(const uf_summary *s)
     putchar('\n');
 }
 
-static void print_tallies(const char *title, const uf_tally *tallies)
-{
-    printf("\n%s%s\n", title, tallies ? "" : ": none");
-    for (const uf_tally *t = tallies; t && t < tallies + arrlenu(tallies); t++) {
-        printf("  %8" PRIu64 "  ", t->count);
-        for (int32_t k = 0; k < t->op_count; k++)
-            printf("%s%s", k ? "+" : "", t->ops[k]);
-        for (size_t k = 0; k < arrlenu(t->kernels); k++)
-            printf("%s%s", k ? ", " : "\n              by ", t->kernels[k]);
-        if (t->source)
-            printf("\n              first in graph %" PRIu64 ": %s would overwrite %s\n"
-                   "              in bytes %" PRIu64 " to %" PRIu64 " of buffer %" PRIu32,
-                   t->graph, t->output, t->source, t->bytes.offset,
-                   t->bytes.offset + t->bytes.size - 1, t->bytes.buffer);
-        putchar('\n');
-    }
-}
-
 static void print_text(uf_arena *arena, const uf_catalog *c, const uf_summary *s)
 {
     print_origin(arena, c);
     print_buffers(arena, c);
     print_totals(s);
     if (s->dispatches) {
-        print_tallies("fusions that fired", s->fusions);
-        print_tallies("fusions blocked by an overlap", s->blocked);
+        uf_print_fusions(s, stdout);
         printf("\nelided copies (a CPY done by the kernel that computes its source): %" PRIu64 "\n",
                s->elided_copies);
     } else {
@@ -257,7 +237,7 @@ static int run(cli_call *call, uf_error *error)
 static const cli_command command = {
     .name = "info",
     .usage = "TRACE",
-    .summary = "Show the build, device and buffers, and what was fused, blocked or elided",
+    .summary = "Show the build, device and buffers, what was fused, and why the rest was not",
     .example = "unfuse info run.uft",
     .has_json = true,
     .run = run,

@@ -2,25 +2,30 @@
 #include "core/attribution/parts.h"
 #include "core/base/containers.h"
 
-// ggml tests only whether a switch is present.
-static bool is_set(const uf_catalog *catalog, const char *name)
+#include <string.h>
+
+static bool is_set(const uf_backend_profile *profile, const uf_catalog *catalog, const char *name)
 {
-    for (uint32_t i = 0; name && i < catalog->header.switch_count; i++)
-        if (uf_same_switch(catalog->header.switches[i], name))
-            return true;
+    for (uint32_t i = 0; name && i < catalog->header.switch_count; i++) {
+        const char *setting = catalog->header.switches[i], *value = strchr(setting, '=');
+        if (uf_same_switch(setting, name))
+            return !uf_is_ggml_since(&catalog->build, profile->zero_is_off_since) ||
+                   (value && strtol(value + 1, NULL, 10));
+    }
     return false;
 }
 
-static bool fuses_nothing(const uf_backend_profile *profile, const uf_catalog *catalog)
+const char *uf_switch_against(const uf_backend_profile *profile, const uf_catalog *catalog,
+                              const uf_fusion_rule *rule)
 {
     for (const uf_switch *known = profile->switches; known && known->name; known++)
-        if (known->role == UF_SWITCH_UNFUSES && is_set(catalog, known->name))
-            return true;
-    return false;
+        if (known->role == UF_SWITCH_UNFUSES && is_set(profile, catalog, known->name))
+            return known->name;
+    return rule && is_set(profile, catalog, rule->disabled_by) ? rule->disabled_by : NULL;
 }
 
-static bool has_kernel_for(const uf_backend_profile *profile, const uf_catalog *catalog,
-                           const uf_graph *graph, const uf_site *site)
+bool uf_has_kernel_for(const uf_backend_profile *profile, const uf_catalog *catalog,
+                       const uf_graph *graph, const uf_site *site)
 {
     for (uint32_t i = 0; i < catalog->pipeline_count; i++) {
         uf_kernel kernel = uf_kernel_describe(profile, catalog->pipelines[i].name);
@@ -41,10 +46,10 @@ static bool could_fuse(const uf_backend_profile *profile, const uf_catalog *cata
                        const uf_graph *graph, const uf_site *site)
 {
     const uf_fusion_rule *rule = site->rule;
-    return !is_set(catalog, rule->disabled_by) &&
+    return !uf_switch_against(profile, catalog, rule) &&
            (uf_is_ggml_since(&catalog->build, rule->since) ||
             (!*rule->since && profile->has_unreleased_fusions) ||
-            has_kernel_for(profile, catalog, graph, site));
+            uf_has_kernel_for(profile, catalog, graph, site));
 }
 
 static uf_range common_bytes(const uf_tensor *a, const uf_tensor *b)
@@ -69,7 +74,7 @@ static bool is_blocked(const uf_catalog *catalog, const uf_step *step, const uf_
             site.count <= group->node_count)
             return false;
         if (uf_guard_blocks(profile, &catalog->build, graph, &site, &output, &source) &&
-            (group->fused && !profile->guard_falls_back ? has_kernel_for : could_fuse)(
+            (group->fused && !profile->guard_falls_back ? uf_has_kernel_for : could_fuse)(
                 profile, catalog, graph, &site))
             break;
         if (uf_is_ggml_since(&catalog->build, site.rule->since))
@@ -89,7 +94,7 @@ void uf_find_blocked(uf_arena *arena, const uf_catalog *catalog, const uf_step *
     for (int32_t i = 0; i < step->event_count; i++) {
         const uf_event *split = &step->events[i];
         if (split->kind != UF_EVENT_SPLIT ||
-            fuses_nothing(uf_profile_of_backend(catalog, split->backend), catalog))
+            uf_switch_against(uf_profile_of_backend(catalog, split->backend), catalog, NULL))
             continue;
         for (int32_t node = split->first, end = node + split->count; node < end; node++) {
             if (attribution->group_of[node] == UF_NO_GROUP)

@@ -4,6 +4,8 @@
 
 #include "core/attribution/attribution.h"
 
+#include <stdio.h>
+
 // The sites of one sequence of ops.
 typedef struct uf_tally {
     const char *name; // of the known fusion, or ""
@@ -16,6 +18,7 @@ typedef struct uf_tally {
     int32_t node;
     const char *output, *source;
     uf_range bytes;
+    const char *obstacle, *reason; // for a missed one: the kind, and a sentence on the first site
 } uf_tally;
 
 typedef struct uf_summary {
@@ -26,13 +29,18 @@ typedef struct uf_summary {
     uint64_t unattributed, first_unattributed_graph;
     uint64_t repeated; // dispatches that do work a second time
     uint64_t elided_copies;
-    uint64_t without_command;    // nodes of finished graphs that should have had one
-    uint64_t unobserved;         // working nodes on backends whose commands are not in the trace
-    uf_tally *fusions, *blocked; // stb_ds arrays, the most frequent first
+    uint64_t without_command; // nodes of finished graphs that should have had one
+    uint64_t unobserved;      // working nodes on backends whose commands are not in the trace
+    uf_tally *fusions, *blocked, *missed; // stb_ds arrays, the most frequent first
 } uf_summary;
 
 // Fills a zeroed summary, which has to be freed after a failure too.
 bool uf_summarise(uf_trace *trace, uf_summary *summary, uf_error *error);
+// The same for the graphs with numbers from `first` to `last`.
+bool uf_summarise_graphs(uf_trace *trace, uint64_t first, uint64_t last, uf_summary *summary,
+                         uf_error *error);
+// The fusions that fired, and those that did not with their reasons.
+void uf_print_fusions(const uf_summary *summary, FILE *out);
 void uf_summary_free(uf_summary *summary);
 
 #endif

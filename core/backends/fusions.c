@@ -46,25 +46,37 @@ static int32_t uses_inside(const uf_graph *graph, const uf_site *site, int32_t t
     return uses;
 }
 
-static bool is_linked(const uf_graph *graph, const uf_site *site, uf_linkage how)
+static uf_limit failed_link(const uf_graph *graph, const uf_site *site)
 {
+    bool chain = site->rule->linkage == UF_LINK_CHAIN;
     for (int32_t i = site->first; is_inside(site, i); i++) {
         const uf_tensor *node = &graph->tensors[i];
-        if (!(node->flags & UF_FLAG_COMPUTE))
-            return false;
+        UF_NEEDS(node->flags & UF_FLAG_COMPUTE, OPERAND, NULL,
+                 "nodes that are all marked to be computed");
+        // The views between a state and its copy may be of anything.
+        if (site->rule->linkage == UF_LINK_STATE) {
+            UF_NEEDS(uf_is_view(node) || !(node->flags & UF_FLAG_OUTPUT), OUTPUT_FLAG, node, NULL);
+            continue;
+        }
         if (i == site->outputs[0] || i == site->outputs[site->output_count - 1])
             continue;
-        if ((node->flags & UF_FLAG_OUTPUT) || node->uses == 0 ||
-            node->uses != uses_inside(graph, site, i))
-            return false;
-        if (how == UF_LINK_CHAIN &&
-            (node->uses != 1 || node->root != UF_NO_TENSOR ||
-             (node[1].src[0] != i && node[1].src[1] != i) || !uf_same_shape(node, node + 1)))
-            return false;
-        if (node->root != UF_NO_TENSOR && !is_inside(site, node->root))
-            return false;
+        int32_t inside = uses_inside(graph, site, i);
+        UF_NEEDS(!(node->flags & UF_FLAG_OUTPUT), OUTPUT_FLAG, node, NULL);
+        UF_NEEDS(node->uses <= (chain ? 1 : inside), SECOND_USER, node, NULL);
+        UF_NEEDS(node->uses > 0 && node->uses == inside, USE_COUNT, node, NULL);
+        UF_NEEDS(node->root == UF_NO_TENSOR || (!chain && is_inside(site, node->root)), IN_PLACE,
+                 node, NULL);
+        UF_NEEDS(!chain || node[1].src[0] == i || node[1].src[1] == i, OPERAND, NULL,
+                 "each result as the first or second operand of the next node");
+        UF_NEEDS(!chain || uf_same_shape(node, node + 1), SIZE, node + 1, "results of one shape");
     }
-    return true;
+    return UF_WITHIN_LIMITS;
+}
+
+uf_limit uf_failed_link(const uf_fusion_rule *rule, const uf_fusion_nodes *nodes)
+{
+    uf_site site = make_site(rule, nodes->graph, nodes->first, nodes->count);
+    return failed_link(nodes->graph, &site);
 }
 
 static bool scale_follows(const uf_fusion_rule *p, const uf_graph *graph, int32_t node, int32_t end)
@@ -81,11 +93,11 @@ bool uf_site_at(const uf_backend_profile *profile, const uf_graph *graph, int32_
         if (r.count == 0)
             continue;
         *site = make_site(p, graph, first, r.count);
-        if (!is_linked(graph, site, p->linkage) || p->failed_limit(&r).kind)
+        if (failed_link(graph, site).kind || p->failed_limit(&r).kind)
             continue;
         if (scale_follows(p, graph, first + r.count, end) && p->ops[0] != UF_OP_ARGSORT) {
             uf_site longer = make_site(p, graph, first, r.count + 1);
-            if (is_linked(graph, &longer, p->linkage))
+            if (!failed_link(graph, &longer).kind)
                 *site = longer;
         }
         return true;

@@ -33,10 +33,11 @@ typedef enum uf_obstacle {
     UF_OBSTACLE_TAKEN,   // a node is part of another fusion
     UF_OBSTACLE_SWITCH,
     UF_OBSTACLE_OVERLAP,
+    UF_OBSTACLE_VERSION, // the build may be older than the fusion
     UF_OBSTACLE_UNKNOWN,
 } uf_obstacle;
 
-// A condition that failed. Users read "the kernel needs NEEDS, and TENSOR is f16 [64, 5]".
+// A condition that failed. Users read "the kernel needs NEEDS, but TENSOR is f16 [64, 5]".
 typedef struct uf_limit {
     uf_obstacle kind;
     const uf_tensor *tensor; // the one that breaks it, or NULL
@@ -100,6 +101,9 @@ bool uf_site_at(const uf_backend_profile *profile, const uf_graph *graph, int32_
 // limits: for a group that is known to have run fused.
 bool uf_site_of(const uf_backend_profile *profile, const uf_graph *graph, int32_t first,
                 int32_t count, uf_site *site);
+
+// The first of ggml's conditions on use counts, flags and shapes that the nodes break.
+uf_limit uf_failed_link(const uf_fusion_rule *rule, const uf_fusion_nodes *nodes);
 
 // Whether the build's overlap guard cancels the fusion, and the first output and source that make
 // it do so.

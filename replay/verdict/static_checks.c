@@ -1,5 +1,6 @@
 #include "replay/verdict/static_checks.h"
 
+#include "core/attribution/summary.h"
 #include "core/base/containers.h"
 #include "core/check/check.h"
 
@@ -50,4 +51,23 @@ bool uf_check_commands(const char *path, const uf_catalog *original, const uf_wi
     uf_step_free(&step);
     uf_trace_close(trace);
     return ok;
+}
+
+void uf_log_fusions(const char *path, const uf_window *window)
+{
+    uf_error error = {0};
+    uf_summary summary = {0};
+    uf_trace *trace = path ? uf_trace_open(path, UF_OPEN_QUICK, &error) : NULL;
+    if (trace)
+        uf_summarise_graphs(trace, window->limited ? window->first : 0,
+                            window->limited ? window->last : UINT64_MAX, &summary, &error);
+    if (summary.dispatches) {
+        uf_print_fusions(&summary, stderr);
+        fputc('\n', stderr);
+    } else {
+        fputs("fusion decisions are unknown: no GPU command of this run was recorded\n", stderr);
+    }
+    uf_summary_free(&summary);
+    if (trace)
+        uf_trace_close(trace);
 }

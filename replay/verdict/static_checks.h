@@ -11,4 +11,8 @@
 bool uf_check_commands(const char *path, const uf_catalog *original, const uf_window *window,
                        uf_report *checked, uf_error *error);
 
+// Prints what was fused in a trace, and why the rest was not, on standard error. `path` is NULL if
+// the run left no commands.
+void uf_log_fusions(const char *path, const uf_window *window);
+
 #endif

@@ -114,6 +114,8 @@ static bool run_stages(uf_stages *s, bool *fixed, uf_error *error)
     bool as_recorded = uf_engines[s->engine].replays_commands || s->fell_back;
     const char *commands = as_recorded ? s->path : verdict->observed;
     const uf_catalog *original = as_recorded ? NULL : uf_trace_catalog(s->trace);
+    if (ok && s->options->verbose)
+        uf_log_fusions(commands, &s->options->graphs);
     ok = ok &&
          (!commands ||
           uf_check_commands(commands, original, &s->options->graphs, &checked, error)) &&
