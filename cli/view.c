@@ -24,7 +24,7 @@ static int run(cli_call *call, uf_error *error)
 static const cli_option options[] = {
     {"--graph", 0, CLI_NUMBER, offsetof(values, graph), "N", "open on this graph"},
     {"--report", 0, CLI_TEXT, offsetof(values, viewer.report), "FILE",
-     "also show the output of 'unfuse replay --json'"},
+     "also show the output of 'unfuse replay --json' or 'diff --json'"},
     {"--png", 0, CLI_TEXT, offsetof(values, viewer.png), "FILE",
      "write the picture; needs no display"},
     {"--size", 0, CLI_TEXT, offsetof(values, viewer.size), "WxH",

@@ -35,6 +35,8 @@ void vw_paint_axes(vw_painter *p);
 void vw_paint_minimap(vw_painter *p);
 void vw_paint_side(vw_painter *p);
 void vw_paint_overlays(vw_painter *p);
+// Part of the tracks.
+void vw_paint_diff(vw_painter *p);
 
 // How the map draws each kind of shape; the legend uses the same.
 void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_tensor_role role, bool persistent);

@@ -21,7 +21,7 @@ static const char *const keys[][2] = {
     {"c", "copy the finding, or what is pinned"},
     {"Esc", "close or unpin"},
     {"q", "quit"},
-    {"drop a file", "open a trace, or a replay's JSON report"},
+    {"drop a file", "open a trace, or the JSON of replay or diff"},
 };
 
 static void draw_keys(vw_painter *p)

@@ -152,6 +152,10 @@ static void draw_banner(vw_painter *p)
         tag = highlight->tag;
         color = vw_tone_color(highlight->tone);
         text = highlight->sentence;
+    } else if (view->document.diff.conclusion) {
+        tag = "diff";
+        color = view->document.diff.faulty ? VW_RED : VW_TEAL;
+        text = view->document.diff.conclusion;
     } else if (p->scene && !view->step.finished) {
         tag = "unfinished";
         color = VW_OCHRE;

@@ -336,15 +336,18 @@ static void name_track(vw_painter *p, vw_rect track, const char *name)
 void vw_paint_tracks(vw_painter *p)
 {
     const vw_panes *panes = &p->view->panes;
+    bool diff = p->view->document.diff.conclusion;
     vw_canvas_clip(&p->canvas, vw_canvas_bounds(&p->canvas));
-    name_track(p, panes->errors, shows_unfused_error(p) ? "unfused error" : "fused error");
+    if (!diff)
+        name_track(p, panes->errors, shows_unfused_error(p) ? "unfused error" : "fused error");
     name_track(p, panes->program, "as written");
     name_track(p, panes->nodes, p->scene->reordered ? "as run" : "nodes");
     name_track(p, panes->commands, "commands");
     name_track(p, panes->minimap, "whole graph");
+    vw_paint_diff(p);
     vw_canvas_clip(&p->canvas,
                    (vw_rect){panes->map.x0, panes->map.y1, panes->map.x1, panes->minimap.y0});
-    if (p->view->errors)
+    if (p->view->errors && !diff)
         draw_errors(p);
     if (p->pitch >= cell_pitch)
         draw_nodes(p);

@@ -90,6 +90,7 @@ void vw_document_close(vw_document *document)
     uf_report_free(&document->checked);
     uf_report_free(&document->replayed);
     arrfree(document->errors);
+    vw_diff_free(&document->diff);
     if (document->trace)
         uf_trace_close(document->trace);
     *document = (vw_document){0};
@@ -126,8 +127,8 @@ static json_t *read_json(const char *path, uf_error *error)
         uf_error_set(error, UF_BAD_INPUT, "%s is UTF-16 text; save it as UTF-8", path);
     else if (!root)
         uf_error_set(error, UF_BAD_INPUT,
-                     "%s is not the output of 'unfuse replay --json': line %d: %s", path,
-                     reason.line, reason.text);
+                     "%s is not the output of 'unfuse replay --json' or 'diff --json': line %d: %s",
+                     path, reason.line, reason.text);
     uf_unmap_file(&file);
     return root;
 }
@@ -189,9 +190,13 @@ bool vw_document_load_report(vw_document *document, const char *path, uf_error *
         return false;
     uf_report report = {0};
     uf_error reason = {0};
-    bool ok =
-        uf_report_from_json(&report, root, &reason) && report_fits(document, &report, &reason);
+    vw_diff diff = {0};
+    bool ok = uf_report_from_json(&report, root, &reason) &&
+              report_fits(document, &report, &reason) &&
+              vw_diff_read(&diff, root, document->trace, &reason);
     if (ok) {
+        vw_diff_free(&document->diff);
+        document->diff = diff;
         uf_report_free(&document->replayed);
         document->replayed = report;
         take_errors(document, json_object_get(root, "node_errors"));

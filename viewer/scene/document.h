@@ -3,6 +3,7 @@
 #define UF_VIEWER_DOCUMENT_H
 
 #include "core/check/check.h"
+#include "viewer/scene/diff.h"
 
 // NMSE of one node; negative if the report does not give it.
 typedef struct vw_node_error {
@@ -17,6 +18,7 @@ typedef struct vw_document {
     const uf_catalog *catalog;
     uf_report replayed, checked;
     vw_node_error *errors; // an stb_ds array
+    vw_diff diff;          // if the report is that of a diff
     uf_checker *checker;   // while the check goes on
     uint64_t steps_checked;
     uf_error damage; // that the check ran into
@@ -30,7 +32,7 @@ void vw_document_close(vw_document *document);
 bool vw_document_check(vw_document *document, double seconds);
 // Ends a check that is still going on, and replaces them too.
 void vw_document_stop(vw_document *document);
-// Takes the output of `unfuse replay --json` in place of any earlier one. Changes nothing if it
+// Takes the JSON of `replay` or `diff` in place of any earlier report. Changes nothing if it
 // fails, which it does for a report of another trace too.
 bool vw_document_load_report(vw_document *document, const char *path, uf_error *error);
 // Whether a file starts as JSON does.

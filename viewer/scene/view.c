@@ -53,7 +53,8 @@ static void divide_window(vw_view *view)
     panes->commands = take_strip(&panes->map, 22, 18);
     panes->nodes = take_strip(&panes->map, 22, view->recorded.reordered ? 22 : 6);
     panes->program = take_strip(&panes->map, view->recorded.reordered ? 18 : 0, 6);
-    panes->errors = take_strip(&panes->map, view->errors ? 34 : 0, 6);
+    double errors = view->document.diff.conclusion ? round(vw_clamp(size.y * 0.2, 56, 200)) : 34;
+    panes->errors = take_strip(&panes->map, view->errors ? errors : 0, 6);
     view->camera.screen = panes->map;
 }
 
@@ -353,7 +354,10 @@ bool vw_view_load_report(vw_view *view, const char *path, uf_error *error)
         return false;
     take_errors(view);
     list_highlights(view);
-    vw_view_show_highlight(view, view->finding_count ? 0 : VW_NONE);
+    // A diff opens on the whole of the graph in which the sides part.
+    bool diff = view->document.diff.conclusion &&
+                vw_view_show_graph(view, view->document.diff.graph, &(uf_error){0});
+    vw_view_show_highlight(view, view->finding_count && !diff ? 0 : VW_NONE);
     return true;
 }
 
