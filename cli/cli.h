@@ -34,6 +34,7 @@ typedef struct cli_option {
 typedef struct cli_call {
     uf_arena arena;
     const char *trace;          // for a command that takes one
+    const char *second_trace;   // for one that `takes_two_traces`; or NULL
     const char *const *command; // for one that runs a program; NULL-terminated
     bool json;
     uf_replay_options replay; // for one that `replays`
@@ -45,6 +46,7 @@ typedef struct cli_command {
     const cli_option *options;
     size_t values_size;
     bool runs_program; // takes "-- COMMAND..." in place of a trace
+    bool takes_two_traces;
     bool has_json;
     bool gives_verdict; // so a failure to run is an inconclusive one
     bool replays;       // takes --ggml and the other options that say how to replay

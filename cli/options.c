@@ -182,6 +182,10 @@ bool cli_parse(const cli_command *command, char **words, cli_call *call, bool *h
                 return false;
         } else if (command->runs_program) {
             call->command = (const char *const *)words;
+        } else if (call->second_trace) {
+            return uf_fail(error, UF_BAD_INPUT, "two traces at most: '%s' is a third", *words);
+        } else if (call->trace && command->takes_two_traces) {
+            call->second_trace = *words++;
         } else if (call->trace) {
             return uf_fail(error, UF_BAD_INPUT, "one trace at a time: '%s' is a second", *words);
         } else {

@@ -46,8 +46,8 @@ _unfuse()
             _unfuse_paths "$word" '\.uft$'
         fi
         ;;
-    *'|'*) COMPREPLY=($(compgen -W "${value//|/ }" -- "$word")) ;;
     DIR*) _unfuse_paths "$word" '\.so[.0-9]*$' ;;
+    *'|'*) COMPREPLY=($(compgen -W "${value//|/ }" -- "$word")) ;;
     GGUF) _unfuse_paths "$word" '\.gguf$' ;;
     N | A-B | BUFFER:* | SECONDS | NAME*) ;;
     *) _unfuse_paths "$word" . ;;

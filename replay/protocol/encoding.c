@@ -126,6 +126,27 @@ static void code_time(codec *c, uf_time_arguments *time)
         code_setup(c, &sides[i]);
 }
 
+static void code_show(codec *c, uf_show_arguments *show)
+{
+    CODE(c, show->graph);
+    CODE(c, show->tensor);
+    CODE(c, show->node);
+    CODE(c, show->together);
+    CODE(c, show->end);
+    code_text(c, &show->path);
+    CODE(c, show->decode);
+}
+
+static void code_diff(codec *c, uf_diff_arguments *diff)
+{
+    code_text(c, &diff->outputs);
+    CODE_VALUES(c, diff->graphs, diff->graph_count);
+    code_text(c, &diff->commands[0]);
+    code_text(c, &diff->commands[1]);
+    code_text(c, &diff->values);
+    CODE(c, diff->compare);
+}
+
 static void code_job(codec *c, void *value)
 {
     uf_job *job = value;
@@ -145,6 +166,12 @@ static void code_job(codec *c, void *value)
         break;
     case UF_JOB_TIME:
         code_time(c, &job->time);
+        break;
+    case UF_JOB_SHOW:
+        code_show(c, &job->show);
+        break;
+    case UF_JOB_DIFF:
+        code_diff(c, &job->diff);
         break;
     case UF_JOB_CHECK:
     case UF_JOB_KINDS:
@@ -178,6 +205,8 @@ static void code_result(codec *c, void *value)
     CODE(c, result->compare.groups);
     CODE(c, result->compare.inconclusive);
     CODE_VALUES(c, result->compare.node_errors, result->compare.node_error_count);
+
+    CODE_VALUES(c, result->diff.nodes, result->diff.node_count);
 
     uf_side_times *sides = CODE_ARRAY(c, result->time.sides, result->time.side_count);
     for (size_t i = 0; i < result->time.side_count; i++)

@@ -12,6 +12,8 @@ typedef enum uf_job_kind {
     UF_JOB_COMPARE, // run each group of nodes fused, unfused and on the reference
     UF_JOB_FETCH,   // save what some bytes hold at given points of a graph
     UF_JOB_TIME,    // measure the GPU time of each dispatch
+    UF_JOB_SHOW,    // save a tensor as a run leaves it, fused or not
+    UF_JOB_DIFF,    // run one side of a diff
     UF_JOB_CHECK,   // what `unfuse check` does, in a fresh process; no arguments or results
     UF_JOB_KINDS
 } uf_job_kind;
@@ -64,6 +66,44 @@ typedef struct uf_fetch_arguments {
     size_t value_count;
 } uf_fetch_arguments;
 
+typedef struct uf_show_arguments {
+    uint64_t graph;
+    int32_t tensor;
+    // The graph stops in the split of `node`. There the nodes below `together` run at once, and
+    // the others below `end` one by one.
+    int32_t node, together, end;
+    const char *path; // gets the tensor's bytes
+    // Nothing is replayed. The build turns the bytes in that file, of a type that only it knows,
+    // into floats.
+    bool decode;
+} uf_show_arguments;
+
+typedef struct uf_diff_arguments {
+    const char *outputs; // a file that gets a uf_output of every output
+    // These graphs run in pieces. Their numbers ascend.
+    const uint64_t *graphs;
+    size_t graph_count;
+    const char *commands[2]; // traces of what both sides dispatch: no piece cuts a fusion of either
+    const char *values;      // a file of what the pieces read and write
+    bool compare;            // with that file, which the other side wrote; otherwise write it
+} uf_diff_arguments;
+
+// How a result of nodes [first, first + count) differs between two sides.
+typedef struct uf_node_difference {
+    uint64_t graph;
+    int32_t first, count;
+    int32_t node;
+    double accumulated; // NMSE, each side from its own inputs
+    double isolated;    // NMSE from identical inputs
+    bool suspect;       // the latter is more than a correct kernel usually has
+    bool other_indices; // the node selects indices, and the sides chose differently
+} uf_node_difference;
+
+typedef struct uf_diff_result {
+    const uf_node_difference *nodes;
+    size_t node_count;
+} uf_diff_result;
+
 enum { UF_TIME_RUNS = 15 };
 
 typedef struct uf_time_arguments {
@@ -105,6 +145,8 @@ typedef struct uf_job {
         uf_compare_arguments compare;
         uf_fetch_arguments fetch;
         uf_time_arguments time;
+        uf_show_arguments show;
+        uf_diff_arguments diff;
     };
 
     // How the worker is started. It does not see these.
@@ -120,6 +162,7 @@ typedef struct uf_job_result {
     uf_whole_result whole;
     uf_compare_result compare;
     uf_time_result time;
+    uf_diff_result diff;
 } uf_job_result;
 
 // The index of the last step that a job with these options plays.

@@ -9,5 +9,7 @@ bool uf_run_whole_job(uf_worker *worker, uf_error *error);
 bool uf_run_compare_job(uf_worker *worker, uf_error *error);
 bool uf_run_fetch_job(uf_worker *worker, uf_error *error);
 bool uf_run_time_job(uf_worker *worker, uf_error *error);
+bool uf_run_show_job(uf_worker *worker, uf_error *error);
+bool uf_run_diff_job(uf_worker *worker, uf_error *error);
 
 #endif

@@ -18,7 +18,8 @@ static bool run_check_job(uf_worker *worker, uf_error *error)
 static bool (*const runners[UF_JOB_KINDS])(uf_worker *worker, uf_error *error) = {
     [UF_JOB_WHOLE] = uf_run_whole_job, [UF_JOB_COMPARE] = uf_run_compare_job,
     [UF_JOB_FETCH] = uf_run_fetch_job, [UF_JOB_TIME] = uf_run_time_job,
-    [UF_JOB_CHECK] = run_check_job,
+    [UF_JOB_CHECK] = run_check_job,    [UF_JOB_SHOW] = uf_run_show_job,
+    [UF_JOB_DIFF] = uf_run_diff_job,
 };
 
 int main(int argc, char **argv)

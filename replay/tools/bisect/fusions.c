@@ -66,7 +66,7 @@ static void name_sites(uf_search *search, const sites *s, const int32_t *set)
     json_t *list = json_array();
     for (ptrdiff_t i = 0; i < arrlen(set); i++) {
         const uf_group *group = s->groups[set[i]];
-        const char *ops = uf_group_ops(search, &s->observed, group);
+        const char *ops = uf_group_ops(search->arena, s->observed.step.graph, group);
         const char *name = s->observed.step.graph->tensors[last_node(group)].name;
         arrput(search->result->culprits,
                uf_arena_printf(search->arena, "%s '%s' (nodes %d-%d)", ops, name, group->nodes[0],

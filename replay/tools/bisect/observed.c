@@ -52,15 +52,14 @@ void uf_observed_close(uf_observed *observed)
     *observed = (uf_observed){0};
 }
 
-const char *uf_group_ops(uf_search *search, const uf_observed *observed, const uf_group *group)
+const char *uf_group_ops(uf_arena *arena, const uf_graph *graph, const uf_group *group)
 {
-    const char **ops = NULL;
+    const char *ops = "";
     for (int32_t i = 0; i < group->node_count; i++)
-        if (uf_does_work(&observed->step.graph->tensors[group->nodes[i]]))
-            arrput(ops, observed->step.graph->tensors[group->nodes[i]].op_name);
-    const char *text = uf_search_join(search, ops, "+");
-    arrfree(ops);
-    return text;
+        if (uf_does_work(&graph->tensors[group->nodes[i]]))
+            ops = uf_arena_printf(arena, "%s%s%s", ops, *ops ? "+" : "",
+                                  graph->tensors[group->nodes[i]].op_name);
+    return ops;
 }
 
 bool uf_group_serves(const uf_group *group, const uf_finding *finding)
@@ -217,7 +216,9 @@ static void add_fusions(uf_search *search, pair **fusions, const uf_observed *ob
     const uf_attribution *attribution = observed->attribution;
     for (int32_t i = 0; i < attribution->group_count; i++)
         if (attribution->groups[i].fused)
-            add(search, fusions, uf_group_ops(search, observed, &attribution->groups[i]), side, 1);
+            add(search, fusions,
+                uf_group_ops(search->arena, observed->step.graph, &attribution->groups[i]), side,
+                1);
 }
 
 static void list_kernels(uf_search *search, const pair *kernels, bool by_name,

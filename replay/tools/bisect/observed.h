@@ -21,7 +21,7 @@ bool uf_observed_open(uf_observed *observed, const char *path, uint64_t graph, u
 void uf_observed_close(uf_observed *observed);
 
 // "MUL_MAT+ADD".
-const char *uf_group_ops(uf_search *search, const uf_observed *observed, const uf_group *group);
+const char *uf_group_ops(uf_arena *arena, const uf_graph *graph, const uf_group *group);
 // Whether the group has one of the finding's nodes.
 bool uf_group_serves(const uf_group *group, const uf_finding *finding);
 // NULL for a command that is no dispatch.
