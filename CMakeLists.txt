@@ -60,7 +60,7 @@ find_package(Threads REQUIRED)
 include(cmake/rooms.cmake)
 set(BASE core/base core/os)
 set(FORMATS ${BASE} core/graph core/trace core/report)
-set(CORE ${FORMATS} core/backends core/attribution core/memory core/check)
+set(CORE ${FORMATS} core/backends core/attribution core/memory core/check core/random)
 
 add_subdirectory(core)
 add_subdirectory(capture)

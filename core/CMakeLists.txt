@@ -13,6 +13,7 @@ unfuse_room(core/backends USES ${BASE} core/graph core/trace)
 unfuse_room(core/attribution USES ${FORMATS} core/backends)
 unfuse_room(core/memory USES ${FORMATS} core/backends core/attribution)
 unfuse_room(core/check USES ${FORMATS} core/backends core/attribution core/memory)
+unfuse_room(core/random USES ${FORMATS} core/backends core/attribution)
 
 target_compile_definitions(uf_core_os PRIVATE _GNU_SOURCE)
 # stb_ds shifts bytes into the sign bit while hashing.

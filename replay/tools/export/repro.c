@@ -3,12 +3,12 @@
 #include "core/check/check.h"
 #include "core/os/file.h"
 #include "core/os/system.h"
+#include "core/random/recipe.h"
 #include "core/trace/bytes.h"
 #include "replay/protocol/switches.h"
 #include "replay/tools/export/c_text.h"
 #include "replay/tools/export/export.h"
 #include "replay/tools/export/program.h"
-#include "replay/tools/reduce/feeds.h"
 #include "replay/tools/reduce/reduce.h"
 
 #include <inttypes.h>

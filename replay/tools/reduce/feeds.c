@@ -4,11 +4,12 @@
 #include "core/base/hash.h"
 #include "core/graph/values.h"
 #include "core/memory/footprint.h"
+#include "core/random/needs.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MOST_PER_BLOCK = 256, SAMPLED_BLOCKS = 4096, DRAWS = 2000 };
+enum { MOST_PER_BLOCK = 256, SAMPLED_BLOCKS = 4096 };
 
 typedef struct value_range {
     double size; // of the largest finite value; 0 if all are zero
@@ -21,11 +22,6 @@ typedef struct reader {
     int slot;
     int64_t cursor;
 } reader;
-
-uint64_t uf_random_period(uf_type type)
-{
-    return type.block > 1 ? 61 : 1021;
-}
 
 static bool next_reader(const uf_graph *graph, int32_t value, reader *r)
 {
@@ -40,29 +36,11 @@ static bool next_reader(const uf_graph *graph, int32_t value, reader *r)
     return false;
 }
 
-// The ops that pick slices of one source by the indices in another.
-static const struct lookup {
-    uf_op op;
-    int table, indices, dim;
-} lookups[] = {
-    {UF_OP_GET_ROWS, 0, 1, 1}, {UF_OP_SET_ROWS, 2, 1, 1}, {UF_OP_MUL_MAT_ID, 0, 2, 2},
-    {UF_OP_ADD_ID, 1, 2, 1},   {UF_OP_SSM_SCAN, 0, 6, 3},
-};
-
-static const struct lookup *lookup_of(const uf_tensor *node)
-{
-    for (size_t i = 0; i < UF_COUNT(lookups); i++)
-        if (lookups[i].op == node->op && node->src[lookups[i].table] != UF_NO_TENSOR &&
-            node->src[lookups[i].indices] != UF_NO_TENSOR)
-            return &lookups[i];
-    return NULL;
-}
-
 static value_range range_of(uf_type type, const uint8_t *real, uint64_t blocks)
 {
     value_range p = {0};
     double values[MOST_PER_BLOCK];
-    for (uint64_t i = 0; real && i < blocks; i += 1 + blocks / SAMPLED_BLOCKS) {
+    for (uint64_t i = 0; i < blocks; i += 1 + blocks / SAMPLED_BLOCKS) {
         uf_decode(type.id, real + i * type.size, type.block, values);
         for (uint32_t k = 0; k < type.block; k++)
             if (isfinite(values[k])) {
@@ -75,76 +53,38 @@ static value_range range_of(uf_type type, const uint8_t *real, uint64_t blocks)
     return p;
 }
 
-// Draws raw blocks until one has about the right size, which needs no knowledge of the format.
-static void draw_block(uf_type type, double size, uint64_t *seed, uint8_t *block)
+static uf_recipe numbers_like(uf_type type, const uint8_t *real, uint64_t blocks)
 {
-    double values[MOST_PER_BLOCK];
-    for (int draw = 0; draw < DRAWS; draw++) {
-        for (uint32_t i = 0; i < type.size; i++)
-            block[i] = (uint8_t)uf_random(seed);
-        uf_decode(type.id, block, type.block, values);
-        double largest = 0;
-        for (uint32_t i = 0; i < type.block; i++)
-            largest = isfinite(values[i]) ? fmax(largest, fabs(values[i])) : INFINITY;
-        if (largest >= size / 2 && largest <= size * 2)
-            return;
-    }
-    memset(block, 0, type.size);
-}
-
-static void random_numbers(uf_type type, value_range p, uint64_t seed, uint8_t *bytes,
-                           uint64_t blocks)
-{
-    uint64_t period = uf_random_period(type);
-    for (uint64_t i = 0; i < blocks && p.size > 0; i++) {
-        uint8_t *block = bytes + i * type.size;
-        if (i >= period) {
-            memcpy(block, block - period * type.size, type.size);
-        } else if (type.block > 1) {
-            draw_block(type, p.size, &seed, block);
-        } else {
-            double value = uf_random_unit(&seed) * p.size;
-            value = p.positive == p.negative ? value : copysign(value, p.positive ? 1 : -1);
-            uf_encode(type.id, &value, 1, block);
-        }
-    }
+    if (!real || type.id == UF_TYPE_UNKNOWN)
+        return uf_default_recipe(type);
+    value_range p = range_of(type, real, blocks);
+    return (uf_recipe){.low = p.negative ? -p.size : 0, .high = p.positive ? p.size : 0};
 }
 
 // Counting keeps neighbours distinct, which SET_ROWS and the choice of experts rely on.
-static void make_indices(const uf_graph *graph, int32_t value, uf_type type, uint8_t *bytes,
-                         uint64_t count)
+static uf_recipe indices_for(const uf_graph *graph, int32_t value, uf_type type)
 {
     int64_t bound = (int64_t)uf_random_period(type);
     bool bounded = false;
     for (reader r = {0}; next_reader(graph, value, &r);) {
-        const struct lookup *lookup = lookup_of(r.node);
+        const uf_lookup *lookup = uf_lookup_of(r.node);
         if (!lookup || lookup->indices != r.slot)
             continue;
         int64_t slices = uf_source(graph, r.node, lookup->table)->ne[lookup->dim];
         bound = bounded ? UF_MIN(bound, slices) : slices;
         bounded = true;
     }
-    for (uint64_t i = 0; i < count && bound > 0; i++) {
-        double index = (double)((i + 1) % (uint64_t)bound);
-        uf_encode(type.id, &index, 1, bytes + i * type.size);
-    }
+    return (uf_recipe){UF_RECIPE_INDICES, .start = 1, .bound = (uint64_t)UF_MAX(bound, 1)};
 }
 
 // A product with the Hadamard hint promises that very matrix.
-static bool make_hadamard(const uf_graph *graph, int32_t value, uf_type type, uint8_t *bytes,
-                          uint64_t count)
+static void heed_hadamard_hint(const uf_graph *graph, int32_t value, uf_recipe *recipe)
 {
-    reader r = {0};
-    do {
-        if (!next_reader(graph, value, &r))
-            return false;
-    } while (r.node->op != UF_OP_MUL_MAT || r.slot != 0 || r.node->params[1] != 1);
-    uint64_t n = (uint64_t)uf_source(graph, r.node, 0)->ne[0];
-    for (uint64_t i = 0; i < count && n && type.block == 1; i++) {
-        double entry = (__builtin_parityll(i / n % n & i % n) ? -1 : 1) / sqrt((double)n);
-        uf_encode(type.id, &entry, 1, bytes + i * type.size);
+    for (reader r = {0}; next_reader(graph, value, &r);) {
+        uint64_t n = (uint64_t)uf_source(graph, r.node, r.slot)->ne[0];
+        if (r.slot == 0 && n && uf_has_hadamard_hint(r.node))
+            *recipe = (uf_recipe){UF_RECIPE_HADAMARD, .columns = n, .rows = n};
     }
-    return true;
 }
 
 // A scheduler's copy has its readers on the other side.
@@ -165,15 +105,14 @@ void *uf_feed_random(uf_arena *arena, const uf_cut *cut, size_t index, const voi
     const uf_event *write = &cut->step.events[cut->feeds[index].event];
     uf_type type = write->type;
     uint8_t *bytes = uf_arena_alloc(arena, write->range.size, 1);
-    if (type.id == UF_TYPE_UNKNOWN)
-        return bytes;
-    uint64_t blocks = write->range.size / type.size;
     int32_t value = value_read(cut, cut->feeds[index].tensor);
-    if (type.id == UF_TYPE_I32 || type.id == UF_TYPE_I64)
-        make_indices(&cut->graph, value, type, bytes, blocks);
-    else if (!make_hadamard(&cut->graph, value, type, bytes, blocks))
-        random_numbers(type, real ? range_of(type, real, blocks) : (value_range){.size = 1},
-                       (cut->step.number << 32) + index + 1, bytes, blocks);
+    uf_recipe recipe = type.id == UF_TYPE_I32 || type.id == UF_TYPE_I64
+                           ? indices_for(&cut->graph, value, type)
+                           : numbers_like(type, real, write->range.size / type.size);
+    heed_hadamard_hint(&cut->graph, value, &recipe);
+    recipe.seed = uf_hash_more(cut->step.number, &(uint64_t){index}, sizeof(uint64_t));
+    recipe.compact = true;
+    uf_make_up(&recipe, type, 0, write->range.size, bytes);
     return bytes;
 }
 
@@ -190,7 +129,7 @@ static void copy_tensor(const uf_tensor *tensor, uf_range range, const uint8_t *
 static bool copy_picked(const uf_cut *cut, const void *const *bytes, const reader *r, size_t index,
                         uint8_t *to)
 {
-    const struct lookup *lookup = lookup_of(r->node);
+    const uf_lookup *lookup = uf_lookup_of(r->node);
     if (!lookup || lookup->table != r->slot)
         return false;
     const uf_tensor *indices = uf_source(&cut->graph, r->node, lookup->indices);

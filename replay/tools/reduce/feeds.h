@@ -4,12 +4,8 @@
 
 #include "replay/tools/reduce/cut.h"
 
-// Random data repeats after this many blocks, so that it takes little room however large the
-// tensor. The number is prime, so no two nearby rows are equal.
-uint64_t uf_random_period(uf_type type);
-
 // Bytes for feed `index` that keep only the signs of `real`, and its magnitude as a power of two.
-// `real` may be NULL.
+// `real` may be NULL. They repeat after uf_random_period.
 void *uf_feed_random(uf_arena *arena, const uf_cut *cut, size_t index, const void *real);
 
 // Gives every feed's WRITE its bytes, with zeros in place of those that no node reads.
