@@ -196,6 +196,8 @@ bool cli_parse(const cli_command *command, char **words, cli_call *call, bool *h
     call->replay.timeout = (double)common.timeout.value;
     call->replay.jobs = common.jobs.value;
     *help = common.help;
+    if (call->replay.model && call->replay.random_weights)
+        return uf_fail(error, UF_BAD_INPUT, "--model and --random-weights do not go together");
     return *help || call->trace || call->command ||
            uf_fail(error, UF_BAD_INPUT, "%s needs %s", command->name,
                    command->runs_program ? "a command to run, after --" : "a trace");

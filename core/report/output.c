@@ -74,6 +74,7 @@ void uf_report_print_verdict(const uf_report *report, const char *none, const ch
         fprintf(out, "inconclusive%s: %s", scope, uf_report_doubt(report));
     else
         fprintf(out, "%s%s", none, scope);
+    fputs(report->made_up ? ", on made-up data" : "", out);
     for (size_t i = 0; i < arrlenu(report->overrides); i++)
         fprintf(out, "%s %s", i ? "" : ", with", report->overrides[i]);
     fputs(arrlenu(report->overrides) ? " from the environment\n" : "\n", out);
@@ -166,6 +167,8 @@ void uf_report_to_json(const uf_report *report, json_t *object)
     }
     json_object_set_new(object, "unexamined", unexamined);
     json_object_set_new(object, "inconclusive", inconclusive);
+    if (report->made_up)
+        json_object_set_new(object, "random_weights", json_true());
 }
 
 void uf_report_verdict_to_json(const uf_report *report, json_t *object)

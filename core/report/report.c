@@ -138,8 +138,19 @@ void uf_report_override(uf_report *report, const char *setting)
     add_once(&report->overrides, uf_text_clean(&report->arena, setting));
 }
 
+void uf_report_made_up(uf_report *report, bool random_weights)
+{
+    report->made_up |= random_weights;
+    if (random_weights)
+        uf_report_unexamined(
+            report, UF_GAP_LIMIT,
+            "random weights: they, and any data that the trace lacks, are made up, so "
+            "whatever depends on the real values may not show");
+}
+
 void uf_report_adopt_notes(uf_report *report, const uf_report *from)
 {
+    report->made_up |= from->made_up;
     for (size_t i = 0; i < arrlenu(from->notes); i++)
         uf_report_note(report, "%s", from->notes[i]);
     for (size_t i = 0; i < arrlenu(from->unexamined); i++)

@@ -106,6 +106,7 @@ typedef struct uf_report {
     const char **notes;
     uf_gap *unexamined;
     const char **overrides; // "NAME=value": switches from the user's environment that took effect
+    bool made_up;           // it comes of --random-weights
 } uf_report;
 
 void uf_report_free(uf_report *report);
@@ -127,6 +128,8 @@ void uf_report_unexamined(uf_report *report, uf_gap_kind kind, const char *forma
 // A standing limit that is worth a note too.
 void uf_report_limit(uf_report *report, const char *format, ...) UF_PRINTF(2, 3);
 void uf_report_override(uf_report *report, const char *setting);
+// Says that the data is made up, if it is.
+void uf_report_made_up(uf_report *report, bool random_weights);
 // Copies all but the findings.
 void uf_report_adopt_notes(uf_report *report, const uf_report *from);
 // The first sentence that rules out a clean verdict, or NULL.

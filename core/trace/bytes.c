@@ -122,11 +122,12 @@ static bool find_candidates(uf_bytes *bytes, candidate **list, const uf_model *m
     if (*list)
         return true;
     if (uf_is_file(model->path))
-        return uf_fail(error, UF_BAD_INPUT, "%s; name the recorded model with --model",
+        return uf_fail(error, UF_BAD_INPUT,
+                       "%s; name the recorded model with --model, or use --random-weights",
                        uf_text_clean(&bytes->arena, recorded_path.message));
     return uf_fail(error, UF_BAD_INPUT,
                    "the trace takes its weights from %s (%s), which is missing; say where it is "
-                   "with --model",
+                   "with --model, or replay without it with --random-weights",
                    uf_text_clean(&bytes->arena, model->path),
                    uf_text_size(&bytes->arena, model->size));
 }
@@ -178,7 +179,8 @@ static bool get_weights(uf_bytes *bytes, const uf_event *write, uf_error *error)
         seen |= present;
     }
     return uf_fail(error, UF_BAD_INPUT,
-                   "%s is not the recorded model: tensor %s %s; name the right file with --model",
+                   "%s is not the recorded model: tensor %s %s; name the right file with --model, "
+                   "or use --random-weights",
                    uf_text_clean(&bytes->arena, path), write->name, problem);
 }
 
@@ -189,7 +191,8 @@ const void *uf_bytes_get(uf_bytes *bytes, const uf_event *write, uf_error *error
     if (data->kind == UF_BYTES_MODEL)
         return get_weights(bytes, write, error) ? bytes->mapped.data : NULL;
     if (data->kind != UF_BYTES_STORED) {
-        uf_error_set(error, UF_BAD_INPUT, "the trace does not hold the bytes of %s",
+        uf_error_set(error, UF_BAD_INPUT,
+                     "the trace does not hold the bytes of %s; --random-weights makes them up",
                      write->name && *write->name ? write->name : "a write");
         return NULL;
     }

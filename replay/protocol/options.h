@@ -19,7 +19,7 @@ typedef struct uf_replay_options {
     const char *backend; // the ggml backend that stands in for the recorded GPU
     const char *device;  // the index of a Vulkan device, or of one of `backend`'s
     const char *model;
-    bool random_weights; // make up the weights of a model, and data that was not recorded
+    bool random_weights; // make up the weights, and data that was not recorded
     uf_window graphs;    // the graphs to check; earlier ones still run, for their state
     // Changes to the recorded switches: "GGML_NAME=value" sets one, "GGML_NAME" removes it.
     const char *const *switches;

@@ -39,10 +39,10 @@ bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, u
     if (catalog->step_count == 0)
         return uf_fail(error, UF_BAD_INPUT, "%s holds no graph%s%s", catalog->path,
                        *catalog->damage ? ": " : "", catalog->damage);
-    if (catalog->header.data == UF_DATA_NONE)
+    if (catalog->header.data == UF_DATA_NONE && !options->random_weights)
         return uf_fail(error, UF_BAD_INPUT,
                        "%s was recorded with --data none, so there is nothing to compute with; "
-                       "'unfuse check' needs no data",
+                       "--random-weights makes data up, and 'unfuse check' needs none",
                        catalog->path);
     uint64_t first = uf_trace_number(trace, 0);
     uint64_t last = uf_trace_number(trace, catalog->step_count - 1);
@@ -180,6 +180,7 @@ static bool reach_verdict(uf_stages *s, uf_error *error)
             return false;
     }
     uf_note_gaps(s);
+    uf_report_made_up(&s->verdict->report, s->options->random_weights);
     uf_locate_findings(s->trace, &s->verdict->report);
     uf_suggest_next(s->path, s->options, &s->verdict->report);
     // What lies behind the damage is unknown, so the absence of findings would mislead.

@@ -72,5 +72,5 @@ uf_player *uf_worker_open_player(uf_worker *worker, uf_engine *engine, const uf_
 {
     return uf_player_open(&(uf_player_setup){engine, worker->trace, worker->job.options->model,
                                              hooks ? *hooks : (uf_player_hooks){0}, announce,
-                                             worker});
+                                             worker, worker->job.options->random_weights});
 }

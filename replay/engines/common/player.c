@@ -1,12 +1,13 @@
 #include "replay/engines/common/player.h"
 
 #include "core/base/containers.h"
+#include "core/random/stand_ins.h"
 #include "core/trace/bytes.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-// Fills and copies pass through host memory in pieces of this size.
+// Fills, made-up data and copies pass through host memory in pieces of this size.
 enum { PIECE = 16 << 20 };
 // A program that never waits for its reads must not make them pile up.
 enum { MAX_PENDING_READS = 4096 };
@@ -20,6 +21,7 @@ struct uf_player {
     uf_player_setup setup;
     const uf_catalog *catalog;
     uf_bytes *bytes;
+    uf_stand_ins *stand_ins; // or NULL
     uf_step step;
     uint64_t index;
     bool begun;
@@ -37,6 +39,7 @@ uf_player *uf_player_open(const uf_player_setup *setup)
     player->setup = *setup;
     player->catalog = uf_trace_catalog(setup->trace);
     player->bytes = uf_bytes_open(setup->trace, setup->model);
+    player->stand_ins = setup->random_weights ? uf_stand_ins_open(setup->trace) : NULL;
     return player;
 }
 
@@ -63,6 +66,7 @@ void uf_player_close(uf_player *player)
     drop_reads(player);
     uf_step_free(&player->step);
     uf_bytes_close(player->bytes);
+    uf_stand_ins_close(player->stand_ins);
     hmfree(player->live);
     free(player);
 }
@@ -116,18 +120,23 @@ static bool play_write(uf_player *player, const uf_event *event, uf_error *error
         return false;
     if (event->range.size == 0)
         return true;
-    if (event->data.kind != UF_BYTES_FILL) {
+    bool made_up = player->stand_ins && uf_takes_stand_in(player->catalog, event);
+    if (!made_up && event->data.kind != UF_BYTES_FILL) {
         const void *bytes = uf_bytes_get(player->bytes, event, error);
         return bytes && write_bytes(player, event, bytes, error);
     }
     size_t size = UF_MIN(event->range.size, (uint64_t)PIECE);
-    void *bytes = memset(uf_realloc(NULL, size), event->data.fill, size);
+    void *bytes = uf_realloc(NULL, size);
+    if (!made_up)
+        memset(bytes, event->data.fill, size);
     bool ok = true;
     for (uint64_t at = 0; ok && at < event->range.size; at += size) {
         uf_event piece = *event;
         piece.range.offset += at;
         piece.range.size = UF_MIN(size, event->range.size - at);
-        ok = write_bytes(player, size == event->range.size ? event : &piece, bytes, error);
+        ok = (!made_up ||
+              uf_stand_in(player->stand_ins, &player->step, event, piece.range, bytes, error)) &&
+             write_bytes(player, size == event->range.size ? event : &piece, bytes, error);
     }
     free(bytes);
     return ok;
@@ -159,6 +168,9 @@ static bool play_read(uf_player *player, const uf_event *event, uf_error *error)
 
 static bool play_result(uf_player *player, const uf_event *event, uf_error *error)
 {
+    // What came of the real data says nothing about made-up data.
+    uf_event blank = {UF_EVENT_RESULT, event->in_graph, event->graph,
+                      event->backend,  .name = "",      .serial = event->serial};
     bool done;
     if (!try_engine(player, event, NULL, &done, error))
         return false;
@@ -167,11 +179,28 @@ static bool play_result(uf_player *player, const uf_event *event, uf_error *erro
         if (read->event.serial == event->serial) {
             if (player->setup.hooks.result)
                 player->setup.hooks.result(player->setup.hooks.context, &read->event, read->bytes,
-                                           event);
+                                           player->stand_ins ? &blank : event);
             free(read->bytes);
             arrdel(player->reads, i);
             break;
         }
+    }
+    return true;
+}
+
+// A trace without data has no RESULT events. They would follow a read that waits, or the wait for
+// one that does not.
+static bool supply_results(uf_player *player, const uf_event *after, uf_error *error)
+{
+    for (size_t i = 0;
+         player->catalog->header.data == UF_DATA_NONE && i < arrlenu(player->reads);) {
+        const uf_event *read = &player->reads[i].event;
+        uf_event result = {UF_EVENT_RESULT, .backend = read->backend, .name = "",
+                           .serial = read->serial};
+        if (read->async && !(after->kind == UF_EVENT_SYNC && after->backend == read->backend))
+            i++;
+        else if (!play_result(player, &result, error))
+            return false;
     }
     return true;
 }
@@ -287,7 +316,7 @@ static bool play_event(uf_player *player, const uf_event *event, uf_error *error
             report_progress(player, 0, 0);
         return play_write(player, event, error);
     case UF_EVENT_READ:
-        return play_read(player, event, error);
+        return play_read(player, event, error) && supply_results(player, event, error);
     case UF_EVENT_RESULT:
         return play_result(player, event, error);
     case UF_EVENT_COPY:
@@ -296,7 +325,8 @@ static bool play_event(uf_player *player, const uf_event *event, uf_error *error
         return play_split(player, event, error);
     case UF_EVENT_SYNC:
         return try_engine(player, event, NULL, &done, error) &&
-               (done || player->setup.engine->calls->wait(player->setup.engine, error));
+               (done || player->setup.engine->calls->wait(player->setup.engine, error)) &&
+               supply_results(player, event, error);
     default:
         return try_engine(player, event, NULL, &done, error);
     }

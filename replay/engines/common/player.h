@@ -26,6 +26,7 @@ typedef struct uf_player_setup {
     // Optional. Called before each split, and with a count of 0 before a large upload.
     void (*progress)(void *context, uint64_t step, int32_t first, int32_t count);
     void *progress_context;
+    bool random_weights; // see core/random/stand_ins.h; recorded results then come without values
 } uf_player_setup;
 
 uf_player *uf_player_open(const uf_player_setup *setup);

@@ -91,6 +91,7 @@ static bool compare_reduced(uf_search *search, uf_trial *const builds[2], const 
         uf_replay_options options = builds[side]->options;
         options.graphs = (uf_window){0};
         options.model = NULL;
+        options.random_weights = false;
         uf_job job = {.trace = setup.output,
                       .options = &options,
                       .unfused = unfused,

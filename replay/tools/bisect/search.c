@@ -9,6 +9,7 @@ bool uf_search_open(uf_search *search, const uf_bisect_setup *setup, uf_bisectio
                           .predicate = {&result->report, setup->trace, setup->options.graphs,
                                         .progress = setup->progress, .replay = setup->replay}};
     result->conclusion = "";
+    uf_report_made_up(&result->report, setup->options.random_weights);
     result->details = json_object();
     search->trace = uf_trace_open(setup->trace, UF_OPEN_QUICK, error);
     return search->trace != NULL;

@@ -47,6 +47,14 @@ static void note_user_data(uf_reduction *result, const char *name)
     arrput(result->user_data, uf_arena_text(&result->report.arena, name));
 }
 
+// What is computed from recorded inputs can give them away, whatever the weights.
+static bool is_made_up(const reducer *r, const uf_buffer *buffer)
+{
+    return r->setup->options.random_weights &&
+           (buffer->usage == UF_USAGE_WEIGHTS ||
+            uf_trace_catalog(r->trace)->header.data == UF_DATA_NONE);
+}
+
 static bool fill_feeds(reducer *r, uf_excerpt *excerpt, uf_cut *cut, uf_error *error)
 {
     const void **bytes = UF_NEW(&excerpt->arena, const void *, arrlenu(cut->feeds));
@@ -59,7 +67,7 @@ static bool fill_feeds(reducer *r, uf_excerpt *excerpt, uf_cut *cut, uf_error *e
             return uf_fail(error, UF_BAD_INPUT, "'%s' is larger than its buffer", write->name);
         if (!bytes[i] || (r->randomised && r->randomised[r->feed_count]))
             bytes[i] = uf_feed_random(&excerpt->arena, cut, i, bytes[i]);
-        else if (!is_zero(bytes[i], write->range.size))
+        else if (!is_made_up(r, buffer) && !is_zero(bytes[i], write->range.size))
             note_user_data(r->result, write->name);
     }
     uf_feeds_attach(&excerpt->arena, cut, bytes);
@@ -333,6 +341,7 @@ static bool publish(reducer *r, uf_error *error)
 
 static bool reduce(reducer *r, const char *folder, uf_error *error)
 {
+    uf_report_made_up(&r->result->report, r->setup->options.random_weights);
     r->fetcher = (uf_fetcher){r->setup->trace, &r->setup->options, folder};
     r->path = uf_arena_printf(&r->arena, "%s/attempt.uft", folder);
     if (!uf_target_open(&r->target, r->setup, folder, &r->result->report, error) ||

@@ -90,6 +90,7 @@ bool uf_target_open(uf_target *target, const uf_reduce_setup *setup, const char 
     target->asks_scheduler = setup->options.ggml && uf_is_scheduling_fault(target->replayed);
     target->predicate.graphs = target->options.graphs = (uf_window){0};
     target->options.model = NULL;
+    target->options.random_weights = false;
     target->options.no_validation |= !shows || target->replayed->kind != UF_VALIDATION;
     uf_report_free(&report);
     return ok;

@@ -41,7 +41,8 @@ static bool check_options(shaker *s, uf_error *error)
     if (!s->shake->layouts)
         return uf_fail(error, UF_BAD_INPUT, "--shake needs at least one layout");
     // A model beside the trace is not beside the shaken one.
-    for (uint32_t i = 0; !options->model && i < catalog->model_count; i++)
+    for (uint32_t i = 0; !options->model && !options->random_weights && i < catalog->model_count;
+         i++)
         if (!uf_is_file(catalog->models[i].path))
             options->model = uf_dir_name(&s->arena, catalog->path);
     return true;

@@ -85,6 +85,7 @@ bool uf_time_fusions(const char *trace, const uf_replay_options *options,
     uf_trace *opened = uf_trace_open(trace, UF_OPEN_VERIFY, error);
     if (!opened)
         return false;
+    uf_report_made_up(report, options->random_weights);
     bool ok = measure(opened, options, profiles, report, error);
     uf_trace_close(opened);
     return ok;
