@@ -106,6 +106,8 @@ void cuda_allocate(const cuda_call *call)
     meet_device(call);
     REC_LOCKED {
         rec_self.device_buffer = rec_scratch_new(cuda_device(), size);
+        // ggml's buffer ends before cudaFree is called, and that call waits.
+        rec_buffer_on_free(rec_self.device_buffer, cuda_waited_for_all);
         add_mapped((region){start, size, start, rec_self.device_buffer});
     }
 }
@@ -124,7 +126,7 @@ void cuda_release(const cuda_call *call)
     REC_LOCKED {
         const region *found = region_at(mapped, cuda_number(call, 0));
         if (found && found->start == cuda_number(call, 0)) {
-            cuda_waited_for_device();
+            cuda_waited_for_all();
             rec_buffer_free(found->buffer);
             arrdel(mapped, found - mapped);
             changes++;
@@ -182,7 +184,7 @@ void cuda_map(const cuda_call *call)
 void cuda_unmap(const cuda_call *call)
 {
     REC_LOCKED {
-        cuda_waited_for_device();
+        cuda_waited_for_all();
         for (size_t i = arrlenu(mapped); i-- > 0;)
             if (mapped[i].start - cuda_number(call, 0) < cuda_number(call, 1))
                 arrdel(mapped, i);

@@ -130,7 +130,7 @@ void cuda_issued(void);
 void cuda_flush(void);
 // The host has waited.
 void cuda_waited_for_stream(cuda_stream_key key);
-void cuda_waited_for_device(void);
+void cuda_waited_for_all(void);
 
 // graphs.c
 

@@ -185,12 +185,17 @@ void cuda_waited_for_stream(cuda_stream_key key)
         host_waited(on->live.after[i], on->backend);
 }
 
-void cuda_waited_for_device(void)
+static void waited_for_streams(bool on_every_device)
 {
     cuda_flush();
     for (size_t i = 0; i < hmlenu(streams); i++)
-        if (streams[i].value->device == cuda_ordinal)
+        if (on_every_device || streams[i].value->device == cuda_ordinal)
             cuda_waited_for_stream(streams[i].key);
+}
+
+void cuda_waited_for_all(void)
+{
+    waited_for_streams(true);
 }
 
 void cuda_stream_done(const cuda_call *call)
@@ -204,7 +209,7 @@ void cuda_device_done(const cuda_call *call)
 {
     if (cuda_forward(call))
         REC_LOCKED
-            cuda_waited_for_device();
+            waited_for_streams(false);
 }
 
 void cuda_stream_create(const cuda_call *call)

@@ -128,7 +128,7 @@ shim_watch *shim_watch_backend(gg_backend *backend)
     info.observed = rec_observes(info.registry);
     if (!info.observed && strcmp(info.registry, "CUDA") == 0)
         rec_note("ggml's CUDA backend has the CUDA runtime linked statically, so its launches are "
-                 "not recorded; build it with -DGGML_STATIC=OFF");
+                 "not recorded; build it with -DGGML_STATIC=OFF, and on Windows with CUDA 12");
     uint32_t id = rec_backend_new(&info);
     shim_watch_device(device);
 

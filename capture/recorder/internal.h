@@ -35,6 +35,7 @@ typedef struct rec_buffer {
     uf_buffer info;
     const uint8_t *memory;
     bool adopted;
+    void (*on_free)(void);
     rec_spans computed; // of a host buffer: what any graph writes
     rec_weights *weights;
 } rec_buffer;

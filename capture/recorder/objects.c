@@ -257,11 +257,18 @@ void rec_buffer_usage(uint32_t id, uf_usage usage)
     tell_sinks((uf_event){.kind = UF_EVENT_USAGE, .range.buffer = id, .usage = usage});
 }
 
+void rec_buffer_on_free(uint32_t id, void (*callback)(void))
+{
+    rec_buffer_find(id)->on_free = callback;
+}
+
 void rec_buffer_free(uint32_t id)
 {
     rec_buffer *buffer = rec_buffer_find(id);
     if (!buffer)
         return;
+    if (buffer->on_free)
+        buffer->on_free();
     tell_sinks((uf_event){.kind = UF_EVENT_FREE, .range.buffer = id});
     if (buffer->memory)
         rec_drop_reads(buffer->memory, buffer->info.size, 0);

@@ -86,6 +86,8 @@ uint32_t rec_buffer_new(const uf_buffer *buffer, uint32_t scratch, const void *m
                         rec_origin origin);
 void rec_buffer_usage(uint32_t id, uf_usage usage);
 bool rec_buffer_exists(uint32_t id);
+// `callback` runs first when the buffer is freed, whoever reports that.
+void rec_buffer_on_free(uint32_t id, void (*callback)(void));
 // Accepts an id that is gone.
 void rec_buffer_free(uint32_t id);
 // The place of host memory in a buffer; buffer 0 if none holds it.
