@@ -7,8 +7,8 @@ SOURCES = ROOT / "tests" / "ggml"
 PRINTED = "20\n27\n29\n36\n12\n15\n12\n21\n"
 
 
-def build(folder, change):
-    run("cc", "-shared", "-fPIC", "-O1", f"-D{change}", SOURCES / "made_up.c", "-o",
+def build(folder, change, *more):
+    run("cc", "-shared", "-fPIC", "-O1", f"-D{change}", SOURCES / "made_up.c", *more, "-o",
         folder / "libggml-base.so", check=0)
     run("cc", f"-I{release()}/include", SOURCES / "made_up_user.c", f"-L{folder}", "-lggml-base",
         f"-Wl,-rpath,{folder}", "-o", folder / "program", check=0)

@@ -9,10 +9,18 @@
 //   MOVED_ARGUMENT   a new argument in the middle of a slot's
 //   RIVAL_SLOT       a second slot for uploads, which is preferred where there is one
 //   MOVED_COUNTS     a new field in the middle of a graph
+//   ON_CUDA          no change, but the backend runs on ../cuda/small_runtime.c
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+
+#ifdef ON_CUDA
+#include "../cuda/small_runtime.h"
+#define NAME "CUDA"
+#else
+#define NAME "CPU"
+#endif
 
 #define WHEN(...) __VA_ARGS__
 #define NEVER(...)
@@ -238,7 +246,7 @@ int ggml_backend_view_init(tensor *t) { t->buffer = t->root->buffer; t->data = t
 
 // The public functions on objects.
 
-const char *ggml_backend_reg_name(registry *r) { return "CPU"; }
+const char *ggml_backend_reg_name(registry *r) { return NAME; }
 device *ggml_backend_reg_dev_get(registry *r, size_t i) { return r->device(r, i); }
 const char *ggml_backend_dev_name(device *d) { return d->name(d); }
 const char *ggml_backend_dev_description(device *d) { return "made up"; }
@@ -334,7 +342,33 @@ static void do_get(buffer *on, tensor *t, MOVED(int one, ) void *data, size_t at
 static void do_fill(buffer *b, tensor *t, uint8_t value, size_t at, size_t n) { memset(t->data + at, value, n); }
 static bool do_copy(buffer *b, tensor *from, tensor *to) { return memcpy(to->data, from->data, bytes_of(to)); }
 static void do_clear(buffer *b, uint8_t value) { memset(b->memory, value, b->size); }
+
+#ifdef ON_CUDA
+static void *new_memory(size_t size) { void *start; cudaMalloc(&start, size); return start; }
+static void do_free(buffer *b) { cudaFree(b->memory), free(b); }
+static int device_type(device *d) { return 1; }
+static void start(void) { cudaGetDeviceCount(&(int){0}); }
+static void add_one(unsigned i, void **p) { (*(float **)p[2])[i] = (*(float **)p[0])[i] + (*(float **)p[1])[i]; }
+
+// Only the first of each three sizes counts.
+static void add(tensor *t)
+{
+    void *arguments[] = {&t->src[0]->data, &t->src[1]->data, &t->data};
+    cudaLaunchKernel(add_one, (dim3){2, 3, 5}, (dim3){(unsigned)t->ne[0] / 2, 6, 7}, arguments, 48, NULL);
+    need(cudaGetLastError() == 0);
+}
+#else
+static void *new_memory(size_t size) { return malloc(size); }
 static void do_free(buffer *b) { free(b->memory), free(b); }
+static int device_type(device *d) { return 0; }
+static void start(void) {}
+
+static void add(tensor *t)
+{
+    for (int64_t i = 0; i < t->ne[0]; i++)
+        ((float *)t->data)[i] = ((float *)t->src[0]->data)[i] + ((float *)t->src[1]->data)[i];
+}
+#endif
 
 static void do_set_n(buffer *b, tensor **t, void **data, const size_t *at, const size_t *n, size_t count)
 {
@@ -351,7 +385,7 @@ static void do_get_n(buffer *b, tensor **t, void **data, const size_t *at, const
 static buffer *do_allocate(buffer_type *type, size_t size)
 {
     buffer made = {do_free, .fill = do_fill, .copy = do_copy, .clear = do_clear, .set_n = do_set_n,
-                   .get_n = do_get_n, .type = type, .memory = malloc(size), .size = size};
+                   .get_n = do_get_n, .type = type, .memory = new_memory(size), .size = size};
 #ifndef REMOVED_SLOT
     made.set = do_set, made.get = do_get;
 #endif
@@ -362,17 +396,15 @@ static int do_compute(backend *on, graph *g MORE)
 {
     NEED_MORE;
     for (tensor **t = g->nodes; t < g->nodes + g->node_count; t++)
-        for (int64_t i = 0; i < (*t)->ne[0]; i++)
-            ((float *)(*t)->data)[i] = ((float *)(*t)->src[0]->data)[i] + ((float *)(*t)->src[1]->data)[i];
+        add(*t);
     return 0;
 }
 
 static void do_optimize(backend *on, graph *g MORE) { NEED_MORE; }
-static const char *type_name(buffer_type *t) { return "CPU"; }
-static const char *backend_name(backend *b) { return "CPU"; }
-static const char *device_name(device *d) { return "CPU"; }
+static const char *type_name(buffer_type *t) { return NAME; }
+static const char *backend_name(backend *b) { return NAME; }
+static const char *device_name(device *d) { return NAME; }
 static size_t do_align(buffer_type *t) { return 64; }
-static int device_type(device *d) { return 0; }
 
 static buffer_type *do_buffers(device *d)
 {
@@ -394,9 +426,14 @@ static device *do_device(registry *r, size_t index)
     return &one;
 }
 
+#ifdef ON_CUDA
+void ggml_backend_cuda_reg(void) {} // marks the library as that backend's
+#endif
+
 registry *ggml_backend_cpu_reg(void)
 {
     static registry one = {9, .device = do_device};
+    start();
     return &one;
 }
 

@@ -13,6 +13,7 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
 import harness
+from cuda_logs import assert_made_up_launches
 from harness import ROOT, model, node_binaries, release, run
 
 VERSION = "3.21.1"
@@ -178,3 +179,16 @@ def test_ctrl_c_ends_the_program_and_not_record(home, generate):
         os.killpg(process.pid, signal.SIGINT)
         assert "recorded stopped.uft" in process.communicate()[1]
     assert 0 < harness.unfuse_json("info", home / "stopped.uft")["graphs"] < 3001
+
+
+def test_launches_on_cuda_12_are_recorded(unfuse, home):
+    folder = home / "cuda"
+    folder.mkdir()
+    runtime = compile_for_windows(ROOT / "tests" / "cuda" / "small_runtime.c",
+                                  folder / "cudart64_12.dll", "-shared")
+    ggml = compile_for_windows(SOURCES / "made_up.c", folder / "ggml-base.dll", "-shared", "-DON_CUDA",
+                               runtime)
+    program = compile_for_windows(SOURCES / "made_up_user.c", folder / "program.exe", ggml)
+    plain = wine(program, check=0).stdout
+    assert plain and unfuse("record", "-o", folder / "t.uft", "--", program, check=0).stdout == plain
+    assert_made_up_launches(folder / "t.uft")
