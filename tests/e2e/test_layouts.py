@@ -95,7 +95,7 @@ def test_other_ops_are_explained_and_not_blamed(tmp_path, number, in_program_ord
         assert info["graphs"] == len(names) and info["fusions"] == []
         # AdamW also writes to two of its sources, and Vulkan leaves some ops to the CPU.
         notes = unfuse_json("check", trace)["notes"]
-        assert [note for note in notes if not re.search("adamw|what CPU fuses", note, re.I)] == []
+        assert [note for note in notes if not re.search("adamw|nodes CPU fuses", note, re.I)] == []
 
 
 @pytest.mark.parametrize("number", NUMBERS)
