@@ -6,22 +6,48 @@ typedef struct values {
     uf_window graphs;
 } values;
 
+static json_t *texts(const char *const *list)
+{
+    json_t *array = json_array();
+    for (; *list; list++)
+        json_array_append_new(array, uf_json_text(*list));
+    return array;
+}
+
+static void print_json(const uf_triage_result *result)
+{
+    json_t *object =
+        json_pack("{so so so so?}", "report", uf_json_text(result->path), "attachments",
+                  texts(result->attachments), "workaround", texts(result->workaround), "recording",
+                  result->recording ? uf_json_text(result->recording) : NULL);
+    uf_report_verdict_to_json(&result->report, object);
+    cli_print_json(object);
+}
+
 static int run(cli_call *call, uf_error *error)
 {
     const values *v = call->values;
-    uf_triage_setup setup = {call->command, v->folder, v->graphs, cli_warn, cli_say_how_it_ended};
+    uf_triage_setup setup = {call->command, v->folder, v->graphs,
+                             call->json,    cli_warn,  cli_say_how_it_ended};
     uf_triage_result result;
     if (!uf_triage(&call->arena, &setup, &result, error))
         return error->status;
-    printf("\n%s\n", result.text);
+    if (!call->json)
+        printf("\n%s\n", result.text);
     fflush(stdout);
     cli_warn("wrote %s; paste it into your issue%s", result.path,
-             result.has_attachments ? ", and attach the files beside it" : "");
+             *result.attachments ? ", and attach the files beside it" : "");
     if (result.recording)
         cli_warn("%s is the whole recording; it holds your prompt and data, so think before you "
                  "share it",
                  result.recording);
-    return result.status;
+    if (call->json)
+        print_json(&result);
+    else
+        uf_report_print_verdict(&result.report, "no finding", "", stdout);
+    int status = (int)uf_report_status(&result.report);
+    uf_report_free(&result.report);
+    return status;
 }
 
 static const cli_option options[] = {
@@ -40,6 +66,8 @@ static const cli_command command = {
     .options = options,
     .values_size = sizeof(values),
     .runs_program = true,
+    .has_json = true,
+    .gives_verdict = true,
     .run = run,
 };
 CLI_REGISTER(command, 9)

@@ -10,7 +10,7 @@ static uf_range whole_buffer(const uf_check_context *ctx, uint32_t id)
 }
 
 static void report(uf_check_context *ctx, int32_t action, const char *what, uf_range range,
-                   uf_range limit, const char *limit_name)
+                   uf_range limit, const char *limit_name, uf_component component)
 {
     uint64_t end = range.offset + range.size, limit_end = limit.offset + limit.size;
     uf_range outside = {range.buffer, range.offset, range.size};
@@ -25,6 +25,7 @@ static void report(uf_check_context *ctx, int32_t action, const char *what, uf_r
     uf_finding *finding = uf_add_finding(ctx, UF_OUT_OF_BOUNDS, (uf_involved){action, UF_NO_INDEX},
                                          outside, "%s", cause);
     finding->cause = cause;
+    finding->component = component;
     uf_finding_evidence(&ctx->found, finding,
                         "it reaches %" PRIu64 " bytes from %" PRIu64 "; %s has %" PRIu64
                         " bytes from %" PRIu64,
@@ -110,7 +111,8 @@ static bool check_pointers(uf_check_context *ctx, const uf_access *access)
     }
     if (stray.buffer)
         report(ctx, access->action, describe_access(ctx, access),
-               (uf_range){stray.buffer, stray.offset, result.size}, result, "that tensor");
+               (uf_range){stray.buffer, stray.offset, result.size}, result, "that tensor",
+               UF_IN_KERNEL);
     return stray.buffer;
 }
 
@@ -120,7 +122,8 @@ static void check_access(uf_check_context *ctx, const uf_access *access)
     uf_range span = uf_footprint_span(&access->bytes), limit = whole_buffer(ctx, span.buffer);
     if (!uf_range_holds(limit, span)) {
         report(ctx, access->action, describe_access(ctx, access), span, limit,
-               uf_describe_buffer(ctx->arena, ctx->memory->catalog, span.buffer));
+               uf_describe_buffer(ctx->arena, ctx->memory->catalog, span.buffer),
+               uf_is_scheduled(ctx) ? UF_IN_ALLOCATOR : UF_IN_PROGRAM);
         return;
     }
     if (access->write && ctx->memory->actions[access->action].actor == UF_BY_COMMANDS &&
@@ -130,10 +133,11 @@ static void check_access(uf_check_context *ctx, const uf_access *access)
         tensor->root == UF_NO_TENSOR ? span : uf_tensor_range(&ctx->graph->tensors[tensor->root]);
     if (!uf_range_holds(limit, span))
         report(ctx, access->action, describe_access(ctx, access), span, limit,
-               uf_describe_tensor(ctx->arena, ctx->graph, tensor->root));
+               uf_describe_tensor(ctx->arena, ctx->graph, tensor->root), UF_IN_PROGRAM);
     else if (ctx->memory->actions[access->action].actor == UF_BY_COMMANDS &&
              bound_range(ctx, access, &limit) && !uf_range_holds(limit, span))
-        report(ctx, access->action, describe_access(ctx, access), span, limit, "its binding");
+        report(ctx, access->action, describe_access(ctx, access), span, limit, "its binding",
+               UF_IN_KERNEL);
 }
 
 static void check_range(uf_check_context *ctx, int32_t action, int32_t command, uf_range range)
@@ -144,7 +148,8 @@ static void check_range(uf_check_context *ctx, int32_t action, int32_t command, 
     const char *who = action == UF_NO_INDEX ? uf_arena_printf(ctx->arena, "command %d", command)
                                             : uf_describe_action(ctx->arena, ctx->memory, action);
     report(ctx, action, uf_arena_printf(ctx->arena, "%s has a range", who), range, limit,
-           uf_describe_buffer(ctx->arena, ctx->memory->catalog, range.buffer));
+           uf_describe_buffer(ctx->arena, ctx->memory->catalog, range.buffer),
+           command == UF_NO_INDEX ? UF_IN_PROGRAM : UF_IN_KERNEL);
 }
 
 void uf_check_out_of_bounds(uf_check_context *ctx)

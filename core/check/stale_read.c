@@ -99,6 +99,8 @@ static void report_overwritten(uf_check_context *ctx, const uf_hazard *hazard,
         uf_describe_buffer(ctx->arena, ctx->memory->catalog, bytes.span.buffer), when);
     finding->cause = uf_arena_printf(ctx->arena, "%s overwrites %s at %s %s", output, lost,
                                      uf_describe_bytes(ctx->arena, bytes), when);
+    finding->title =
+        uf_arena_printf(ctx->arena, "%s is overwritten while it is still needed", lost);
     if (hazard->kind != UF_HAZARD_EARLY)
         finding->placement = UF_PLACEMENT_AT_FAULT;
     // A fused kernel writes earlier than the allocator assumes, unless the program is the reader.
@@ -135,6 +137,8 @@ static void report_scratch(uf_check_context *ctx, const uf_hazard *hazard)
                        uf_describe_action(ctx->arena, memory, read->action),
                        uf_describe_kernel(ctx->arena, memory, read->action), cause);
     finding->cause = cause;
+    finding->component = UF_IN_KERNEL;
+    finding->title = "a kernel reads a scratch buffer that was not prepared for it";
     uf_suggest_dump(ctx, finding);
 }
 
@@ -194,6 +198,8 @@ static void check_dispatches(uf_check_context *ctx, int32_t index)
                                          uf_describe_action(ctx->arena, memory, index),
                                          uf_describe_kernel(ctx->arena, memory, index), cause);
     finding->cause = cause;
+    finding->component = UF_IN_KERNEL;
+    finding->title = "a kernel leaves its result unfinished";
     uf_add_layout(ctx, finding, last);
     uf_suggest_dump(ctx, finding);
 }

@@ -13,8 +13,9 @@ const char *uf_next_path(uf_arena *arena, const char *path)
 const char *uf_next_command(uf_arena *arena, const char *verb, const char *trace,
                             const char *options)
 {
-    return uf_text_clean(arena, uf_arena_printf(arena, "unfuse %s %s %s", verb,
-                                                uf_next_path(arena, trace), options));
+    return uf_text_clean(arena, uf_arena_printf(arena, "unfuse %s %s%s%s", verb,
+                                                uf_next_path(arena, trace),
+                                                *options && *options != ' ' ? " " : "", options));
 }
 
 const char *uf_next_output(uf_arena *arena, const char *option, const char *stem,

@@ -144,6 +144,9 @@ static json_t *finding_to_json(const uf_finding *finding)
     json_object_set_new(object, "component", json_string(uf_component_name(finding->component)));
     json_object_set_new(object, "placement", json_string(placements[finding->placement]));
     json_object_set_new(object, "signature", uf_json_text(finding->signature));
+    uf_arena arena = {0};
+    json_object_set_new(object, "title", uf_json_text(uf_finding_title(&arena, finding)));
+    uf_arena_free(&arena);
     uf_source_place at = finding->source;
     if (*at.file)
         json_object_set_new(object, "source",
@@ -222,6 +225,10 @@ static bool finding_from_json(uf_report *report, const json_t *object)
                               text_of(report, json_object_get(item, "op"))};
         arrput(finding->nodes, node);
     }
+    // One that was made from the nodes has to follow them if they change.
+    const char *title = text_of(report, json_object_get(object, "title"));
+    if (strcmp(title, uf_finding_title(&report->arena, finding)) != 0)
+        finding->title = title;
     const json_t *evidence = json_object_get(object, "evidence");
     for (size_t i = 0; i < json_array_size(evidence); i++)
         uf_finding_evidence(report, finding, "%s", text_of(report, json_array_get(evidence, i)));

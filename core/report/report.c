@@ -31,7 +31,7 @@ uf_finding *uf_report_add(uf_report *report, uf_kind kind, uint64_t graph, const
     uf_finding finding = {.kind = kind, .graph = graph, .cause = "", .next = "", .kernel = ""};
     finding.component = components[kind];
     finding.source = (uf_source_place){"", ""};
-    finding.signature = "";
+    finding.signature = finding.title = "";
     va_list args;
     va_start(args, format);
     finding.message = clean_line(report, format, args);
@@ -66,6 +66,7 @@ uf_finding *uf_report_adopt(uf_report *report, const uf_finding *finding)
 {
     uf_finding *copy = uf_report_add(report, finding->kind, finding->graph, "%s", finding->message);
     copy->cause = uf_arena_text(&report->arena, finding->cause);
+    copy->title = uf_arena_text(&report->arena, finding->title ? finding->title : "");
     copy->next = uf_arena_text(&report->arena, finding->next);
     copy->kernel = uf_arena_text(&report->arena, finding->kernel);
     copy->component = finding->component;

@@ -74,6 +74,7 @@ typedef struct uf_finding {
     uint64_t graph;
     uf_named_node *nodes;  // every node of the faulty group
     const char *message;   // one sentence with the nodes, the kernel and the bytes
+    const char *title;     // a short clause, or "" to have uf_finding_title make one
     const char *cause;     // a clause that can follow "because", or ""
     const char **evidence; // a line each
     const char *next;      // the command to try next, or ""
@@ -145,6 +146,8 @@ void uf_report_fold_repeats(uf_report *report);
 
 const char *uf_kind_name(uf_kind kind);
 const char *uf_component_name(uf_component component);
+// "the fused MUL_MAT+ADD gives a wrong result": a clause without numbers.
+const char *uf_finding_title(uf_arena *arena, const uf_finding *finding);
 // "MUL_MAT+ADD".
 char *uf_finding_ops(uf_arena *arena, const uf_finding *finding);
 // The same for nodes [first, first + count).

@@ -1,12 +1,19 @@
 #include "core/trace/gguf.h"
 
 #include "core/base/containers.h"
+#include "core/base/text.h"
 #include "core/trace/codec.h"
 
 #include <string.h>
 
 enum { MAX_TENSORS = 1 << 20, MAX_KEYS = 1 << 20, MAX_DIMS = 4, DEFAULT_ALIGNMENT = 32 };
-enum { TYPE_U32 = 4, TYPE_STRING = 8, TYPE_ARRAY = 9, MAX_TENSOR_NAME = 1024 };
+enum {
+    TYPE_U32 = 4,
+    TYPE_STRING = 8,
+    TYPE_ARRAY = 9,
+    MAX_TENSOR_NAME = 1024,
+    MAX_ARCHITECTURE = 64
+};
 
 typedef struct tensor_entry {
     const char *name; // in the file, so without a NUL
@@ -17,6 +24,7 @@ typedef struct tensor_entry {
 struct uf_gguf {
     uf_mapping mapping;
     tensor_entry *tensors; // sorted by name
+    tensor_entry architecture;
     uint64_t alignment, data_start;
 };
 
@@ -71,6 +79,12 @@ static void read_key(uf_gguf *gguf, uf_codec *in)
     if (type == TYPE_U32 && by_name(&key, &alignment) == 0) {
         gguf->alignment = read_number(in, 4);
         uf_codec_require(in, gguf->alignment != 0, "its alignment is 0");
+        return;
+    }
+    static const tensor_entry architecture = {"general.architecture",
+                                              sizeof "general.architecture" - 1, 0};
+    if (type == TYPE_STRING && by_name(&key, &architecture) == 0) {
+        gguf->architecture = read_name(in);
         return;
     }
     if (type == TYPE_ARRAY) {
@@ -142,6 +156,12 @@ void uf_gguf_close(uf_gguf *gguf)
 uf_mapping uf_gguf_mapping(const uf_gguf *gguf)
 {
     return gguf->mapping;
+}
+
+const char *uf_gguf_architecture(uf_arena *arena, const uf_gguf *gguf)
+{
+    return uf_text_clean_n(arena, gguf->architecture.name,
+                           UF_MIN(gguf->architecture.name_size, (size_t)MAX_ARCHITECTURE));
 }
 
 bool uf_gguf_find(uf_gguf *gguf, const char *name, uint64_t *offset)

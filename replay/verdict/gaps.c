@@ -3,6 +3,8 @@
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/check/check.h"
+#include "core/os/file.h"
+#include "replay/protocol/ggml_folder.h"
 #include "replay/protocol/switches.h"
 
 #include <inttypes.h>
@@ -87,6 +89,16 @@ static bool multiplies_on_host(const uf_stages *s, uint64_t graph)
     return found;
 }
 
+// A patched copy of a build may well have its version and commit.
+static bool is_recorded_library(const uf_stages *s)
+{
+    uf_arena *arena = &s->verdict->report.arena;
+    const char *recorded = uf_trace_catalog(s->trace)->build.library;
+    const char *used = uf_ggml_find(arena, s->options->ggml, &(uf_error){0});
+    return used && *recorded &&
+           uf_same_file(uf_dir_name(arena, used), uf_dir_name(arena, recorded));
+}
+
 // The recorded commands bring their own kernels, whatever build is at hand.
 static bool should_reproduce(const uf_stages *s)
 {
@@ -94,7 +106,7 @@ static bool should_reproduce(const uf_stages *s)
     if (options->random_weights || options->unfused_node_count)
         return false;
     if (uf_engines[s->engine].uses_build)
-        return uf_is_recorded_setup(s);
+        return uf_is_recorded_setup(s) && is_recorded_library(s);
     return uf_engines[s->engine].replays_commands && is_recorded_device(s) && !options->kernels &&
            !options->variant && !multiplies_on_host(s, s->verdict->differs_at);
 }

@@ -11,8 +11,7 @@ static const double risk = 0.01;
 
 const char *uf_fault_name(uf_arena *arena, const uf_finding *finding)
 {
-    return uf_arena_printf(arena, "%s%s%s", uf_kind_name(finding->kind),
-                           arrlen(finding->nodes) ? " at " : "", uf_finding_ops(arena, finding));
+    return uf_arena_printf(arena, "fault in which %s", uf_finding_title(arena, finding));
 }
 
 bool uf_is_race(const uf_finding *finding)
@@ -135,8 +134,8 @@ static const char *describe_run(const uf_predicate *predicate, const uf_report *
     const uf_finding *same = uf_same_finding_in(report, fixed);
     if (!arrlen(report->findings))
         return "no fault";
-    const char *first = uf_fault_name(arena, same ? same : report->findings);
-    return same || !fixed ? first : uf_arena_printf(arena, "only another fault, %s", first);
+    const char *first = uf_finding_title(arena, same ? same : report->findings);
+    return same || !fixed ? first : uf_arena_printf(arena, "only another fault: %s", first);
 }
 
 static bool run_once(uf_predicate *predicate, uf_trial *trial, uf_window graphs, uf_error *error)

@@ -89,7 +89,7 @@ uf_rate uf_trial_rate(const uf_trial *trial, const uf_finding *finding);
 bool uf_is_race(const uf_finding *finding);
 // Whether a finding, which may be NULL, comes from how the host orders work, not from a kernel.
 bool uf_is_scheduling_fault(const uf_finding *finding);
-// "kernel-mismatch at L2_NORM".
+// "fault in which L2_NORM gives a wrong result".
 const char *uf_fault_name(uf_arena *arena, const uf_finding *finding);
 
 #endif

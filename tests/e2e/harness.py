@@ -69,6 +69,13 @@ def unfuse_json(*words, check=0, **more):
     return json.loads(unfuse(words[0], "--json", *words[1:], check=check, **more).stdout)
 
 
+def follow(line, folder):
+    """Types a suggested command into a shell. One that looks for the fault must find it again."""
+    assert line.startswith("unfuse ")
+    return run("sh", "-c", line, cwd=folder, env={"PATH": f"{UNFUSE.parent}:{os.environ['PATH']}"},
+               check=int(line.split()[1] in ("check", "replay", "bisect")))
+
+
 @contextlib.contextmanager
 def exclusive(name):
     """Keeps suites that run side by side from making the same thing twice."""

@@ -1,9 +1,10 @@
 """The committed samples are what traces/README.md says they are."""
 import re
+import shutil
 
 import pytest
 
-from harness import ROOT, run, unfuse_json
+from harness import ROOT, follow, run, unfuse_json
 
 FOLDER = ROOT / "traces"
 README = (FOLDER / "README.md").read_text(encoding="utf-8")
@@ -11,9 +12,15 @@ TABLE = re.findall(r"^\| `(\S+\.uft)` \| .* \| `?([a-z-]+)`? \| `?([a-z-]+)`? \|
                    README, re.MULTILINE)
 
 
-def verdict(command, name, expected, *options):
-    findings = unfuse_json(command, FOLDER / name, *options, check=int(expected != "none"))["findings"]
-    return findings[0]["kind"] if findings else "none"
+def verdict(command, trace, expected):
+    """The first finding's kind. Each finding must say what to fix, and its next command must run."""
+    report = unfuse_json(command, trace, check=int(expected != "none"), cwd=trace.parent)
+    assert report["verdict"] == ("clean" if expected == "none" else "fault")
+    for finding in report["findings"]:
+        assert finding["component"] != "unknown" and "NONE" not in finding["title"]
+    for line in {finding["next"] for finding in report["findings"]}:
+        follow(line, trace.parent)
+    return report["findings"][0]["kind"] if report["findings"] else "none"
 
 
 def test_the_table_lists_every_sample():
@@ -21,11 +28,12 @@ def test_the_table_lists_every_sample():
 
 
 @pytest.mark.parametrize("name, checked, replayed", TABLE)
-def test_a_sample_gives_its_verdict(name, checked, replayed):
+def test_a_sample_gives_its_verdict(name, checked, replayed, tmp_path):
     info = unfuse_json("info", FOLDER / name)
     assert info["complete"] and info["unattributed"] == 0
-    assert verdict("check", name, checked) == checked
-    assert verdict("replay", name, replayed) == replayed
+    trace = shutil.copy(FOLDER / name, tmp_path / "it's $HOME; a *.uft")
+    assert verdict("check", trace, checked) == checked
+    assert verdict("replay", trace, replayed) == replayed
 
 
 @pytest.mark.parametrize("name", [name for name, _, _ in TABLE])

@@ -205,7 +205,7 @@ static void conclude_change(build_search *h)
 static void conclude_kernels(build_search *h)
 {
     uf_search *search = &h->search;
-    const char *fault = uf_fault_name(search->arena, uf_search_finding(search));
+    const char *fault = uf_finding_title(search->arena, uf_search_finding(search));
     if (!worsens(h))
         uf_report_note(&search->result->report,
                        "the builds were given the other way round: %s is the bad one",
@@ -213,11 +213,12 @@ static void conclude_kernels(build_search *h)
     bool all_count = search->setup->time || search->result->exchanged;
     if (search->result->culprits)
         uf_search_conclude(
-            search, "The %s comes from the change to %s.", fault,
-            uf_search_join(search, search->result->culprits, all_count ? " and " : " or "));
+            search, "The fault comes from the change to %s: %s.",
+            uf_search_join(search, search->result->culprits, all_count ? " and " : " or "), fault);
     else
-        uf_search_conclude(search, "No changed kernel accounts for the %s, which only %s has.",
-                           fault, h->builds[worsens(h)]->label);
+        uf_search_conclude(search,
+                           "No changed kernel accounts for the fault, which only %s has: %s.",
+                           h->builds[worsens(h)]->label, fault);
 }
 
 // A crash is the fault to look for only if the recorded program, too, stopped inside a graph.

@@ -82,7 +82,7 @@ static void name_sites(uf_search *search, const sites *s, const int32_t *set)
 static void conclude(uf_search *search, const sites *s, const int32_t *set)
 {
     const uf_finding *held = uf_search_finding(search);
-    const char *fault = uf_fault_name(search->arena, held);
+    const char *fault = uf_finding_title(search->arena, held);
     size_t count = arrlenu(s->groups);
     name_sites(search, s, set);
     json_object_set_new(search->result->details, "site_count", json_integer((json_int_t)count));
@@ -92,13 +92,13 @@ static void conclude(uf_search *search, const sites *s, const int32_t *set)
                                  : uf_search_join(search, search->result->culprits, " and ");
         for (ptrdiff_t i = 0; many && i < arrlen(set); i++)
             uf_search_evidence(search, "%s", search->result->culprits[i]);
-        uf_search_conclude(
-            search, "Of %zu fusion site%s in graph %" PRIu64 ", turning off %s clears the %s.",
-            count, uf_plural(count), held->graph, named, fault);
+        uf_search_conclude(search,
+                           "Of %zu fusion site%s in graph %" PRIu64
+                           ", turning off %s clears the fault: %s.",
+                           count, uf_plural(count), held->graph, named, fault);
         return;
     }
-    uf_search_conclude(search,
-                       "Graph %" PRIu64 " has %zu fusion site%s, and the %s is there without them.",
+    uf_search_conclude(search, "Graph %" PRIu64 " has %zu fusion site%s, and even without them %s.",
                        held->graph, count, uf_plural(count), fault);
     if (count)
         uf_report_note(

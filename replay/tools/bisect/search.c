@@ -84,6 +84,9 @@ bool uf_search_start(uf_search *search, uf_trial *trial, uf_error *error)
         *error = trial->failure;
         return false;
     }
+    const char *doubt = finding ? NULL : uf_report_doubt(&arrlast(trial->verdicts).report);
+    if (doubt)
+        return uf_fail(error, UF_CANNOT_RUN, "the replay is inconclusive: %s", doubt);
     if (finding)
         uf_search_hold(search, trial, finding);
     else
@@ -100,7 +103,7 @@ void uf_search_note_others(uf_search *search, const uf_trial *trial)
             if (!uf_search_finding(search) ||
                 !uf_finding_same(&findings[i], uf_search_finding(search)))
                 uf_report_note(&search->result->report, "%s has another fault: %s", trial->label,
-                               uf_fault_name(search->arena, &findings[i]));
+                               uf_finding_title(search->arena, &findings[i]));
     }
 }
 

@@ -136,17 +136,17 @@ static int32_t *find_either_way(uf_search *search, switch_search *s)
 static void find_and_conclude(uf_search *search, switch_search *s)
 {
     int32_t *set = find_either_way(search, s);
-    const char *fault = uf_fault_name(search->arena, uf_search_finding(search));
+    const char *fault = uf_finding_title(search->arena, uf_search_finding(search));
     const char **settings = NULL;
     for (ptrdiff_t i = 0; i < arrlen(set); i++) {
         arrput(search->result->culprits, s->candidates[set[i]]->name);
         arrput(settings, uf_switch_off(search->arena, s->candidates[set[i]]->name));
     }
     if (set)
-        uf_search_conclude(search, "Setting %s clears the %s.",
+        uf_search_conclude(search, "Setting %s clears the fault: %s.",
                            uf_search_join(search, settings, " and "), fault);
     else
-        uf_search_conclude(search, "No switch of the backend clears the %s.", fault);
+        uf_search_conclude(search, "No switch of the backend clears the fault: %s.", fault);
     arrfree(settings);
     arrfree(set);
 }

@@ -88,7 +88,7 @@ static void edit_header(const reducer *r, uf_arena *arena, uf_header *header)
     const uf_finding *held = uf_target_finding(&r->target);
     if (held)
         header->parent =
-            uf_arena_printf(arena, "%s, for its %s", header->parent, uf_fault_name(arena, held));
+            uf_arena_printf(arena, "%s, where %s", header->parent, uf_finding_title(arena, held));
     if (r->target.rescheduled || uf_keeps_context(&r->target))
         header->parent = uf_arena_printf(arena, "%s" UF_VIA_SCHEDULER, header->parent);
 }

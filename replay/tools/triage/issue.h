@@ -8,10 +8,11 @@
 #include "replay/tools/reduce/reduce.h"
 
 typedef struct uf_issue {
-    const uf_catalog *catalog;
+    uf_trace *trace;
     const uf_summary *summary;
-    uf_ending ending;              // of the recorded command
-    const uf_report *report;       // of the replay, or else of `check`
+    uf_ending ending;        // of the recorded command
+    const uf_report *report; // its first finding has the numbers of `reduction`, if any
+    const uf_report *checked;
     const uf_verdict *verdict;     // each of these three is NULL if its step was not done
     const uf_bisection *bisection; // of the switches
     const uf_reduction *reduction;

@@ -3,20 +3,22 @@
 #define UF_TRIAGE_H
 
 #include "capture/inject/launch.h"
+#include "core/report/report.h"
 #include "replay/protocol/options.h"
 
 typedef struct uf_triage_setup {
     const char *const *command; // NULL-terminated
     const char *folder;         // new or empty; NULL picks a free name
     uf_window graphs;           // those to record
+    bool output_to_stderr;      // the command's, which leaves ours to the result
     void (*progress)(const char *format, ...) UF_PRINTF(1, 2);
     void (*recorded)(uf_arena *arena, const uf_captured *captured); // once the command has ended
 } uf_triage_setup;
 
 typedef struct uf_triage_result {
-    uf_status status; // UF_FOUND, UF_OK, or UF_CANNOT_RUN if a step failed and nothing was found
+    uf_report report;        // on all of the command's processes; the caller frees it
     const char *path, *text; // of report.md
-    bool has_attachments;
+    const char *const *attachments, *const *workaround; // NULL-terminated: paths; "NAME=1"
     const char *recording; // the whole trace, if it was kept for lack of a reduced one; or NULL
 } uf_triage_result;
 
