@@ -1,6 +1,7 @@
 // Turns the launches of a backend whose kernels take pointers into kernel calls. A pointer into
 // scratch does not tell how far it reaches, but such a backend finishes each node before it starts
-// the next: what comes between two launches that write tensors prepares the second.
+// the next: what comes between two launches that write tensors prepares the second,
+// unless it is known to finish the first.
 #include "core/attribution/calls.h"
 
 #include "core/backends/profile.h"
@@ -57,6 +58,11 @@ static uf_argument *argument_at(uf_argument *arguments, int32_t count, uf_range 
             (write ? a->writes : a->reads))
             return a;
     return NULL;
+}
+
+static bool finishes(const launch *l, const uf_kernel_call *call)
+{
+    return l->kernel->adds_remainder && call->kernel->leaves_remainder;
 }
 
 // Adds what `helper` was given to the call. True if the call reads what it wrote outside scratch.
@@ -129,6 +135,10 @@ uf_kernel_calls uf_gather_launches(uf_arena *arena, const uf_catalog *catalog, c
             continue;
         const launch *l = end;
         *end++ = read_launch(arena, catalog, step, kernels[commands[i]], commands[i]);
+        if (l == first && result.count && finishes(l, &result.calls[result.count - 1])) {
+            result.call_of[first++->command] = result.count - 1;
+            continue;
+        }
         if (!writes_result(l, l > first ? l - 1 : NULL))
             continue;
         uf_kernel_call call = make_call(arena, &first, l);
