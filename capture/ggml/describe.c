@@ -22,6 +22,7 @@ typedef struct cached {
     shim_description public;
     uf_arena arena;
     bool busy, scheduled, reusable, optimised;
+    bool fresh;     // it is in use for the first time
     bool unchecked; // it is in use on trust
     uint64_t buffers_freed, splits_prepared, reruns;
     uf_graph graph;
@@ -346,6 +347,7 @@ shim_description *shim_describe(const gg_graph *graph, const int32_t *program_or
     if (!found) {
         make_room();
         found = uf_alloc(1, sizeof *found);
+        found->fresh = true;
         found->scheduled = scheduled;
         found->reusable = !program_order;
         found->buffers_freed = rec_buffers_freed();
@@ -357,10 +359,16 @@ shim_description *shim_describe(const gg_graph *graph, const int32_t *program_or
     return &found->public;
 }
 
+bool shim_is_outdated(const shim_description *description)
+{
+    const cached *used = (const cached *)description;
+    return used->fresh && !same_tensors(used, 0, used->graph.node_count, 1);
+}
+
 void shim_release(shim_description *description)
 {
     cached *used = (cached *)description;
-    used->busy = false;
+    used->busy = used->fresh = false;
     if (!used->unchecked || same_tensors(used, 0, used->graph.tensor_count, 1))
         return;
     edits_graphs = true;

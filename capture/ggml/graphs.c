@@ -8,7 +8,7 @@ typedef struct open_graph {
     gg_scheduler *scheduler;
     gg_backend *backend; // of a direct compute
     const int32_t *program_order;
-    bool begun, ends_on_host, permuted;
+    bool begun, ends_on_host, revised;
     shim_description *description;
 } open_graph;
 
@@ -96,11 +96,12 @@ void shim_close_graph(bool ok)
         REC_LOCKED {
             // First, so that a remark about the graph reaches the file with its end.
             shim_release(current.description);
-            if (current.permuted) {
-                current.description = shim_describe(current.graph, NULL, true);
+            if (current.revised) {
+                current.description =
+                    shim_describe(current.graph, current.program_order, current.scheduler != NULL);
                 shim_release(current.description);
             }
-            rec_graph_end(current.description->graph, current.permuted, current.ends_on_host, ok);
+            rec_graph_end(current.description->graph, current.revised, current.ends_on_host, ok);
         }
     current = (open_graph){0};
 }
@@ -126,18 +127,22 @@ static bool begin_split(gg_backend *backend, const gg_graph *split)
 }
 
 // For its streams, CUDA has the nodes interleaved while they are allocated, and sorts them back
-// when it first computes them.
-static void note_permutation(const gg_graph *split)
+// when it first computes them. Older builds also move the last of several fused ADDs onto the
+// first.
+static void note_revision(const gg_graph *split)
 {
-    if (!current.description || !current.scheduler || current.ends_on_host)
+    const uf_backend *backend = rec_backend_find(rec_self.backend);
+    if (!current.description || !backend || strcmp(backend->registry, "CUDA") != 0)
         return;
     size_t count = (size_t)split->node_count;
     gg_tensor *const *before =
         (gg_tensor *const *)current.description->tensors + (split->nodes - current.graph->nodes);
-    if (memcmp(before, split->nodes, count * sizeof(void *)) == 0)
-        return;
-    shim_note_order(split, before, count);
-    current.permuted = true;
+    bool permuted = memcmp(before, split->nodes, count * sizeof(void *)) != 0;
+    if (permuted) {
+        shim_note_order(split, before, count);
+        current.program_order = NULL;
+    }
+    current.revised |= permuted || shim_is_outdated(current.description);
 }
 
 void shim_forward_public(uf_call *call)
@@ -175,8 +180,8 @@ void shim_compute(uf_call *call)
     rec_self.quiet = false;
     if (begun)
         REC_LOCKED {
+            note_revision(split);
             rec_split_end(ok);
-            note_permutation(split);
         }
     shim_leave(outer);
     if (direct)

@@ -139,6 +139,8 @@ typedef struct shim_description {
 // `program_order` may be NULL. The result is the caller's until it has released it and the lock.
 shim_description *shim_describe(const gg_graph *graph, const int32_t *program_order,
                                 bool scheduled);
+// Whether a tensor has changed during the first use of its description. Later uses are not tested.
+bool shim_is_outdated(const shim_description *description);
 void shim_release(shim_description *description);
 
 // order.c. Each needs the lock.

@@ -149,7 +149,7 @@ void rec_read_back(const uf_event *transfer, uf_range range, const rec_source *s
 void rec_split_begin(uint32_t backend, int32_t first, int32_t count, int32_t threads);
 void rec_split_end(bool ok);
 // A last split that ran on the host has made the graph's result visible. With `revised`, `graph`
-// replaces the one that began: it has the nodes in the order in which they ran.
+// replaces the one that began: it has the order and the places with which the nodes ran.
 void rec_graph_end(rec_graph *graph, bool revised, bool ends_on_host, bool ok);
 
 #endif
