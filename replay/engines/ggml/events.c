@@ -159,9 +159,15 @@ static bool copy_event(uf_ggml_engine *engine, const uf_event *event, uf_error *
 static bool begin_event(uf_ggml_engine *engine, const uf_step *step, uf_error *error)
 {
     uf_rebuilt *rebuilt = uf_ggml_placed_graph(engine, step->graph, error);
-    if (rebuilt && engine->build.observe_begin)
+    if (!rebuilt || !uf_ggml_plan_streams(engine, step, rebuilt, error))
+        return false;
+    // A backend that looks past the last node finds anything there. Where the program died, that
+    // may have been nothing.
+    if (!step->finished)
+        rebuilt->graph.nodes[rebuilt->graph.node_count] = NULL;
+    if (engine->build.observe_begin)
         engine->build.observe_begin(&rebuilt->graph, step->graph->program_order, step->number);
-    return rebuilt != NULL;
+    return true;
 }
 
 static bool is_rescheduled(const uf_ggml_engine *engine, const uf_step *step)

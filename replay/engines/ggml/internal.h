@@ -103,6 +103,12 @@ uf_rebuilt *uf_ggml_placed_graph(uf_ggml_engine *engine, const uf_graph *graph, 
 // May return before the work is done.
 bool uf_ggml_compute(uf_ggml_engine *engine, const uf_slice *slice, uf_error *error);
 
+// streams.c
+
+// Lets the backend use several streams for the step's graph, if the recorded one did.
+bool uf_ggml_plan_streams(uf_ggml_engine *engine, const uf_step *step, uf_rebuilt *rebuilt,
+                          uf_error *error);
+
 // stopwatch.c
 
 // Computes the groups that the slice's step recorded, and adds their times to the engine's.

@@ -52,11 +52,13 @@ static void link_graph(uf_rebuilt *rebuilt, const uf_graph *graph, const uf_repl
     uf_arena *arena = &rebuilt->arena;
     size_t count = (size_t)graph->tensor_count, slots = 2 * count + 1;
     gg_tensor **list = uf_arena_copy(arena, rebuilt->tensors, count * sizeof *list);
+    gg_tensor **nodes = UF_NEW(arena, gg_tensor *, count + 1);
+    memcpy(nodes, list, count * sizeof *list);
     rebuilt->graph = (gg_graph){
         .capacity = graph->tensor_count,
         .node_count = graph->node_count,
         .leaf_count = graph->tensor_count - graph->node_count,
-        .nodes = list,
+        .nodes = nodes,
         .leaves = list + graph->node_count,
         .uses = UF_NEW(arena, int32_t, slots),
         .slot_count = slots,

@@ -12,6 +12,7 @@ typedef struct uf_rebuilt {
     gg_graph graph;
     gg_graph_room room;
     gg_tensor **tensors; // by the recorded index; they have no memory yet
+    bool has_streams;    // the backend has planned them
 } uf_rebuilt;
 
 // `recorded` is the build that made the graph, or NULL. Fails, naming the op or type, if `build`
