@@ -164,9 +164,24 @@ static void print_command(dumper *d, int32_t index)
         print_bindings(d, index);
 }
 
+static void print_stream(dumper *d, const uf_event *submit)
+{
+    const uf_event *before = submit - 1;
+    bool changes = submit > d->step.events && before->kind == UF_EVENT_SUBMIT &&
+                   before->queue != submit->queue;
+    if (!uf_profile_of_submission(d->catalog, submit)->in_order ||
+        !(changes || submit->after_count))
+        return;
+    printf("      stream %" PRIu32, submit->queue);
+    for (uint32_t i = 0; i < submit->after_count; i++)
+        printf("%s %" PRIu32, i ? "," : " waits for stream", submit->after[i].queue);
+    putchar('\n');
+}
+
 // Each command follows the nodes that it serves.
 static void print_submission(dumper *d, const uf_event *submit)
 {
+    print_stream(d, submit);
     for (int32_t i = submit->first; i < submit->first + submit->count; i++) {
         int32_t index = d->attribution->served[i].group;
         if (index != UF_NO_GROUP) {

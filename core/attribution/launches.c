@@ -62,7 +62,9 @@ static uf_argument *argument_at(uf_argument *arguments, int32_t count, uf_range 
 
 static bool finishes(const launch *l, const uf_kernel_call *call)
 {
-    return l->kernel->adds_remainder && call->kernel->leaves_remainder;
+    // A batched product without a list of its own can only repeat the last.
+    return (l->kernel->adds_remainder && call->kernel->leaves_remainder) ||
+           (l->kernel == call->kernel && l->kernel->pipeline->uses_addresses);
 }
 
 // Adds what `helper` was given to the call. True if the call reads what it wrote outside scratch.

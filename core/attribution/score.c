@@ -1,5 +1,7 @@
 #include "core/attribution/score.h"
 
+#include "core/backends/profile.h"
+
 // How well a binding names a tensor; the value is also its cost.
 typedef enum fit { EXACT, SAME_START, OVERLAPS = 5, APART } fit;
 
@@ -63,6 +65,11 @@ static bool is_read(const uf_tensor *node, int slot)
     return uf_reads_source(node, slot) && !hadamard_matrix;
 }
 
+static bool is_product(const uf_tensor *node)
+{
+    return node->op == UF_OP_MUL_MAT || node->op == UF_OP_MUL_MAT_ID;
+}
+
 static int32_t position_in(uf_node_span run, int32_t tensor)
 {
     for (int32_t k = 0; k < run.count; k++)
@@ -95,6 +102,9 @@ static int32_t cost_of_sources(scorer *s, int32_t k)
         if (s->call->kernel->in_parts && (k == 0 && (slot || node->op == UF_OP_SSM_SCAN)) &&
             f >= OVERLAPS)
             cost += 1;
+        else if (s->run.count > 1 && f == APART && slot == 0 && is_product(node) &&
+                 s->call->kernel->profile->pointer_arguments)
+            cost += 2 * UF_COST_UNMARKED_NODE; // the matrix is all that tells two products apart
         else if (s->run.count > 1 && (f >= OVERLAPS || lacks_slot))
             cost += UF_COST_UNMARKED_NODE;
         else

@@ -46,6 +46,12 @@ static int32_t uses_inside(const uf_graph *graph, const uf_site *site, int32_t t
     return uses;
 }
 
+static bool views_constant(const uf_graph *graph, const uf_tensor *node)
+{
+    const uf_tensor *root = &graph->tensors[node->root];
+    return !uf_does_work(node) && root->op == UF_OP_NONE && !(root->flags & UF_FLAG_INPUT);
+}
+
 static uf_limit failed_link(const uf_graph *graph, const uf_site *site)
 {
     bool chain = site->rule->linkage == UF_LINK_CHAIN;
@@ -64,8 +70,9 @@ static uf_limit failed_link(const uf_graph *graph, const uf_site *site)
         UF_NEEDS(!(node->flags & UF_FLAG_OUTPUT), OUTPUT_FLAG, node, NULL);
         UF_NEEDS(node->uses <= (chain ? 1 : inside), SECOND_USER, node, NULL);
         UF_NEEDS(node->uses > 0 && node->uses == inside, USE_COUNT, node, NULL);
-        UF_NEEDS(node->root == UF_NO_TENSOR || (!chain && is_inside(site, node->root)), IN_PLACE,
-                 node, NULL);
+        UF_NEEDS(node->root == UF_NO_TENSOR ||
+                     (!chain && (is_inside(site, node->root) || views_constant(graph, node))),
+                 IN_PLACE, node, NULL);
         UF_NEEDS(!chain || node[1].src[0] == i || node[1].src[1] == i, OPERAND, NULL,
                  "each result as the first or second operand of the next node");
         UF_NEEDS(!chain || uf_same_shape(node, node + 1), SIZE, node + 1, "results of one shape");

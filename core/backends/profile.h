@@ -25,6 +25,9 @@ struct uf_backend_profile {
     bool pointer_arguments; // a dispatch tells where its operands start, but not their sizes
     // Fills in what the name says. False for a name that it does not know.
     bool (*read_kernel_name)(const char *name, uf_kernel *kernel);
+    // Before this ggml version, it returns all scratch to a pool after each node. NULL if it never
+    // did.
+    const char *may_keep_scratch_since;
     // How many bytes after a tensor the backend may use as well.
     uint64_t (*spare_bytes)(const uf_graph *graph, const uf_tensor *tensor);
     // "=1" keeps it from repeating the launches of an earlier graph that looks alike.

@@ -92,18 +92,21 @@ static uf_range stray_pointer(uf_check_context *ctx, const uf_group *group, int3
 }
 
 // A kernel that takes pointers stores its whole result from where it is told to. Of those that do
-// a part each, one must start at the beginning.
+// a part each, one must start at the beginning. True if nothing is left to check.
 static bool check_pointers(uf_check_context *ctx, const uf_access *access)
 {
     const uf_memory *memory = ctx->memory;
     const uf_group *group = &memory->attribution->groups[memory->actions[access->action].group];
-    uf_range result = uf_tensor_range(&ctx->graph->tensors[access->tensor]), stray = {0};
+    const uf_tensor *tensor = &ctx->graph->tensors[access->tensor];
+    uf_range result = uf_tensor_range(tensor), stray = {0};
     for (int32_t k = 0; k < group->command_count && --ctx->budget >= 0; k++) {
         const uf_kernel *kernel = memory->kernels[group->commands[k]];
         if (!kernel || !kernel->known || !kernel->profile->pointer_arguments ||
             (memory->attribution->served[group->commands[k]].role != UF_ROLE_COMPUTE &&
              !kernel->lists_operands))
             continue;
+        if (tensor->op == UF_OP_SET && tensor->root != UF_NO_TENSOR)
+            return true; // in place, it writes only a part
         uf_range pointer = stray_pointer(ctx, group, group->commands[k], access->tensor);
         if (kernel->in_parts && !pointer.buffer && !kernel->pipeline->uses_addresses)
             return false;

@@ -204,6 +204,18 @@ static void check_dispatches(uf_check_context *ctx, int32_t index)
     uf_suggest_dump(ctx, finding);
 }
 
+// Between queues that run side by side, the order of submission decides nothing.
+static bool is_race(const uf_check_context *ctx, const uf_hazard *hazard)
+{
+    int32_t victim = ctx->memory->accesses[hazard->victim].action;
+    for (const uf_race *race = ctx->races; race < ctx->races + ctx->race_count; race++)
+        if (race->missing == UF_MISSING_SYNC_SEMAPHORE &&
+            race->earlier.graph == race->later.graph && race->later.touch->action == victim &&
+            uf_ranges_meet(race->bytes.span, hazard->bytes.span))
+            return true;
+    return false;
+}
+
 void uf_check_stale_read(uf_check_context *ctx)
 {
     const uf_memory *memory = ctx->memory;
@@ -226,7 +238,8 @@ void uf_check_stale_read(uf_check_context *ctx)
             report_unwritten(ctx, hazard);
         else if (hazard->kind == UF_HAZARD_SCRATCH)
             report_scratch(ctx, hazard);
-        else if (overwrites && uf_hazard_holds(ctx, hazard, UF_STALE_READ, &bytes))
+        else if (overwrites && !is_race(ctx, hazard) &&
+                 uf_hazard_holds(ctx, hazard, UF_STALE_READ, &bytes))
             report_overwritten(ctx, hazard, bytes);
     }
 }

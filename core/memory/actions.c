@@ -238,11 +238,19 @@ static bool may_have_written(uf_builder *b, int32_t index, const uf_action *firs
 {
     uf_command_accesses accesses;
     uf_memory_accesses(b->memory, index, &accesses);
+    // A batched product writes what the launch before it has listed, and neither does anything
+    // alone.
+    const uf_kernel *kernel = b->memory->kernels[index];
+    const uf_kernel *next =
+        index + 1 < b->step->command_count ? b->memory->kernels[index + 1] : NULL;
+    if (kernel && (kernel->lists_operands ? !next || !next->pipeline->uses_addresses
+                                          : kernel->in_parts && kernel->pipeline->uses_addresses))
+        return false;
     for (const uf_command_access *a = accesses.slots; a < accesses.slots + accesses.count; a++) {
         if (!a->writes)
             continue;
         // A kernel that is known, and wrote only scratch, has lost the pass that would finish it.
-        if (a->scratch && !(b->memory->kernels[index] && b->memory->kernels[index]->known))
+        if (a->scratch && !(kernel && kernel->known))
             return true;
         for (int32_t k = 0; k < count; k++)
             if (--b->budget < 0 ||

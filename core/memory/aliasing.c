@@ -142,6 +142,11 @@ static bool is_safe_after_row_load(const uf_fused *kernel, const uf_tensor *inpu
     // A workgroup has a row of what is sorted, however that was gathered.
     const uf_tensor *first = &kernel->graph->tensors[kernel->nodes[0]];
     uint64_t rows = uf_rows(first->op == UF_OP_GET_ROWS ? output : first);
+    // What is picked from is what was sorted, in another shape.
+    const uf_tensor *sorted = uf_source(kernel->graph, first, 0);
+    if (picks(first->op) && sorted && uf_is_contiguous(sorted) && uf_is_contiguous(input) &&
+        input->offset == sorted->offset && uf_span(input) == uf_span(sorted))
+        input = sorted;
     return rows == 1 || (uf_rows(input) == rows && output->op != UF_OP_SET_ROWS &&
                          (uf_tensors_coincide(input, output) || rows_by_rows(input, output)));
 }

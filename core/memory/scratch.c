@@ -58,6 +58,12 @@ static bool takes_whole_blocks(const uf_builder *b, const uf_action *action)
     return true;
 }
 
+static bool may_keep_conversions(const uf_builder *b, const uf_touch *read)
+{
+    const char *since = b->memory->kernels[read->command]->profile->may_keep_scratch_since;
+    return !since || uf_is_ggml_since(&b->catalog->build, since);
+}
+
 static bool is_valid_read(uf_builder *b, const uf_touch *read, const slot *found)
 {
     const uf_action *action = &b->actions[read->action];
@@ -66,7 +72,7 @@ static bool is_valid_read(uf_builder *b, const uf_touch *read, const slot *found
         int32_t group = b->actions[b->touches[writer].action].group;
         return group == action->group ||
                (group + 1 == action->group && b->attribution->groups[group].feeds_next) ||
-               is_conversion_for(b, writer, action);
+               (may_keep_conversions(b, read) && is_conversion_for(b, writer, action));
     }
     bool lacks_source = false;
     for (int32_t i = 0; i < action->access_count; i++)
@@ -98,9 +104,11 @@ void uf_follow_scratch(uf_builder *b)
             continue;
         }
         const slot *found = hmgetp_null(slots, key);
+        // A batched product gets its two lists of operands in one block.
         bool own_part = touch->span.offset &&
                         filler[touch->action] == (int32_t)touch->span.buffer &&
-                        !takes_whole_blocks(b, &b->actions[touch->action]);
+                        (b->memory->kernels[touch->command]->pipeline->uses_addresses ||
+                         !takes_whole_blocks(b, &b->actions[touch->action]));
         if (!own_part && !is_valid_read(b, touch, found))
             uf_add_hazard(b, (uf_hazard){UF_HAZARD_SCRATCH, found ? found->value : UF_NO_INDEX, t,
                                          .bytes = {touch->span.size, .span = touch->span}});

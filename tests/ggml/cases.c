@@ -220,6 +220,65 @@ static double wide_repeating(rig *r)
     return run_large(r, LARGEST, false, 1);
 }
 
+// Three branches from one node, which CUDA gives a stream each under GGML_CUDA_GRAPH_OPT=1. Unless
+// that node is kept, the allocator hands its memory to the longest branch.
+static double run_branches(rig *r, bool kept)
+{
+    tensor *w = new_weight(r, "W", N, N);
+    place_weights(r, r->gpu);
+    tensor *x = new_input(r, "x", GGML_TYPE_F32, N, r->gpu);
+    tensor *h = named(ggml_sqr(r->work, x), "attn_norm"), *ends[3];
+    for (int i = 0; i < 3; i++) {
+        ends[i] = ggml_format_name(ggml_mul_mat(r->work, w, h), "%c", "qkv"[i]);
+        if (i == 0)
+            ends[i] = named(ggml_cont(r->work, ends[i]), "copy of q");
+        ggml_build_forward_expand(r->graph, ends[i]);
+    }
+    if (kept)
+        ggml_set_output(h);
+    tensor *y =
+        ggml_mul(r->work, ggml_sub(r->work, ends[1], ggml_scale(r->work, ends[0], 2)), ends[2]);
+    add_output(r, named(y, "y"));
+    ggml_backend_sched_alloc_graph(r->scheduler, r->graph);
+
+    double squares[N], product[N] = {0};
+    fill(r, x, 1, matrix);
+    for (int i = 0; i < N; i++)
+        squares[i] = matrix[i] * matrix[i];
+    fill_and_multiply(r, w, 1, squares, product);
+    ggml_backend_sched_graph_compute(r->scheduler, r->graph);
+    for (int i = 0; i < N; i++)
+        product[i] *= -product[i];
+    return nmse(y, product);
+}
+
+static double branches(rig *r)
+{
+    return run_branches(r, false);
+}
+
+static double branches_kept(rig *r)
+{
+    return run_branches(r, true);
+}
+
+// With nothing after the router's last node.
+static double last_router(rig *r)
+{
+    enum { EXPERTS = 32, USED = 4 };
+    tensor *probs = ggml_soft_max(r->work, new_input(r, "logits", GGML_TYPE_F32, EXPERTS, r->gpu));
+    tensor *each = ggml_reshape_2d(r->work, probs, 1, EXPERTS);
+    tensor *picked = ggml_get_rows(r->work, each, ggml_argsort_top_k(r->work, probs, USED));
+    tensor *flat = ggml_reshape_1d(r->work, picked, USED);
+    tensor *sum = ggml_clamp(r->work, ggml_sum_rows(r->work, flat), 1e-4F, 1e4F);
+    tensor *y = add_output(
+        r, ggml_reshape(r->work, named(ggml_div(r->work, flat, sum), "weights"), picked));
+    r->weight_buffer = ggml_backend_alloc_ctx_tensors(r->work, r->gpu);
+    ggml_backend_tensor_set(probs->src[0], (float[EXPERTS]){0}, 0, sizeof(float[EXPERTS]));
+    ggml_backend_graph_compute(r->gpu, r->graph);
+    return nmse(y, (double[USED]){0.25, 0.25, 0.25, 0.25});
+}
+
 // The CPU's GET_ROWS asserts that an index is in range.
 static double aborts(rig *r)
 {
@@ -292,6 +351,9 @@ static const struct {
     {"wide_guarded", wide_guarded},
     {"glu_repeating", glu_repeating},
     {"wide_repeating", wide_repeating},
+    {"branches", branches},
+    {"branches_kept", branches_kept},
+    {"last_router", last_router},
 };
 
 int main(int argc, char **argv)

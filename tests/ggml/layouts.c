@@ -149,6 +149,8 @@ static void allocate(rig *r, const layout *s, tensor *out, place place)
     char *next = (char *)ggml_backend_buffer_get_base(r->weight_buffer) + SLOT;
     for (tensor *t = ggml_get_first_tensor(s->c); t; t = ggml_get_next_tensor(s->c, t)) {
         char *at = next;
+        if (t->buffer)
+            continue;
         if (t == out) {
             const tensor *in = s->sources[s->moved].leaf;
             ptrdiff_t shifts[] = {0, SHIFT, -SHIFT, (ptrdiff_t)GGML_PAD(ggml_nbytes(in), SHIFT)};
@@ -242,7 +244,7 @@ static void schedule(rig *r, const pattern *p, layout s, bool apart)
         ggml_backend_sched_free(r->scheduler);
         r->scheduler = new_scheduler(r);
         for (tensor *t = ggml_get_first_tensor(s.c); t; t = ggml_get_next_tensor(s.c, t)) {
-            if (t->op != GGML_OP_NONE)
+            if (t->op != GGML_OP_NONE || t->buffer)
                 continue;
             ggml_set_input(t);
             ggml_backend_sched_set_tensor_backend(r->scheduler, t, r->gpu);
@@ -273,13 +275,16 @@ int main(int argc, char **argv)
     bool large = is_given(argv, "--large"), allocated = is_given(argv, "--allocated");
     bool cuda = strncmp(ggml_backend_name(r.gpu), "CUDA", 4) == 0;
     r.weight_buffer = ggml_backend_alloc_buffer(r.gpu, (size_t)1 << (large || cuda ? 29 : 21));
+    ggml_backend_buffer_t constants = ggml_backend_alloc_buffer(r.gpu, 1 << 20);
+    ggml_backend_buffer_set_usage(constants, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (const pattern *p = cuda ? cuda_patterns : vulkan_patterns; p->name; p++) {
         layout s = {.rows = large && p->rows > 1 ? TALL : p->rows,
                     .type = p->type,
                     .moved = -1,
                     .large = large,
-                    .cuda = cuda};
+                    .cuda = cuda,
+                    .constants = constants};
         if (argc > 1 + large + allocated && !is_given(argv, p->name))
             continue;
         if (!allocated)
@@ -289,6 +294,7 @@ int main(int argc, char **argv)
             schedule(&r, p, s, way % 2 == 0);
         }
     }
+    ggml_backend_buffer_free(constants);
     rig_close(&r);
     return 0;
 }

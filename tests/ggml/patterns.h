@@ -37,7 +37,8 @@ typedef struct layout {
     bool viewed, strided; // that source is a node, which ggml's guard sees; its rows have gaps
     bool may_stride;
     bool large, cuda;
-    bool computed; // every float source is the result of a node
+    ggml_backend_buffer_t constants; // a fusion may view only what lies in a buffer of weights
+    bool computed;                   // every float source is the result of a node
     source sources[12];
     tensor *outputs[2];
     int source_count;

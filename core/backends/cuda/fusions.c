@@ -46,7 +46,7 @@ static uf_limit lane_limits(const uf_fusion_nodes *r)
     UF_NEEDS(is_f32(input(r, 0, 1)), TYPE, input(r, 0, 1), "an f32 right side");
     for (int32_t k = 1; k < r->count; k++) {
         const uf_tensor *node = &r->node[k];
-        UF_NEEDS(node->op != UF_OP_MUL || strcmp(input(r, 0, 0)->type.name, "nvfp4") == 0, TYPE,
+        UF_NEEDS(node->op != UF_OP_MUL || strcmp(input(r, 0, 0)->type.name, "nvfp4") == 0, OPERAND,
                  input(r, 0, 0), "nvfp4 weights");
         UF_NEEDS(node->op != UF_OP_MUL || r->node->op == UF_OP_MUL_MAT_ID ||
                      uf_elements(operand(r, k)) == 1,

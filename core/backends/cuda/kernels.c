@@ -32,7 +32,7 @@ static const uf_op routing[] =
          OP(DIV), OP(SCALE), OP(ARGSORT), OP(GET_ROWS), OP(FILL), OP(SET_ROWS));
 
 // Of the struct that a fused product takes, the member that points at a shared expert's result.
-enum { SHARED_OUTPUT = 1 << 7 };
+enum { SHARED_OUTPUT = 1 << 8 };
 
 #define DOES(op) .ops = {OP(op)}
 #define PRODUCT DOES(MUL_MAT), .instead = experts

@@ -38,6 +38,7 @@ const uf_backend_profile uf_cuda_profile = {
     .in_order = true,
     .pointer_arguments = true,
     .read_kernel_name = uf_cuda_read_kernel_name,
+    .may_keep_scratch_since = "0.29.1",
     .spare_bytes = spare_bytes,
     .launch_cache_switch = "GGML_CUDA_DISABLE_GRAPHS",
     .fusions = uf_cuda_fusions,
