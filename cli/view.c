@@ -23,6 +23,9 @@ static int run(cli_call *call, uf_error *error)
 
 static const cli_option options[] = {
     {"--graph", 0, CLI_NUMBER, offsetof(values, graph), "N", "open on this graph"},
+    {"--at", 0, CLI_TEXT, offsetof(values, viewer.at), "BUFFER:OFFSET",
+     "list the history of this address"},
+    {"--linear", 0, CLI_FLAG, offsetof(values, viewer.linear), NULL, "draw addresses to scale"},
     {"--report", 0, CLI_TEXT, offsetof(values, viewer.report), "FILE",
      "also show the output of 'unfuse replay --json' or 'diff --json'"},
     {"--png", 0, CLI_TEXT, offsetof(values, viewer.png), "FILE",

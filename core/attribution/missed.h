@@ -36,7 +36,9 @@ const char *uf_miss_reason(uf_arena *arena, const uf_catalog *catalog, const uf_
 const char *uf_miss_ops(uf_arena *arena, const uf_graph *graph, const uf_miss *miss);
 // Equal for misses whose reasons differ only in the tensors that they name.
 uint64_t uf_miss_key(const uf_graph *graph, const uf_miss *miss);
+// "a second user".
+const char *uf_miss_heading(const uf_miss *miss);
 // As in JSON: "second-user".
-const char *uf_obstacle_name(uf_obstacle obstacle);
+const char *uf_miss_kind(const uf_miss *miss);
 
 #endif

@@ -26,9 +26,19 @@ static const struct {
     [UF_OBSTACLE_UNKNOWN] = {"unknown", "unknown"},
 };
 
-const char *uf_obstacle_name(uf_obstacle obstacle)
+static uf_obstacle first_obstacle(const uf_miss *miss)
 {
-    return obstacles[obstacle].name;
+    return miss->disabled_by ? UF_OBSTACLE_SWITCH : miss->obstacle;
+}
+
+const char *uf_miss_kind(const uf_miss *miss)
+{
+    return obstacles[first_obstacle(miss)].name;
+}
+
+const char *uf_miss_heading(const uf_miss *miss)
+{
+    return obstacles[first_obstacle(miss)].heading;
 }
 
 const char *uf_miss_ops(uf_arena *arena, const uf_graph *graph, const uf_miss *miss)

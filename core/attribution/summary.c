@@ -118,7 +118,7 @@ static void count_missed(counter *c, const uf_attribution *attribution, const uf
     if (tally->count > 1)
         return;
     tally->name = miss->name;
-    tally->obstacle = uf_obstacle_name(miss->disabled_by ? UF_OBSTACLE_SWITCH : miss->obstacle);
+    tally->obstacle = uf_miss_kind(miss);
     tally->reason = uf_miss_reason(&c->summary->arena, c->catalog, c->step.graph, miss);
 }
 

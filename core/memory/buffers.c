@@ -26,7 +26,8 @@ static void take_peak(const survey *s, uf_buffer_report *report, const uf_occupa
     const uf_graph *graph = s->step.graph;
     uf_arena *arena = &report->arena;
     uf_arena_free(arena);
-    const uf_tenant *tenants = uf_peak_tenants(temporary, occupancy, &report->tensor_count);
+    const uf_tenant *tenants =
+        uf_live_tenants(temporary, occupancy, occupancy->peak.node, &report->tensor_count);
     uf_peak_tensor *tensors = UF_NEW(arena, uf_peak_tensor, report->tensor_count);
     for (int32_t i = 0; i < report->tensor_count; i++) {
         const uf_tensor *tensor = &graph->tensors[tenants[i].tensor];

@@ -32,16 +32,17 @@ static void add_action(builder *b, int32_t index, uf_range byte)
     if (action->actor == UF_BY_TRANSFER && !action->access_count) {
         const uf_transfer *transfer = &memory->transfers[action->transfer];
         if (transfer->target_value != UF_NO_VALUE && uf_ranges_meet(transfer->target, byte))
-            add_visit(b, transfer->target_value, (uf_visit){index, UF_NO_TENSOR, .write = true});
+            add_visit(b, transfer->target_value,
+                      (uf_visit){index, UF_NO_INDEX, UF_NO_TENSOR, .write = true});
     }
     for (int32_t i = 0; i < action->access_count; i++) {
         const uf_access *access = &memory->accesses[action->first_access + i];
         uf_range run;
         if (access->bytes.buffer == byte.buffer &&
             uf_footprint_next(&access->bytes, byte.offset, &run) && run.offset <= byte.offset)
-            add_visit(
-                b, access->value,
-                (uf_visit){index, access->node, access->write, access->partial || access->picks});
+            add_visit(b, access->value,
+                      (uf_visit){index, action->first_access + i, access->node, access->write,
+                                 access->partial || access->picks});
     }
 }
 

@@ -5,8 +5,8 @@
 #include "core/memory/occupancy.h"
 
 typedef struct uf_visit {
-    int32_t action;
-    int32_t node; // that writes or reads; UF_NO_TENSOR for a transfer
+    int32_t action, access; // no access for the program's store through a pointer
+    int32_t node;           // that writes or reads; UF_NO_TENSOR for a transfer
     bool write;
     bool maybe; // it goes by indices, which may pick other rows
 } uf_visit;

@@ -212,13 +212,13 @@ static int by_size(const void *left, const void *right)
     return a->bytes.size != b->bytes.size ? ORDER(b->bytes.size, a->bytes.size) : by_address(a, b);
 }
 
-const uf_tenant *uf_peak_tenants(uf_arena *arena, const uf_occupancy *occupancy, int32_t *count)
+const uf_tenant *uf_live_tenants(uf_arena *arena, const uf_occupancy *occupancy, int32_t node,
+                                 int32_t *count)
 {
     uf_tenant *live = UF_NEW(arena, uf_tenant, occupancy->tenant_count);
     size_t found = 0;
     for (int32_t i = 0; i < occupancy->tenant_count; i++)
-        if (occupancy->tenants[i].first <= occupancy->peak.node &&
-            occupancy->tenants[i].last >= occupancy->peak.node)
+        if (occupancy->tenants[i].first <= node && occupancy->tenants[i].last >= node)
             live[found++] = occupancy->tenants[i];
     qsort(live, found, sizeof *live, by_address);
     *count = 0;
@@ -227,6 +227,14 @@ const uf_tenant *uf_peak_tenants(uf_arena *arena, const uf_occupancy *occupancy,
             live[(*count)++] = live[i];
     qsort(live, (size_t)*count, sizeof *live, by_size);
     return live;
+}
+
+uint64_t uf_live_bytes_at(const uf_occupancy *occupancy, int32_t node)
+{
+    uint64_t bytes = 0;
+    for (int32_t i = 0; i < occupancy->curve_count && occupancy->curve[i].node <= node; i++)
+        bytes = occupancy->curve[i].bytes;
+    return bytes;
 }
 
 // A backend may pad a tensor beyond the alignment, so a hundredth may be left.

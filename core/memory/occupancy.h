@@ -39,9 +39,11 @@ typedef struct uf_occupancies {
 uf_occupancies uf_measure_occupancy(uf_arena *arena, const uf_memory *memory);
 // NULL if the graph has no tensor in the buffer.
 const uf_occupancy *uf_find_occupancy(const uf_occupancies *all, uint32_t buffer);
-// The tenants that make up the peak, the largest first. One whose bytes a result takes over in
+// The tenants that are live at a node, the largest first. One whose bytes a result takes over in
 // place is left out.
-const uf_tenant *uf_peak_tenants(uf_arena *arena, const uf_occupancy *occupancy, int32_t *count);
+const uf_tenant *uf_live_tenants(uf_arena *arena, const uf_occupancy *occupancy, int32_t node,
+                                 int32_t *count);
+uint64_t uf_live_bytes_at(const uf_occupancy *occupancy, int32_t node);
 // Whether the graph leaves bytes of a compute buffer unused throughout. The allocator does that
 // only when it keeps the size or the offsets that it planned for a larger graph.
 bool uf_is_oversized(const uf_occupancy *occupancy);

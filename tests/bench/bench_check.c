@@ -1,6 +1,6 @@
 // usage: bench_check [TRACE]
-// How the time of `unfuse check` grows with the number of graphs and with their size. Each time is
-// the mean processor time of several runs. With a trace, also its own time.
+// How the time of `unfuse check` and `unfuse memory` grows with the number of graphs and with their
+// size. Each time is the mean processor time of several runs. With a trace, also their time on it.
 #include "core/os/process.h"
 #include "core/trace/writer.h"
 #include "tests/support/mock_run.h"
@@ -13,6 +13,7 @@ enum { N = 64, ROW = 4 * N, LAYER_NODES = 6, RUNS = 2 };
 
 static uf_error error;
 static const char *program;
+static const char *const commands[] = {"check", "memory"};
 
 // Each layer has two fusions, a write into its cache and memory that the layer before it used.
 static void add_layer(mock_run *m, int32_t layer, int32_t *x)
@@ -62,9 +63,9 @@ static double children_seconds(void)
            (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
 }
 
-static double time_check(const char *path, uf_status worst)
+static double time_command(const char *command, const char *path, uf_status worst)
 {
-    uf_command_line line = {(const char *const[]){program, "check", path, NULL},
+    uf_command_line line = {(const char *const[]){program, command, path, NULL},
                             .log = "/dev/null"};
     uf_ending ending;
     double start = children_seconds();
@@ -79,25 +80,28 @@ static void compare(const char *what, int32_t nodes, uint64_t graphs, bool more_
     write_trace("small.uft", nodes, graphs, distinct);
     write_trace("large.uft", nodes * (more_nodes ? 10 : 1), graphs * (more_nodes ? 1 : 10),
                 distinct);
-    // Ten small runs meet as much disturbance as a large one.
-    double small = 0, large = 0;
-    for (int run = 0; run < 10 * RUNS; run++) {
-        small += time_check("small.uft", UF_OK) / (10 * RUNS);
-        large += run % 10 == 5 ? time_check("large.uft", UF_OK) / RUNS : 0;
+    for (size_t i = 0; i < UF_COUNT(commands); i++) {
+        // Ten small runs meet as much disturbance as a large one.
+        double small = 0, large = 0;
+        for (int run = 0; run < 10 * RUNS; run++) {
+            small += time_command(commands[i], "small.uft", UF_OK) / (10 * RUNS);
+            large += run % 10 == 5 ? time_command(commands[i], "large.uft", UF_OK) / RUNS : 0;
+        }
+        printf("%-7s%-44s %7.1f ms, ten times %7.1f ms: ratio %4.1f (at most 12)\n", commands[i],
+               what, 1e3 * small, 1e3 * large, large / small);
     }
-    printf("%-44s %7.1f ms, ten times %7.1f ms: ratio %4.1f (at most 12)\n", what, 1e3 * small,
-           1e3 * large, large / small);
 }
 
 int main(int argc, char **argv)
 {
     uf_arena arena = {0};
     program = uf_private_path(&arena, "../../bin/unfuse");
-    double given = 0;
-    for (int run = 0; run < RUNS && argc > 1; run++)
-        given += time_check(argv[1], UF_FOUND) / RUNS;
-    if (argc > 1)
-        printf("%s: %.1f ms\n", argv[1], 1e3 * given);
+    for (size_t i = 0; i < UF_COUNT(commands) && argc > 1; i++) {
+        double given = 0;
+        for (int run = 0; run < RUNS; run++)
+            given += time_command(commands[i], argv[1], UF_FOUND) / RUNS;
+        printf("%-7s%s: %.1f ms\n", commands[i], argv[1], 1e3 * given);
+    }
     scratch_enter(NULL);
     compare("100 equal graphs of 1,200 nodes", 1200, 100, false, false);
     compare("10 distinct graphs of 1,200 nodes", 1200, 10, false, true);

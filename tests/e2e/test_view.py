@@ -78,6 +78,8 @@ def test_without_a_display_it_says_what_to_do(traces):
     (["--scale", "nan"], "--scale takes a number"),
     (["--scale", "4"], "needs a --size of 2560x1600"),
     (["--graph", "7"], "graph 7"),
+    (["--at", "1"], "such as 3:4096"),
+    (["--at", "3:0"], "no tensor in buffer 3"),
     (["--report", "nowhere.json"], "nowhere.json"),
 ])
 def test_bad_options_are_named(traces, tmp_path, options, message):
@@ -248,6 +250,22 @@ def test_zoom_drag_minimap_search_and_graphs(screen, traces):
         w.do("key", "Return")
         w.shows(", up-17 - ")
         w.nodes(lambda first, last: first < 87 < last)
+
+
+def test_linear_scale_live_bytes_and_history(screen, traces):
+    with window(screen, traces / "layers.uft") as w:
+        w.shows("graph 0, nodes 0-999 - ")
+        w.do("key", "l")
+        w.shows("nodes 0-999, linear - ")
+        w.do("mousemove", 500, 588, "click", 1)
+        w.shows(r"linear, live at node 4\d\d - ")
+        w.do("type", "/up-17")
+        w.do("key", "Return", "Escape")
+        w.shows(", up-17 - ")
+        # The list starts with the tenant before, and the third row is its reader.
+        w.do("mousemove", 1100, 164, "click", 1)
+        w.shows(", active-10 - ")
+        w.nodes(lambda first, last: first < 53 < last)
 
 
 def test_a_late_finding_appears_by_itself_and_then_the_window_sleeps(screen, traces):

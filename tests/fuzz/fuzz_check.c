@@ -1,6 +1,7 @@
-// Attribution and the static checks.
+// Attribution, the static checks and the report on memory.
 #include "core/attribution/summary.h"
 #include "core/check/check.h"
+#include "core/memory/buffers.h"
 #include "core/report/output.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -11,6 +12,9 @@ static void judge(uf_trace *trace)
     uf_report report = {0};
     if (uf_summarise(trace, &summary, &error))
         uf_check(trace, &report, &error);
+    uf_buffer_reports buffers = {0};
+    uf_report_buffers(trace, &(uf_buffer_query){0}, &buffers, &error);
+    uf_buffer_reports_free(&buffers);
     json_t *object = json_object();
     uf_report_to_json(&report, object);
     json_decref(object);

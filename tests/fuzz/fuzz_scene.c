@@ -34,6 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         for (int32_t i = 1; i < UF_MIN(arrlen(view.highlights), MOST_TOPICS); i++)
             vw_view_show_highlight(&view, i);
         vw_view_flip(&view);
+        vw_view_toggle_scale(&view);
         look_around(&view);
         if (view.document.catalog->step_count > 1)
             vw_view_show_step(&view, !view.index);

@@ -231,6 +231,83 @@ static void dropped_files_open_or_say_why_not(void **state)
     assert_string_equal(view.document.catalog->path, "dropped.uft");
 }
 
+static void click(vw_point at)
+{
+    vw_controls controls = {&view, &painter, .points_per_unit = 1};
+    SDL_Event event = {
+        .button = {SDL_MOUSEBUTTONDOWN, .button = SDL_BUTTON_LEFT, .x = (int)at.x, .y = (int)at.y}};
+    vw_handle_event(&controls, &event);
+    event.type = SDL_MOUSEBUTTONUP;
+    vw_handle_event(&controls, &event);
+    vw_paint(&painter, &view);
+}
+
+static vw_point place_of(const char *words)
+{
+    for (ptrdiff_t i = arrlen(painter.texts) - 1; i >= 0; i--)
+        if (strcmp(painter.texts[i].text, words) == 0)
+            return vw_center(painter.texts[i].place);
+    fail_msg("'%s' is not in: %s", words, text());
+    return (vw_point){0};
+}
+
+static void an_address_has_a_history_that_can_be_clicked(void **state)
+{
+    (void)state;
+    show(case_guarded());
+    click(vw_center(vw_to_screen(&view.camera, vw_tensor_box(painter.scene, 0)->world)));
+    assert_contains(text(), " OF BUFFER 1 'h' 0–2 written by SQR 'h' 0 read by MUL_MAT 'product' 1 "
+                            "read by ADD 'y' 2 'y' 2–2 written by ADD 'y' 2 2 tensors ");
+    click(place_of("read by MUL_MAT 'product'"));
+    assert_contains(text(), "PINNED product op MUL_MAT, node 1");
+    vw_view_flip(&view);
+    vw_view_flip(&view);
+    vw_description pinned = vw_describe(&painter.arena, painter.scene, view.pinned);
+    assert_string_equal(pinned.properties[pinned.count - 4].text, "'h': 1024–2047 of buffer 1");
+    assert_int_equal(view.history.tenant_count, 2);
+}
+
+static void the_peak_of_live_bytes_lists_its_tensors(void **state)
+{
+    (void)state;
+    show(case_guarded());
+    assert_contains(text(), "buffer 1 peaks at node 0: 2.0 KiB");
+    click((vw_point){vw_x(&painter, vw_node_time(painter.scene, 1)), view.panes.live.y1 - 4});
+    assert_contains(text(), "live at node 1 buffer 1 2.0 KiB of ");
+    assert_contains(text(), "its peak 1.0 KiB  'h' 1.0 KiB  'product' ");
+}
+
+static void each_missed_fusion_is_explained(void **state)
+{
+    (void)state;
+    int count = 0;
+    case_open(&view, UF_SOURCE_DIR "/traces/qwen35.uft");
+    for (int32_t i = 0; i < arrlen(view.highlights); i++) {
+        if (!view.highlights[i].miss)
+            continue;
+        vw_view_show_highlight(&view, i);
+        assert_is_explained();
+        count += strstr(text(), "the kernel needs a product with one row, but") != NULL;
+    }
+    assert_int_equal(count, 1);
+}
+
+// Nothing is wrong with these nodes, yet they run apart.
+static void a_reason_that_is_not_known_is_not_made_up(void **state)
+{
+    (void)state;
+    mock_run *m = case_guarded();
+    m->catalog.build = (uf_build){"ggml", "0.12.0", "", ""};
+    m->graph.tensors[2].offset = m->graph.tensors[1].offset;
+    ((uf_range *)m->step.commands[m->step.command_count - 1].ranges)[2].offset =
+        m->graph.tensors[1].offset;
+    show(m);
+    vw_view_show_highlight(&view, 0);
+    assert_string_equal(vw_view_highlight(&view)->sentence,
+                        "MUL_MAT+ADD was not fused at node 1; unknown: the nodes meet every "
+                        "condition that unfuse knows.");
+}
+
 static void damaged_traces_show_what_there_is(void **state)
 {
     (void)state;
@@ -264,7 +341,7 @@ static SDL_Event random_event(uint64_t *seed)
 {
     static const SDL_Keycode keys[] = {SDLK_LEFT,   SDLK_UP,     SDLK_END,      SDLK_HOME,
                                        SDLK_RETURN, SDLK_ESCAPE, SDLK_BACKSPACE};
-    static const char letters[] = "+-[]npwr/gfu?0e";
+    static const char letters[] = "+-[]npwr/gful?0e";
     uint64_t r = uf_random(seed) >> 8;
     int x = (int)(uf_random(seed) % 1280), y = (int)(uf_random(seed) % 720);
     switch (uf_random(seed) % 6) {
@@ -333,6 +410,10 @@ int main(void)
         cmocka_unit_test(overlaps_differ_by_pattern_alone),
         cmocka_unit_test(odd_names_stay_text),
         cmocka_unit_test(dropped_files_open_or_say_why_not),
+        cmocka_unit_test(an_address_has_a_history_that_can_be_clicked),
+        cmocka_unit_test(the_peak_of_live_bytes_lists_its_tensors),
+        cmocka_unit_test(each_missed_fusion_is_explained),
+        cmocka_unit_test(a_reason_that_is_not_known_is_not_made_up),
         cmocka_unit_test(damaged_traces_show_what_there_is),
         cmocka_unit_test(no_input_makes_labels_collide),
     };

@@ -127,6 +127,36 @@ static void a_tiny_tensor_shows_beside_a_huge_one(void **state)
     assert_true(small.y0 - far.y1 < 16);
 }
 
+static void the_linear_scale_is_to_scale(void **state)
+{
+    (void)state;
+    mock_run *m = mock_start(8);
+    int32_t a = mock_leaf(m, "a", MOCK_WORK, 0, 256, 216);
+    int32_t b = mock_leaf(m, "b", MOCK_WORK, 1 << 20, 256, 216);
+    mock_node(m, "small", UF_OP_SQR, (1 << 20) + ROW,
+              mock_leaf(m, "c", MOCK_WORK, 2 << 20, 256, 27), NONE);
+    mock_node(m, "sum", UF_OP_ADD, 3 << 20, a, b);
+    mock_finish(m);
+    show(m);
+    vw_view_show_highlight(&view, VW_NONE);
+    assert_true(vw_height(box("b")->world) > 2 * vw_height(box("a")->world));
+    vw_view_toggle_scale(&view);
+    double height = vw_height(box("a")->world);
+    assert_true(height > 0.05 && fabs(vw_height(box("b")->world) - height) < 1e-9);
+    assert_true(fabs(8 * vw_height(box("c")->world) - height) < 1e-9);
+    assert_true(fabs((box("b")->world.y0 - box("a")->world.y0) / height - 1024.0 / 216) < 1e-9);
+}
+
+static void the_linear_scale_closes_in_on_a_finding(void **state)
+{
+    (void)state;
+    show(case_residual(ROW + 256, 40));
+    vw_view_toggle_scale(&view);
+    vw_view_resize(&view, (vw_point){1600, 1200});
+    assert_true(vw_holds(view.panes.map, on_screen(only(VW_HARMFUL))));
+    assert_true(vw_height(on_screen(only(VW_HARMFUL))) > 40);
+}
+
 static void the_axes_keep_order_and_can_be_read_back(void **state)
 {
     (void)state;
@@ -416,6 +446,8 @@ int main(void)
         cmocka_unit_test(it_opens_fitted_on_the_first_finding),
         cmocka_unit_test(each_overlap_is_in_the_layer_of_its_class),
         cmocka_unit_test(a_tiny_tensor_shows_beside_a_huge_one),
+        cmocka_unit_test(the_linear_scale_is_to_scale),
+        cmocka_unit_test(the_linear_scale_closes_in_on_a_finding),
         cmocka_unit_test(the_axes_keep_order_and_can_be_read_back),
         cmocka_unit_test(a_strided_overlap_has_only_its_rows),
         cmocka_unit_test(an_elided_copy_is_an_arrow_from_its_writer),

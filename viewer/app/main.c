@@ -1,5 +1,5 @@
-// unfuse-view, which `unfuse view` starts with the words TRACE GRAPH REPORT PNG SIZE SCALE. Those
-// that the user did not give are empty.
+// unfuse-view, which `unfuse view` starts with the words TRACE GRAPH REPORT PNG SIZE SCALE AT
+// LINEAR. Those that the user did not give are empty.
 #include "core/base/text.h"
 #include "viewer/input/window.h"
 
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TRACE = 1, GRAPH, REPORT, PNG, SIZE, SCALE, WORD_COUNT };
+enum { TRACE = 1, GRAPH, REPORT, PNG, SIZE, SCALE, AT, LINEAR, WORD_COUNT };
 enum { LARGEST_SIDE = 8192 };
 
 typedef struct picture {
@@ -75,6 +75,10 @@ static bool run(char **words, vw_view *view, vw_painter *painter, uf_error *erro
     if (*words[PNG])
         check_for_picture(view, words[GRAPH]);
     if (*words[GRAPH] && !vw_view_show_graph(view, strtoull(words[GRAPH], NULL, 10), error))
+        return false;
+    if (*words[LINEAR])
+        vw_view_toggle_scale(view);
+    if (*words[AT] && !vw_view_show_address(view, words[AT], error))
         return false;
     return *words[PNG] ? save_picture(view, painter, size, words[PNG], error)
                        : vw_run_window(view, painter, size.width, size.height, size.scale, error);

@@ -46,7 +46,7 @@ static void draw_lane_axis(vw_painter *p, const vw_lane *lane)
             draw_address(p, lane, knot->address, VW_FAINT);
             last = y;
         }
-        double middle = knot->empty && i + 1 < arrlen(lane->knots)
+        double middle = knot->empty && !p->view->layout.linear && i + 1 < arrlen(lane->knots)
                             ? vw_screen_y(camera, (knot->y + knot[1].y) / 2)
                             : 0;
         if (middle > camera->screen.y0 && last_fold - middle >= 12) {
@@ -115,7 +115,7 @@ static void flag_finding(vw_painter *p, int32_t index)
     vw_rect place = {x - 8, ruler.y0 + 2, x + 8, ruler.y0 + 18};
     if (vw_labels_take(&p->labels, place)) {
         vw_badge(p, vw_center(place), index + 1, VW_RED);
-        arrput(p->buttons, ((vw_button){place, index}));
+        arrput(p->buttons, ((vw_button){place, index, VW_NONE}));
     }
 }
 
@@ -178,7 +178,8 @@ void vw_paint_axes(vw_painter *p)
     vw_canvas_clip(&p->canvas, vw_canvas_bounds(&p->canvas));
     vw_labels_clear(&p->labels);
     vw_labels_block(&p->labels, corner);
-    vw_put_centered(p, VW_SMALL, corner, "byte↑ node→", VW_SOFT);
+    vw_put_centered(p, VW_SMALL, corner, p->view->layout.linear ? "linear↑" : "byte↑ node→",
+                    VW_SOFT);
     draw_addresses(p);
     for (int32_t i = 0; i < p->view->finding_count; i++)
         flag_finding(p, i);

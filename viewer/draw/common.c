@@ -102,13 +102,13 @@ void vw_badge(vw_painter *p, vw_point center, int number, vw_color color)
 
 double vw_put_description(vw_painter *p, const vw_description *description, vw_rect room)
 {
-    enum { LABEL_WIDTH = 58 };
+    enum { LABEL_WIDTH = 58, MOST_LINES = 6 };
     double y = vw_put_wrapped(p, VW_BOLD, room, 2, description->title, VW_INK) + 3;
     for (int i = 0; i < description->count && y + vw_line_height(VW_SMALL) <= room.y1; i++) {
         vw_put_until(p, VW_SMALL, (vw_point){room.x0, y}, room.x0 + LABEL_WIDTH - 2,
                      description->properties[i].label, VW_SOFT);
         y = 1 + vw_put_wrapped(p, VW_SMALL, (vw_rect){room.x0 + LABEL_WIDTH, y, room.x1, room.y1},
-                               2, description->properties[i].text, VW_INK);
+                               MOST_LINES, description->properties[i].text, VW_INK);
     }
     return y;
 }

@@ -41,6 +41,7 @@ void vw_paint_diff(vw_painter *p);
 // How the map draws each kind of shape; the legend uses the same.
 void vw_draw_shape(vw_painter *p, vw_layer layer, vw_rect r, vw_tensor_role role, bool persistent);
 vw_color vw_box_color(const vw_painter *p, vw_tensor_role role, bool persistent);
+void vw_draw_live_bytes(vw_painter *p);
 void vw_draw_band(vw_painter *p, vw_rect r);
 void vw_draw_barrier(vw_painter *p, double x, vw_span y);
 

@@ -9,7 +9,7 @@ static const char *const keys[][2] = {
     {"Ctrl + wheel", "zoom both"},
     {"+  −", "zoom time; with Ctrl, addresses"},
     {"drag, arrows", "move; the minimap jumps"},
-    {"click", "pin; on a lane's title, fold or unfold"},
+    {"click", "pin, and list an address's history; fold a lane"},
     {"f", "fit the whole graph"},
     {"Enter", "fit the finding again"},
     {"n  p", "next and previous finding"},
@@ -18,6 +18,7 @@ static const char *const keys[][2] = {
     {"]  [", "next and previous graph"},
     {"Home  End  g", "first, last or a numbered graph"},
     {"u", "flip between fused and unfused"},
+    {"l", "addresses to scale, or not"},
     {"c", "copy the finding, or what is pinned"},
     {"Esc", "close or unpin"},
     {"q", "quit"},
@@ -26,7 +27,7 @@ static const char *const keys[][2] = {
 
 static void draw_keys(vw_painter *p)
 {
-    enum { ROW = 19, WIDTH = 440, HEIGHT = UF_COUNT(keys) * ROW + 28 };
+    enum { ROW = 19, WIDTH = 460, HEIGHT = UF_COUNT(keys) * ROW + 28 };
     vw_rect all = vw_canvas_bounds(&p->canvas);
     vw_rect card = vw_around(vw_center(all), WIDTH, HEIGHT);
     vw_fill(&p->canvas, all, vw_alpha(VW_PAPER, 0.6));

@@ -6,10 +6,10 @@
 #include "viewer/scene/labels.h"
 #include "viewer/scene/view.h"
 
-// A place in the picture that shows a highlight when it is clicked.
+// A place in the picture that shows a highlight, or a row of the history, when it is clicked.
 typedef struct vw_button {
     vw_rect place;
-    int32_t highlight;
+    int32_t highlight, row; // one is VW_NONE
 } vw_button;
 
 typedef struct vw_drawn_text {

@@ -1,11 +1,12 @@
-// The side panel: the list of highlights, the evidence or what is pinned, and the legend.
+// The side panel: the list of highlights or the history of an address, the evidence or what is
+// pinned, and the legend.
 #include "core/base/text.h"
 #include "viewer/draw/common.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-enum { ROW = 38, HEADING = 22, LEGEND_ROW = 18, LEGEND_ROWS = 7 };
+enum { ROW = 38, HISTORY_ROW = 17, HEADING = 22, LEGEND_ROW = 18, LEGEND_ROWS = 7 };
 
 static double heading(vw_painter *p, vw_rect room, const char *text)
 {
@@ -38,7 +39,7 @@ static void draw_row(vw_painter *p, vw_rect room, int32_t index)
     bool wide = vw_text_width(p->fonts, VW_SMALL, highlight->subject) > vw_width(room) - 23;
     vw_put_until(p, wide ? VW_TINY : VW_SMALL, (vw_point){room.x0 + 23, row.y0 + (wide ? 22 : 19)},
                  room.x1, highlight->subject, VW_SOFT);
-    arrput(p->buttons, ((vw_button){row, index}));
+    arrput(p->buttons, ((vw_button){row, index, VW_NONE}));
 }
 
 static const char *progress(vw_painter *p)
@@ -59,7 +60,8 @@ static double draw_highlights(vw_painter *p, vw_rect room)
     // Evidence and what is pinned need the room more than the list of fusions does.
     bool on_finding = view->highlight >= 0 && view->highlight < view->finding_count;
     int32_t count = on_finding ? view->finding_count : (int32_t)arrlen(view->highlights);
-    double share = on_finding || view->pinned.kind ? 0.4 : 0.8;
+    bool notes = document->replayed.notes || document->checked.notes;
+    double share = on_finding || view->pinned.kind ? 0.4 : notes ? 0.55 : 0.8;
     int32_t rows = (int32_t)vw_clamp((vw_height(room) * share - 2 * HEADING) / ROW, 1, count);
     int32_t first = UF_MAX(UF_MIN(view->scroll, count - rows), 0);
     const char *title = view->finding_count
@@ -73,9 +75,10 @@ static double draw_highlights(vw_painter *p, vw_rect room)
         room.y0 = 4 + vw_put_wrapped(p, VW_SMALL, room, 3, progress(p), VW_SOFT);
     }
     for (int32_t i = first; i < UF_MIN(first + rows, count); i++) {
-        if (i == UF_MAX(view->finding_count, first)) {
-            room.y0 += view->finding_count ? 4 : 0;
-            room.y0 = heading(p, room, "FUSIONS IN THIS GRAPH");
+        bool missed = view->highlights[i].miss;
+        if (i == UF_MAX(view->finding_count, first) || (missed && !view->highlights[i - 1].miss)) {
+            room.y0 += view->finding_count || i > first ? 4 : 0;
+            room.y0 = heading(p, room, missed ? "NOT FUSED, AND WHY" : "FUSIONS IN THIS GRAPH");
         }
         draw_row(p, room, i);
         room.y0 += ROW;
@@ -85,6 +88,45 @@ static double draw_highlights(vw_painter *p, vw_rect room)
             p, VW_SMALL, room, 1,
             uf_arena_printf(&p->arena, "%d more: scroll, or press n", count - rows), VW_FAINT);
     return room.y0 + 8;
+}
+
+static void draw_history_row(vw_painter *p, vw_rect room, int32_t index)
+{
+    const vw_view *view = p->view;
+    const vw_history_row *row = &view->history.rows[index];
+    vw_rect place = {room.x0 - 6, room.y0, room.x1 + 6, room.y0 + HISTORY_ROW};
+    bool pinned = view->pinned.kind == VW_TENSOR && view->pinned.index == row->tensor;
+    if (row->tenant ? pinned : row->time == view->probe.time)
+        vw_fill(&p->canvas, place, VW_RULE);
+    double left = room.x1 - vw_text_width(p->fonts, VW_SMALL, row->nodes);
+    vw_put_until(p, row->tenant ? VW_SMALL_BOLD : VW_SMALL,
+                 (vw_point){room.x0 + (row->tenant ? 0 : 10), room.y0 + 1}, left - 6, row->text,
+                 row->tenant ? VW_INK : VW_SOFT);
+    vw_put(p, VW_SMALL, (vw_point){left, room.y0 + 1}, row->nodes, VW_SOFT);
+    arrput(p->buttons, ((vw_button){place, VW_NONE, index}));
+}
+
+static double draw_history(vw_painter *p, vw_rect room)
+{
+    const vw_view *view = p->view;
+    int32_t count = (int32_t)arrlen(view->history.rows), tenants = view->history.tenant_count;
+    double share = view->pinned.kind ? 0.45 : 0.95;
+    int32_t rows = (int32_t)fmax((vw_height(room) * share - 2 * HEADING) / HISTORY_ROW, 1);
+    int32_t first = UF_MAX(UF_MIN(view->history.scroll, count - rows), 0);
+    room.y0 = heading(p, room,
+                      uf_arena_printf(&p->arena, "BYTE %" PRIu64 " OF BUFFER %u",
+                                      view->probe.address, view->probe.buffer));
+    for (int32_t i = first; i < UF_MIN(first + rows, count); i++) {
+        draw_history_row(p, room, i);
+        room.y0 += HISTORY_ROW;
+    }
+    const char *hint = count > rows ? (p->in_window ? "; scroll, or Esc" : "; not all fit")
+                                    : (p->in_window ? "; Esc closes" : "");
+    room.y0 += 3;
+    return 8 + vw_put_wrapped(p, VW_SMALL, room, 1,
+                              uf_arena_printf(&p->arena, "%d tensor%s in this graph%s", tenants,
+                                              uf_plural((uint64_t)tenants), hint),
+                              VW_FAINT);
 }
 
 static void draw_lines(vw_painter *p, vw_rect *room, const char *title, const char *const *lines,
@@ -184,7 +226,7 @@ void vw_paint_side(vw_painter *p)
     vw_fill(&p->canvas, (vw_rect){pane.x0, pane.y0, pane.x0 + 1, pane.y1}, VW_RULE);
     vw_rect legend = {room.x0, room.y1 - LEGEND_ROWS * LEGEND_ROW, room.x1, room.y1};
     room.y1 = legend.y0 - 14;
-    room.y0 = draw_highlights(p, room);
+    room.y0 = p->view->probe.buffer ? draw_history(p, room) : draw_highlights(p, room);
     draw_details(p, room);
     draw_legend(p, legend);
 }

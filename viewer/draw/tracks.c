@@ -340,6 +340,7 @@ void vw_paint_tracks(vw_painter *p)
     vw_canvas_clip(&p->canvas, vw_canvas_bounds(&p->canvas));
     if (!diff)
         name_track(p, panes->errors, shows_unfused_error(p) ? "unfused error" : "fused error");
+    name_track(p, panes->live, "live bytes");
     name_track(p, panes->program, "as written");
     name_track(p, panes->nodes, p->scene->reordered ? "as run" : "nodes");
     name_track(p, panes->commands, "commands");
@@ -349,6 +350,7 @@ void vw_paint_tracks(vw_painter *p)
                    (vw_rect){panes->map.x0, panes->map.y1, panes->map.x1, panes->minimap.y0});
     if (p->view->errors && !diff)
         draw_errors(p);
+    vw_draw_live_bytes(p);
     if (p->pitch >= cell_pitch)
         draw_nodes(p);
     else

@@ -34,14 +34,25 @@ static const vw_lane *title_at(const vw_view *view, vw_point at)
                : NULL;
 }
 
+// The buttons are those of the last frame, and the lists may have changed since.
+static void use_button(vw_view *view, const vw_button *button)
+{
+    if (button->row != VW_NONE && button->row < arrlen(view->history.rows))
+        vw_view_visit_row(view, button->row);
+    if (button->highlight != VW_NONE && button->highlight < arrlen(view->highlights)) {
+        view->pinned = (vw_item){0};
+        vw_view_probe(view, (vw_place){0});
+        vw_view_show_highlight(view, button->highlight);
+    }
+}
+
 static void click(vw_controls *controls, vw_point at)
 {
     vw_view *view = controls->view;
     const vw_button *buttons = controls->painter->buttons;
     for (ptrdiff_t i = 0; i < arrlen(buttons); i++) {
-        if (vw_contains(buttons[i].place, at) && buttons[i].highlight < arrlen(view->highlights)) {
-            view->pinned = (vw_item){0};
-            vw_view_show_highlight(view, buttons[i].highlight);
+        if (vw_contains(buttons[i].place, at)) {
+            use_button(view, &buttons[i]);
             return;
         }
     }
@@ -51,7 +62,7 @@ static void click(vw_controls *controls, vw_point at)
         return;
     }
     view->pinned = vw_view_pick(view, at);
-    view->probe = view->pinned.kind ? vw_view_place_at(view, at) : (vw_place){0};
+    vw_view_probe(view, vw_view_place_at(view, at));
 }
 
 static void press(vw_controls *controls, bool down)
@@ -75,6 +86,12 @@ static void turn_wheel(vw_view *view, const SDL_MouseWheelEvent *wheel)
     SDL_Keymod held = SDL_GetModState();
     double factor = pow(1.3, wheel->preciseY);
     view->hovered = (vw_item){0};
+    if (vw_contains(view->panes.side, view->pointer) && view->probe.buffer) {
+        vw_history *history = &view->history;
+        history->scroll =
+            (int32_t)vw_clamp(history->scroll - 3.0 * wheel->y, 0, (double)arrlen(history->rows));
+        return;
+    }
     if (vw_contains(view->panes.side, view->pointer)) {
         view->scroll =
             (int32_t)vw_clamp(view->scroll - wheel->y, 0, (double)arrlen(view->highlights));

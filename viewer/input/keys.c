@@ -20,6 +20,7 @@ static void step_highlight(vw_view *view, int by)
 {
     int32_t count = (int32_t)arrlen(view->highlights);
     view->pinned = (vw_item){0};
+    vw_view_probe(view, (vw_place){0});
     if (!count)
         vw_view_notify(view, "There is no finding.");
     else
@@ -158,6 +159,9 @@ void vw_handle_text(vw_controls *controls, const char *text)
     case 'u':
         vw_view_flip(view);
         break;
+    case 'l':
+        vw_view_toggle_scale(view);
+        break;
     case 'c':
         copy(view);
         break;
@@ -210,7 +214,8 @@ void vw_handle_key(vw_controls *controls, SDL_Keysym key)
         break;
     case SDLK_ESCAPE:
         view->pinned = view->help ? view->pinned : (vw_item){0};
-        view->probe = view->help ? view->probe : (vw_place){0};
+        if (!view->help)
+            vw_view_probe(view, (vw_place){0});
         view->help = false;
         break;
     default:

@@ -79,6 +79,8 @@ static void set_title(const window *w)
                                 UF_MIN(scene->columns[(ptrdiff_t)columns.to - 1].node, last),
                                 view->unfused ? ", unfused" : "");
     }
+    if (view->layout.linear)
+        title = uf_arena_printf(&arena, "%s, linear", title);
     if (highlight)
         title = uf_arena_printf(&arena, "%s, %s", title, highlight->tag);
     if (scene && view->pinned.kind)

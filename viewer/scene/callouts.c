@@ -399,10 +399,29 @@ static void explain_location(builder *b, vw_span time)
     }
 }
 
+// Points at the second user, or at the tensor that the reason names.
+static bool explain_miss(builder *b)
+{
+    const uf_miss *miss = b->highlight->miss;
+    if (!miss)
+        return false;
+    int32_t tensor = miss->other != UF_NO_TENSOR    ? miss->other
+                     : miss->tensor != UF_NO_TENSOR ? miss->tensor
+                                                    : miss->nodes[0];
+    const vw_shape *box = vw_tensor_box(b->scene, tensor);
+    if (!box)
+        return true;
+    int32_t node = tensor < b->scene->graph->node_count ? tensor : miss->nodes[0];
+    set_role(b, box->index, VW_CAUSE);
+    add_callout(b, VW_WARNING, vw_place_in(box->span, vw_node_time(b->scene, node)),
+                "Not fused; %s.", uf_miss_heading(miss));
+    return true;
+}
+
 static void explain_highlight(builder *b)
 {
     const uf_finding *finding = b->highlight->finding;
-    bool explained = explain_elided(b) && !finding;
+    bool explained = explain_miss(b) || (explain_elided(b) && !finding);
     if (!finding)
         explained = explained || explain_blocked(b) || explain_fusion(b);
     else if (finding->kind == UF_HOST_RACE)

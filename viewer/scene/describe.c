@@ -1,5 +1,6 @@
 #include "viewer/scene/describe.h"
 
+#include "core/attribution/bindings.h"
 #include "core/base/text.h"
 #include "core/report/report.h"
 #include "viewer/scene/highlight.h"
@@ -9,6 +10,7 @@
 
 typedef struct writer {
     uf_arena *arena;
+    const vw_scene *scene;
     const uf_memory *memory;
     const uf_graph *graph;
     vw_description out;
@@ -50,7 +52,9 @@ static void add_bindings(writer *w, int32_t index)
         if (command->kind == UF_COMMAND_DISPATCH)
             label = uf_arena_printf(w->arena, "bind %u%s", slot,
                                     accesses.slots[slot].writes ? " w" : "");
-        add(w, label, "%s", place(w, command->ranges[slot]));
+        const char *names = uf_bound_names(w->arena, w->memory->step, w->memory->attribution, index,
+                                           &accesses, slot);
+        add(w, label, "%s%s%s", names, *names ? ": " : "", place(w, command->ranges[slot]));
     }
 }
 
@@ -70,6 +74,17 @@ static void add_life(writer *w, const uf_value *value)
             value->fused_dies);
     else
         add(w, "lifetime", "nodes %d–%d", value->born, value->dies);
+}
+
+static void add_misses(writer *w, int32_t node)
+{
+    for (int32_t i = 0; i < w->scene->missed.count; i++) {
+        const uf_miss *miss = &w->scene->missed.list[i];
+        for (int32_t k = 0; k < miss->count; k++)
+            if (miss->nodes[k] == node)
+                add(w, "not fused", "%s: %s", uf_miss_ops(w->arena, w->graph, miss),
+                    uf_miss_reason(w->arena, w->memory->catalog, w->graph, miss));
+    }
 }
 
 static void describe_tensor(writer *w, int32_t index)
@@ -93,6 +108,7 @@ static void describe_tensor(writer *w, int32_t index)
         add(w, "view of", "%s", vw_short_name(w->arena, w->graph, t->root));
     if (w->memory->value_of[index] != UF_NO_VALUE)
         add_life(w, &w->memory->values[w->memory->value_of[index]]);
+    add_misses(w, index);
     int32_t command = vw_command_of(w->memory, index);
     const uf_backend *backend =
         index < w->graph->node_count
@@ -147,14 +163,43 @@ static void describe_overlap(writer *w, const uf_overlap *overlap)
                             overlap->last - overlap->first + 1));
 }
 
+static void add_live_tensors(writer *w, const uf_occupancy *occupancy, int32_t node)
+{
+    enum { LISTED = 6 };
+    int32_t count;
+    const uf_tenant *live = uf_live_tenants(w->arena, occupancy, node, &count);
+    uint64_t bytes = uf_live_bytes_at(occupancy, node);
+    add(w, uf_arena_printf(w->arena, "buffer %u", occupancy->buffer->id), "%s of %s%s",
+        uf_text_size(w->arena, bytes), uf_text_size(w->arena, occupancy->buffer->size),
+        bytes == occupancy->peak.bytes ? ", its peak" : "");
+    for (int32_t i = 0; i < UF_MIN(count, LISTED); i++)
+        add(w, "", "%s  %s", uf_text_size(w->arena, live[i].bytes.size),
+            vw_short_name(w->arena, w->graph, live[i].tensor));
+    if (count > LISTED)
+        add(w, "", "and %d more", count - LISTED);
+}
+
+// Of the compute buffers, or of all if the graph has none.
+static void describe_live_bytes(writer *w, int32_t node)
+{
+    const uf_occupancies *all = &w->scene->occupancies;
+    w->out.title = uf_arena_printf(w->arena, "live at node %d", node);
+    for (int others = 0; others < 2 && !w->out.count; others++)
+        for (int32_t i = 0; i < all->count; i++)
+            if (others || all->list[i].buffer->usage == UF_USAGE_COMPUTE)
+                add_live_tensors(w, &all->list[i], node);
+}
+
 vw_description vw_describe(uf_arena *arena, const vw_scene *scene, vw_item item)
 {
-    writer w = {arena, scene->memory, scene->graph, {.title = ""}};
+    writer w = {arena, scene, scene->memory, scene->graph, {.title = ""}};
     if (item.kind == VW_TENSOR)
         describe_tensor(&w, item.index);
     else if (item.kind == VW_COMMAND)
         describe_command(&w, item.index);
     else if (item.kind == VW_OVERLAP)
         describe_overlap(&w, &scene->memory->overlaps[item.index]);
+    else if (item.kind == VW_LIVE_BYTES)
+        describe_live_bytes(&w, item.index);
     return w.out;
 }

@@ -1,10 +1,16 @@
-// What the viewer says about the tensor, command or overlap under the pointer.
+// What the viewer says about what is under the pointer.
 #ifndef UF_VIEWER_DESCRIBE_H
 #define UF_VIEWER_DESCRIBE_H
 
 #include "viewer/scene/scene.h"
 
-typedef enum vw_item_kind { VW_NO_ITEM, VW_TENSOR, VW_COMMAND, VW_OVERLAP } vw_item_kind;
+typedef enum vw_item_kind {
+    VW_NO_ITEM,
+    VW_TENSOR,
+    VW_COMMAND,
+    VW_OVERLAP,
+    VW_LIVE_BYTES, // at a node
+} vw_item_kind;
 
 // The zero value is nothing.
 typedef struct vw_item {

@@ -4,6 +4,7 @@
 #include "core/base/text.h"
 #include "viewer/scene/query.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -60,7 +61,7 @@ vw_highlight vw_highlight_of_finding(uf_arena *arena, const uf_finding *finding)
                           count,
                           finding->bytes,
                           VW_HARM,
-                          false};
+                          .elided = false};
 }
 
 vw_span vw_highlight_time(const vw_scene *scene, const vw_highlight *highlight)
@@ -111,7 +112,7 @@ static void add_elided(uf_arena *arena, const vw_scene *scene, vw_highlight **hi
     arrput(*highlights,
            ((vw_highlight){NULL, "elided copy", times(arena, graph->tensors[writer].op_name, count),
                            sentence, scene->memory->step->number, first->nodes, first->node_count,
-                           uf_tensor_range(copy), VW_FUSED, true}));
+                           uf_tensor_range(copy), VW_FUSED, .elided = true}));
 }
 
 // How often a fusion occurs, and where first. An stb_ds map of strings.
@@ -145,7 +146,37 @@ static vw_highlight blocked_highlight(uf_arena *arena, const vw_scene *scene,
                           blocked->count,
                           blocked->bytes,
                           VW_WARNING,
-                          false};
+                          .elided = false};
+}
+
+static void add_missed(uf_arena *arena, const vw_scene *scene, vw_highlight **highlights)
+{
+    const uf_graph *graph = scene->graph;
+    name_count *kinds = NULL;
+    for (int32_t i = 0; i < scene->missed.count; i++) {
+        const uf_miss *miss = &scene->missed.list[i];
+        if (miss->obstacle != UF_OBSTACLE_OVERLAP)
+            tally(&kinds,
+                  uf_arena_printf(arena, "%s %" PRIx64, uf_miss_ops(arena, graph, miss),
+                                  uf_miss_key(graph, miss)),
+                  i);
+    }
+    for (ptrdiff_t i = 0; i < shlen(kinds); i++) {
+        const uf_miss *miss = &scene->missed.list[kinds[i].first];
+        const char *ops = ops_of(arena, graph, miss->nodes, miss->count);
+        vw_highlight highlight = {
+            .tag = uf_miss_heading(miss),
+            .subject = times(arena, ops, kinds[i].count),
+            .sentence =
+                uf_arena_printf(arena, "%s was not fused at node %d; %s.", ops, miss->nodes[0],
+                                uf_miss_reason(arena, scene->memory->catalog, graph, miss)),
+            .graph = scene->memory->step->number,
+            .tensors = miss->nodes,
+            .tensor_count = miss->count,
+            .miss = miss};
+        arrput(*highlights, highlight);
+    }
+    shfree(kinds);
 }
 
 static vw_highlight fusion_highlight(uf_arena *arena, const vw_scene *scene,
@@ -184,6 +215,7 @@ void vw_highlight_fusions(uf_arena *arena, const vw_scene *scene, vw_highlight *
                   i);
     for (ptrdiff_t i = 0; i < shlen(fused); i++)
         arrput(*highlights, fusion_highlight(arena, scene, &fused[i]));
+    add_missed(arena, scene, highlights);
     shfree(blocked);
     shfree(fused);
 }

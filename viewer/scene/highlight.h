@@ -8,7 +8,7 @@
 // Decides the colour.
 typedef enum vw_tone { VW_PLAIN, VW_FUSED, VW_WARNING, VW_HARM } vw_tone;
 
-// A finding, a fusion, a blocked fusion or an elided copy.
+// A finding, a fusion, one that did not fire, or an elided copy.
 typedef struct vw_highlight {
     const uf_finding *finding; // or NULL
     const char *tag, *subject, *sentence;
@@ -17,11 +17,12 @@ typedef struct vw_highlight {
     int32_t tensor_count;
     uf_range bytes;
     vw_tone tone;
-    bool elided; // it is an elided copy
+    bool elided;         // it is an elided copy
+    const uf_miss *miss; // or NULL, also for a blocked fusion
 } vw_highlight;
 
 vw_highlight vw_highlight_of_finding(uf_arena *arena, const uf_finding *finding);
-// Appends the elided copies, blocked fusions and fusions of a scene, one of each kind.
+// Appends the elided copies, missed fusions and fusions of a scene, one of each kind.
 void vw_highlight_fusions(uf_arena *arena, const vw_scene *scene, vw_highlight **highlights);
 // The columns of a highlight's nodes, or else where its leaves or its bytes begin; or no length.
 vw_span vw_highlight_time(const vw_scene *scene, const vw_highlight *highlight);

@@ -232,6 +232,41 @@ static void emphasise(vw_layout *layout)
     }
 }
 
+static double bytes_of(const vw_lane *lane)
+{
+    return lane->knots ? (double)(arrlast(lane->knots).address - lane->knots[0].address) : 0;
+}
+
+static double weight_of(const vw_lane *lane)
+{
+    double weight = 0;
+    for (ptrdiff_t i = 0; i + 1 < arrlen(lane->knots); i++)
+        weight += lane->knots[i].y;
+    return weight;
+}
+
+// The compute buffers keep their joint weight, and each other lane its own: on their scale, a cache
+// would leave no room for them.
+static void make_linear(vw_layout *layout)
+{
+    double weight = 0, bytes = 0;
+    for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++) {
+        const vw_lane *lane = &layout->lanes[i];
+        if (!lane->folded && lane->buffer->usage == UF_USAGE_COMPUTE) {
+            weight += weight_of(lane);
+            bytes += bytes_of(lane);
+        }
+    }
+    for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++) {
+        vw_lane *lane = &layout->lanes[i];
+        double per_byte = lane->buffer->usage == UF_USAGE_COMPUTE
+                              ? weight / fmax(bytes, 1)
+                              : weight_of(lane) / fmax(bytes_of(lane), 1);
+        for (vw_knot *knot = lane->knots; knot && knot < &arrlast(lane->knots); knot++)
+            knot->y = per_byte * (double)(knot[1].address - knot->address);
+    }
+}
+
 // Turns weights into points, and returns how many of `room` are left over.
 static double fit_segments(vw_layout *layout, double room)
 {
@@ -241,7 +276,8 @@ static double fit_segments(vw_layout *layout, double room)
         total += knot->y;
         tallest = fmax(tallest, knot->y);
     }
-    double factor = total ? fmin(room / total, fmax(TALLEST_SEGMENT, room / 3) / tallest) : 0;
+    double limit = layout->linear ? room : fmax(TALLEST_SEGMENT, room / 3);
+    double factor = total ? fmin(room / total, limit / tallest) : 0;
     EACH_OPEN_SEGMENT(layout, knot)
     {
         knot->y *= factor;
@@ -306,7 +342,10 @@ void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis
     fold_lanes(layout, folds);
     for (ptrdiff_t i = 0; i < arrlen(layout->lanes); i++)
         weigh_lane(&layout->lanes[i], scene->graph->node_count);
-    emphasise(layout);
+    if (layout->linear)
+        make_linear(layout);
+    else
+        emphasise(layout);
     stack_lanes(layout, height, emphasis);
 }
 

@@ -1,7 +1,8 @@
-// The non-linear axes, which map time and address to the world: the unit square, with y upwards.
+// The axes, which map time and address to the world: the unit square, with y upwards.
 //
 // Addresses keep their order but not their scale. Every first and last byte of a shape is a knot,
-// and the segment between two knots gets a height that grows with the logarithm of its size.
+// and the segment between two knots gets a height that grows with the logarithm of its size. On
+// the linear scale it is in proportion to its size instead, with one scale for all compute buffers.
 #ifndef UF_VIEWER_LAYOUT_H
 #define UF_VIEWER_LAYOUT_H
 
@@ -46,6 +47,7 @@ typedef struct vw_layout {
     vw_lane *lanes; // from the top
     int32_t *by_buffer;
     uint64_t serial; // changes with every layout
+    bool linear;     // for the next layout too
 } vw_layout;
 
 enum { VW_TITLE_HEIGHT = 17 };

@@ -286,6 +286,9 @@ void vw_scene_build(vw_scene *scene, const uf_memory *memory, const vw_scene *co
     add_accesses(scene);
     add_groups(scene);
     add_transfers(scene);
+    scene->occupancies = uf_measure_occupancy(&scene->arena, memory);
+    scene->missed =
+        uf_find_missed(&scene->arena, memory->catalog, memory->step, memory->attribution);
 }
 
 void vw_scene_free(vw_scene *scene)
@@ -301,5 +304,6 @@ void vw_scene_free(vw_scene *scene)
     arrfree(scene->bands);
     arrfree(scene->flows);
     arrfree(scene->commands);
+    uf_arena_free(&scene->arena);
     *scene = (vw_scene){0};
 }

@@ -6,7 +6,8 @@
 #ifndef UF_VIEWER_SCENE_H
 #define UF_VIEWER_SCENE_H
 
-#include "core/memory/memory.h"
+#include "core/attribution/missed.h"
+#include "core/memory/occupancy.h"
 #include "viewer/scene/geometry.h"
 
 enum { VW_NONE = -1 };
@@ -79,6 +80,9 @@ typedef struct vw_scene {
     vw_flow *flows;
     vw_span *commands; // per command of the step, in rising time; a barrier takes no time
     bool reordered;    // program order differs from run order
+    uf_occupancies occupancies;
+    uf_misses missed;
+    uf_arena arena; // of these two
 } vw_scene;
 
 // `memory` must outlive the scene. With `columns_of`, it takes over the columns of that scene,

@@ -1,6 +1,7 @@
 // What the user points at, follows and searches for.
 #include "core/base/containers.h"
 #include "core/base/text.h"
+#include "core/memory/history.h"
 #include "viewer/scene/query.h"
 #include "viewer/scene/view.h"
 
@@ -63,6 +64,19 @@ static vw_item pick_command(const vw_view *view, vw_point at)
     return best;
 }
 
+// Near the peak, that is picked: it may be narrower than a pixel.
+static vw_item pick_live_bytes(const vw_view *view, vw_point at, vw_column column)
+{
+    const uf_occupancy *occupancy = vw_view_occupancy(view);
+    if (!occupancy || !view->recorded.graph->node_count)
+        return (vw_item){0};
+    double time = vw_node_time(&view->recorded, occupancy->peak.node);
+    bool near = fabs(vw_screen_x(&view->camera, vw_time_x(&view->layout, time)) - at.x) <= 5;
+    return (vw_item){VW_LIVE_BYTES,
+                     near ? occupancy->peak.node
+                          : UF_MIN(column.node, view->recorded.graph->node_count - 1)};
+}
+
 vw_item vw_view_pick(const vw_view *view, vw_point at)
 {
     const vw_scene *scene = vw_view_scene(view);
@@ -75,6 +89,8 @@ vw_item vw_view_pick(const vw_view *view, vw_point at)
         return pick_command(view, at);
     vw_column column =
         scene->columns[(ptrdiff_t)vw_time_at(&view->layout, vw_to_world(&view->camera, at).x)];
+    if (vw_contains(panes->live, at))
+        return pick_live_bytes(view, at, column);
     if (!column.host && vw_contains(panes->program, at))
         return (vw_item){VW_TENSOR, scene->graph->program_order[column.node]};
     if (!column.host && (vw_contains(panes->nodes, at) || vw_contains(panes->errors, at)))
@@ -97,6 +113,46 @@ static void zoom_to(vw_view *view, vw_place place)
     vw_camera_reveal(camera, world);
 }
 
+void vw_view_probe(vw_view *view, vw_place place)
+{
+    view->probe = place;
+    if (place.buffer)
+        vw_history_build(&view->history, vw_view_scene(view), place);
+    else
+        vw_history_free(&view->history);
+}
+
+static void unfold(vw_view *view, uint32_t buffer)
+{
+    const vw_lane *lane = vw_find_lane(&view->layout, buffer);
+    if (lane && lane->folded)
+        vw_view_toggle_lane(view, lane);
+}
+
+bool vw_view_show_address(vw_view *view, const char *text, uf_error *error)
+{
+    uf_range byte;
+    if (!uf_parse_address(view->document.catalog, text, &byte, error))
+        return false;
+    if (!vw_find_lane(&view->layout, byte.buffer))
+        return uf_fail(error, UF_BAD_INPUT,
+                       "graph %" PRIu64 " has no tensor in buffer %" PRIu32
+                       "; --graph picks another",
+                       view->step.number, byte.buffer);
+    view->navigated = true;
+    vw_view_show_highlight(view, VW_NONE);
+    unfold(view, byte.buffer);
+    vw_view_probe(view, (vw_place){0, byte.buffer, byte.offset});
+    return true;
+}
+
+void vw_view_visit_row(vw_view *view, int32_t row)
+{
+    view->pinned = (vw_item){VW_TENSOR, view->history.rows[row].tensor};
+    view->probe.time = view->history.rows[row].time;
+    zoom_to(view, view->probe);
+}
+
 void vw_view_visit(vw_view *view, int32_t tensor)
 {
     const vw_scene *scene = vw_view_scene(view);
@@ -106,11 +162,9 @@ void vw_view_visit(vw_view *view, int32_t tensor)
         node = value != UF_NO_VALUE && scene->memory->values[value].reader_count
                    ? scene->memory->values[value].readers[0]
                    : 0;
-    const vw_lane *lane = vw_find_lane(&view->layout, range.buffer);
-    if (lane && lane->folded)
-        vw_view_toggle_lane(view, lane);
+    unfold(view, range.buffer);
     view->pinned = (vw_item){VW_TENSOR, tensor};
-    view->probe = (vw_place){vw_node_time(scene, node), range.buffer, range.offset};
+    vw_view_probe(view, (vw_place){vw_node_time(scene, node), range.buffer, range.offset});
     zoom_to(view, vw_place_in(range, view->probe.time));
 }
 
@@ -135,7 +189,7 @@ void vw_view_follow(vw_view *view, bool writer)
                                         : uf_tensor_label(&arena, scene->graph, node),
                    writer ? "writes" : "reads", place.address);
     uf_arena_free(&arena);
-    view->probe = (vw_place){mark->time.from, place.buffer, place.address};
+    vw_view_probe(view, (vw_place){mark->time.from, place.buffer, place.address});
     view->pinned = (vw_item){VW_TENSOR, mark->tensor};
     zoom_to(view, view->probe);
 }

@@ -19,6 +19,26 @@ const vw_highlight *vw_view_highlight(const vw_view *view)
                : NULL;
 }
 
+const uf_occupancy *vw_view_occupancy(const vw_view *view)
+{
+    const uf_occupancies *all = &view->recorded.occupancies;
+    const uf_occupancy *best = NULL;
+    int best_rank = -1;
+    for (int32_t i = 0; i < all->count; i++) {
+        const uf_occupancy *o = &all->list[i];
+        int rank = o->buffer->usage != UF_USAGE_COMPUTE                       ? 0
+                   : o->buffer->id == view->probe.buffer                      ? 3
+                   : o->buffer->id == view->explanation.emphasis.focus.buffer ? 2
+                                                                              : 1;
+        if (o->peak.bytes && (!best || rank > best_rank ||
+                              (rank == best_rank && o->peak.bytes > best->peak.bytes))) {
+            best = o;
+            best_rank = rank;
+        }
+    }
+    return best;
+}
+
 void vw_view_notify(vw_view *view, const char *format, ...)
 {
     uf_arena arena = {0};
@@ -40,7 +60,7 @@ static vw_rect take_strip(vw_rect *rest, double height, double gap)
 
 static void divide_window(vw_view *view)
 {
-    enum { GUTTER = 84, HEADER = 32, BANNER = 62 };
+    enum { GUTTER = 84, HEADER = 32, BANNER = 62, ROOMY_MAP = 280 };
     vw_point size = {fmax(view->size.x, VW_LEAST_WIDTH), fmax(view->size.y, VW_LEAST_HEIGHT)};
     double side = round(vw_clamp(size.x * 0.22, 236, 340));
     vw_panes *panes = &view->panes;
@@ -55,6 +75,7 @@ static void divide_window(vw_view *view)
     panes->program = take_strip(&panes->map, view->recorded.reordered ? 18 : 0, 6);
     double errors = view->document.diff.conclusion ? round(vw_clamp(size.y * 0.2, 56, 200)) : 34;
     panes->errors = take_strip(&panes->map, view->errors ? errors : 0, 6);
+    panes->live = take_strip(&panes->map, vw_height(panes->map) >= ROOMY_MAP ? 42 : 0, 6);
     view->camera.screen = panes->map;
 }
 
@@ -73,10 +94,37 @@ static void lay_out(vw_view *view)
     }
 }
 
+// The linear scale enlarges nothing, so the camera has to close in on a highlight's tensors.
+static void fit_addresses(vw_view *view)
+{
+    const uf_range *primary = view->explanation.emphasis.primary;
+    vw_span y = {1, 0};
+    for (ptrdiff_t i = 0; view->layout.linear && i < arrlen(primary); i++) {
+        vw_rect world = vw_world_rect(&view->layout, (vw_span){0, 0}, primary[i]);
+        if (world.y0 >= 0)
+            y = (vw_span){fmin(y.from, world.y0), fmax(y.to, world.y1)};
+    }
+    view->camera.y = (vw_span){0, 1};
+    if (y.from >= y.to)
+        return;
+    vw_camera_zoom(&view->camera, vw_center(view->panes.map), 1, 0.4 / (y.to - y.from));
+    vw_camera_center(&view->camera, (vw_point){(view->camera.x.from + view->camera.x.to) / 2,
+                                               (y.from + y.to) / 2});
+}
+
 void vw_view_resize(vw_view *view, vw_point size)
 {
     view->size = size;
     lay_out(view);
+    if (view->layout.linear && vw_view_highlight(view))
+        fit_addresses(view);
+}
+
+void vw_view_toggle_scale(vw_view *view)
+{
+    view->layout.linear = !view->layout.linear;
+    lay_out(view);
+    fit_addresses(view);
 }
 
 void vw_view_toggle_lane(vw_view *view, const vw_lane *lane)
@@ -160,7 +208,7 @@ static void drop_graph(vw_view *view)
     uf_report_free(&view->repeats);
     uf_arena_free(&view->graph_arena);
     view->pinned = view->hovered = (vw_item){0};
-    view->probe = (vw_place){0};
+    vw_view_probe(view, (vw_place){0});
     view->matches = NULL;
     view->errors = NULL;
     view->highlight = VW_NONE;
@@ -235,10 +283,11 @@ static void focus(vw_view *view, int32_t index)
                    highlight_to_explain(view, vw_view_highlight(view)));
     lay_out(view);
     vw_span window = view->explanation.emphasis.window;
-    view->camera.x = view->camera.y = (vw_span){0, 1};
+    view->camera.x = (vw_span){0, 1};
     if (window.to)
         view->camera.x =
             (vw_span){vw_time_x(&view->layout, window.from), vw_time_x(&view->layout, window.to)};
+    fit_addresses(view);
     view->scroll = UF_MAX(index - 1, 0);
 }
 
@@ -324,6 +373,7 @@ void vw_view_flip(vw_view *view)
         build_unfused(view);
         vw_layout_place(&view->layout, &view->unfused_scene);
     }
+    vw_view_probe(view, view->probe);
 }
 
 void vw_view_close(vw_view *view)
@@ -334,7 +384,7 @@ void vw_view_close(vw_view *view)
     arrfree(view->highlights);
     hmfree(view->folds);
     vw_document_close(&view->document);
-    *view = (vw_view){.size = view->size, .layout.serial = view->layout.serial};
+    *view = (vw_view){.size = view->size, .layout = view->layout};
 }
 
 bool vw_view_open(vw_view *view, const char *path, uf_error *error)

@@ -5,11 +5,12 @@
 #include "viewer/scene/callouts.h"
 #include "viewer/scene/describe.h"
 #include "viewer/scene/document.h"
+#include "viewer/scene/history.h"
 
 // The parts of the window, in points. A track that is not needed has no height.
 typedef struct vw_panes {
     vw_rect header, banner, side;
-    vw_rect ruler, map, errors, program, nodes, commands,
+    vw_rect ruler, map, live, errors, program, nodes, commands,
         minimap; // these share their left and right
 } vw_panes;
 
@@ -43,8 +44,9 @@ typedef struct vw_view {
     bool navigated; // the user has chosen what to look at
     vw_item pinned, hovered;
     vw_point pointer;
-    vw_place probe; // the address whose writers and readers are being followed
-    int32_t scroll; // of the list of highlights
+    vw_place probe;     // the address whose writers and readers are being followed
+    vw_history history; // of the probe's address
+    int32_t scroll;     // of the list of highlights
 
     vw_prompt prompt;
     char typed[128], notice[1200];
@@ -70,12 +72,17 @@ bool vw_view_show_graph(vw_view *view, uint64_t number, uf_error *error);
 void vw_view_show_highlight(vw_view *view, int32_t highlight);
 // Between the graph as it ran and the same without fusion. The camera stays.
 void vw_view_flip(vw_view *view);
+// Between the two scales of addresses.
+void vw_view_toggle_scale(vw_view *view);
 void vw_view_toggle_lane(vw_view *view, const vw_lane *lane);
 
 // The scene on show, or NULL.
 const vw_scene *vw_view_scene(const vw_view *view);
 // The highlight on show, or NULL.
 const vw_highlight *vw_view_highlight(const vw_view *view);
+// The buffer whose live bytes are drawn: that of the probe or the highlight if it is a compute
+// buffer, or else the fullest of those. NULL if the graph has no memory.
+const uf_occupancy *vw_view_occupancy(const vw_view *view);
 void vw_view_notify(vw_view *view, const char *format, ...) UF_PRINTF(2, 3);
 
 // Selection; points are on the screen.
@@ -83,6 +90,12 @@ void vw_view_notify(vw_view *view, const char *format, ...) UF_PRINTF(2, 3);
 vw_item vw_view_pick(const vw_view *view, vw_point at);
 // Buffer 0 outside the open lanes.
 vw_place vw_view_place_at(const vw_view *view, vw_point at);
+// Shows the history of an address; with buffer 0, of none.
+void vw_view_probe(vw_view *view, vw_place place);
+// The same for an address as the user types it, from its first tenant on.
+bool vw_view_show_address(vw_view *view, const char *text, uf_error *error);
+// Pins what a row of the history names, and brings it into view.
+void vw_view_visit_row(vw_view *view, int32_t row);
 // Pins a tensor and brings it into view.
 void vw_view_visit(vw_view *view, int32_t tensor);
 // Moves the probe, or the place under the pointer, to its last writer or next reader.

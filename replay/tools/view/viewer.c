@@ -22,6 +22,8 @@ bool uf_run_viewer(uf_arena *arena, uf_viewer_arguments arguments, int *status, 
                           or_empty(arguments.png),
                           or_empty(arguments.size),
                           or_empty(arguments.scale),
+                          or_empty(arguments.at),
+                          arguments.linear ? "linear" : "",
                           NULL};
     uf_ending ending;
     if (!uf_is_file(program))

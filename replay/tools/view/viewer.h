@@ -6,7 +6,8 @@
 
 // The options of `unfuse view`, as typed; each but the trace may be NULL.
 typedef struct uf_viewer_arguments {
-    const char *trace, *graph, *report, *png, *size, *scale;
+    const char *trace, *graph, *report, *png, *size, *scale, *at;
+    bool linear;
 } uf_viewer_arguments;
 
 // Waits for the viewer and gives its exit status. False if it is missing, cannot start or dies.
