@@ -231,6 +231,14 @@ static int closeness(const uf_miss *miss)
                                                                      : 4;
 }
 
+// Of two forms whose kernels both have a limit, the later row of the table is the newer.
+static bool is_closer(const uf_miss *miss, const uf_miss *earlier)
+{
+    return closeness(miss) > closeness(earlier) ||
+           (miss->obstacle == UF_OBSTACLE_SIZE && earlier->obstacle == UF_OBSTACLE_SIZE &&
+            strcmp(miss->since, earlier->since) != 0 && strcmp(miss->name, earlier->name) == 0);
+}
+
 static bool holds(const uf_miss *outer, const uf_miss *inner)
 {
     for (int32_t k = 0; k < inner->count; k++)
@@ -249,10 +257,11 @@ static void add_miss(finder *f, const uf_backend_profile *profile, const uf_miss
         if (!same_nodes && !holds(earlier, miss))
             continue;
         // Most guards cancel the shorter fusions at that node too.
-        bool guarded = earlier->obstacle == UF_OBSTACLE_OVERLAP && same_start &&
-                       (same_nodes || !profile->guard_falls_back);
+        bool guarded =
+            earlier->obstacle == UF_OBSTACLE_OVERLAP && same_start &&
+            (!profile->guard_falls_back || strcmp(earlier->name, miss->name) == 0 || same_nodes);
         bool plainer = same_obstacle(earlier, miss) && !uf_is_adjacent(earlier) && same_start;
-        if (plainer || (same_nodes && !guarded && closeness(miss) > closeness(earlier)))
+        if (plainer || (same_nodes && !guarded && is_closer(miss, earlier)))
             *earlier = *miss;
         if (guarded || same_nodes || same_obstacle(earlier, miss) ||
             (uf_is_adjacent(earlier) && !uf_is_adjacent(miss)))

@@ -168,6 +168,8 @@ bool uf_guard_blocks(const uf_backend_profile *profile, const uf_build *build,
         (site->loads_first && !uf_is_ggml_since(build, profile->strict_guard_since)))
         return false;
     bool leaves = strcmp(build->name, "ggml") != 0; // ggml's guard ignores them
+    if (profile->unguarded_before && !leaves && !uf_is_ggml_since(build, profile->unguarded_before))
+        return false;
     for (int32_t i = site->output_count - 1; i >= 0; i--)
         for (int32_t k = 0; k < site->count; k++)
             for (int slot = 0; slot < UF_MAX_SOURCES; slot++)

@@ -38,7 +38,8 @@ struct uf_backend_profile {
     // The ggml version from which the overlap guard also blocks a kernel that loads before it
     // stores.
     const char *strict_guard_since;
-    bool guard_falls_back; // where the guard cancels a fusion, shorter ones are tried
+    const char *unguarded_before; // builds of an earlier ggml version have no such guard
+    bool guard_falls_back;        // where the guard cancels a fusion, shorter ones are tried
 
     uf_backend_code code;
     // The ggml version from which "=0" leaves a switch off. Before that, any value sets it.

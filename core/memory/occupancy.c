@@ -158,7 +158,7 @@ static int by_address(const void *left, const void *right)
                                               : ORDER(a->tensor, b->tensor);
 }
 
-static void measure_extent(uf_arena *temporary, uf_occupancy *o)
+static void measure_extent(uf_arena *temporary, const uf_graph *graph, uf_occupancy *o)
 {
     size_t count = (size_t)o->tenant_count;
     uf_tenant *sorted = uf_arena_copy(temporary, o->tenants, count * sizeof *sorted);
@@ -167,6 +167,7 @@ static void measure_extent(uf_arena *temporary, uf_occupancy *o)
     for (const uf_tenant *t = sorted; t < sorted + count; t++) {
         uint64_t end = end_of(t->bytes);
         o->high_water = UF_MAX(o->high_water, end);
+        end = UF_MAX(end, end + uf_spare_bytes(graph, &graph->tensors[t->tensor]));
         end = UF_MAX(end, end + (alignment - end % alignment) % alignment);
         if (end > done)
             o->ever_used += end - UF_MAX(done, t->bytes.offset);
@@ -188,7 +189,7 @@ uf_occupancies uf_measure_occupancy(uf_arena *arena, const uf_memory *memory)
         for (; i < count && tenants[i].bytes.buffer == o->buffer->id; i++)
             o->tenant_count++;
         draw_curve(arena, &temporary, o);
-        measure_extent(&temporary, o);
+        measure_extent(&temporary, memory->step->graph, o);
     }
     uf_arena_free(&temporary);
     return (uf_occupancies){list, buffers};

@@ -27,7 +27,7 @@ typedef struct uf_occupancy {
     const uf_live_bytes *curve;
     int32_t tenant_count, curve_count;
     uint64_t high_water; // the end of the highest tensor
-    uint64_t ever_used;  // bytes that any tenant has, with the padding to the buffer's alignment
+    uint64_t ever_used;  // bytes that any tenant has, with the padding that a backend may add
     uf_live_bytes peak;  // the first of the highest entries of the curve
 } uf_occupancy;
 

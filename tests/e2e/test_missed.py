@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from harness import (NEWEST, ROOT, ggml_program, newer_lavapipe, record, release, unfuse,
-                     unfuse_json)
+from harness import (CUDA, NEWEST, ROOT, cuda_stand_in, ggml_program, newer_lavapipe, record,
+                     release, unfuse, unfuse_json)
 
 NORM, BIAS = ["RMS_NORM", "MUL"], ["MUL_MAT", "ADD"]
 # The graphs of tests/ggml/near_misses.c: the fusion, the kind of obstacle, and words of the reason.
@@ -26,7 +26,8 @@ GRAPHS = {
 
 def near_misses(trace, state, *names, number="9222", **env):
     return record(trace, [ggml_program("near_misses", number), state, *names],
-                  env={"GGML_VK_DISABLE_GRAPH_OPTIMIZE": 1, **env})
+                  env={"GGML_VK_DISABLE_GRAPH_OPTIMIZE": 1,
+                       **(cuda_stand_in() if number == CUDA else {}), **env})
 
 
 def reasons(trace):
@@ -34,19 +35,22 @@ def reasons(trace):
             for entry in unfuse_json("info", trace)["missed"]]
 
 
-@pytest.mark.parametrize("number", ["9222", NEWEST])
+@pytest.mark.parametrize("number", ["9222", NEWEST, CUDA])
 def test_each_reason_is_named_and_is_the_cause(tmp_path, number):
-    broken, mended = (near_misses(tmp_path / f"{state}.uft", state, *GRAPHS, number=number)
+    # CUDA asserts on such a weight, needs no alignment, and has no guard on MUL_MAT+ADD.
+    cases = {name: case for name, case in GRAPHS.items()
+             if number != CUDA or name not in ("type", "device", "overlap")}
+    broken, mended = (near_misses(tmp_path / f"{state}.uft", state, *cases, number=number)
                       for state in ("broken", "mended"))
     info, graphs = unfuse_json("info", broken), unfuse_json("dump", broken)["graphs"]
     summary, listing = (unfuse(command, broken, check=0).stdout for command in ("info", "dump"))
-    assert info["fusions"] == [] and len(info["missed"]) == len(graphs) == len(GRAPHS)
-    for entry, graph, (ops, obstacle, words) in zip(info["missed"], graphs, GRAPHS.values()):
+    assert info["fusions"] == [] and len(info["missed"]) == len(graphs) == len(cases)
+    for entry, graph, (ops, obstacle, words) in zip(info["missed"], graphs, cases.values()):
         assert (entry["ops"], entry["count"], entry["obstacle"]) == (ops, 1, obstacle)
         assert words in entry["reason"] and entry["reason"] in summary and entry["reason"] in listing
         assert [(miss["ops"], miss["reason"]) for miss in graph["missed"]] == [(ops, entry["reason"])]
 
-    for graph, (ops, _, _) in zip(unfuse_json("dump", mended)["graphs"], GRAPHS.values()):
+    for graph, (ops, _, _) in zip(unfuse_json("dump", mended)["graphs"], cases.values()):
         fused = [[graph["nodes"][node]["op"] for node in group["nodes"]]
                  for group in graph["groups"] if group["fused"]]
         assert (fused, graph["missed"]) == ([ops], [])
@@ -58,6 +62,12 @@ def test_a_switch_is_named_beside_what_else_is_wrong(tmp_path):
         [(NORM, "switch", "a switch: GGML_VK_DISABLE_FUSION is set")]
     [(_, _, reason)] = reasons(near_misses(tmp_path / "t.uft", "broken", "type", **off))
     assert re.match("a switch: GGML_VK_DISABLE_FUSION is set; also a type limit", reason)
+
+
+def test_zero_leaves_cudas_switch_off(tmp_path):
+    for value, expected in (0, []), (1, [(NORM, "switch", "a switch: GGML_CUDA_DISABLE_FUSION is set")]):
+        assert expected == reasons(near_misses(tmp_path / "t.uft", "mended", "between", number=CUDA,
+                                               GGML_CUDA_DISABLE_FUSION=value))
 
 
 def test_a_device_limit_goes_with_the_device(tmp_path):

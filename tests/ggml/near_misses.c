@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { N = 256 };
+enum { N = 256, SMALL_NUMBER = 0x3c }; // in every byte of a float
 
 typedef struct ggml_tensor tensor;
 
@@ -177,7 +177,7 @@ static void run(rig *r, void (*build)(rig *r))
     build(r);
     ggml_backend_sched_alloc_graph(r->scheduler, r->graph);
     tensor *x = ggml_get_tensor(r->work, "x");
-    ggml_backend_tensor_memset(x, 0x3c, 0, ggml_nbytes(x));
+    ggml_backend_tensor_memset(x, SMALL_NUMBER, 0, ggml_nbytes(x));
     ggml_backend_sched_graph_compute(r->scheduler, r->graph);
 }
 
@@ -192,7 +192,8 @@ int main(int argc, char **argv)
     biases = new_weight(&r, "biases", N, 4);
     wide_bias = new_weight(&r, "wide", 2 * N, 1);
     place_weights(&r, r.gpu);
-    ggml_backend_buffer_clear(r.weight_buffer, 0);
+    for (tensor *t = ggml_get_first_tensor(r.weights); t; t = ggml_get_next_tensor(r.weights, t))
+        ggml_backend_tensor_memset(t, SMALL_NUMBER, 0, ggml_nbytes(t));
     for (int word = 2; word < argc; word++)
         for (size_t i = 0; i < sizeof graphs / sizeof *graphs; i++)
             if (strcmp(argv[word], graphs[i].name) == 0)

@@ -43,6 +43,7 @@ const uf_backend_profile uf_cuda_profile = {
     .launch_cache_switch = "GGML_CUDA_DISABLE_GRAPHS",
     .fusions = uf_cuda_fusions,
     .strict_guard_since = "0.29.0",
+    .unguarded_before = "0.9.7",
     .guard_falls_back = true,
     .zero_is_off_since = "0.10.1",
 };
