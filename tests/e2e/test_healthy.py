@@ -87,7 +87,7 @@ def test_healthy_run(tmp_path, architecture, number, scenario):
     assert report["findings"] == [] and not any("is unknown" in note for note in report["notes"])
 
     verdict = unfuse_json("replay", trace, "--ggml", release(number))
-    assert verdict["findings"] == []
+    assert verdict["findings"] == [] and verdict["verdict"] == report["verdict"] == "clean"
     assert verdict["reproduced"] == "exact"
     assert verdict["validation"]["enabled"]
     assert verdict["examined"]["unproven"] * 4 < verdict["examined"]["units"]

@@ -184,6 +184,7 @@ def test_a_second_ggml_runs_undisturbed(tmp_path):
     assert done.stdout == "0.0\n9.0\n"
     assert_observed(tmp_path / "t.uft", 1)
     assert "second copy of ggml" in unfuse("info", tmp_path / "t.uft").stdout
+    assert "second copy of ggml" in unfuse("check", tmp_path / "t.uft", check=125).stdout
     assert len([b for b in info(tmp_path / "t.uft")["buffers"] if b["type"] == "CPU"]) == 0
 
 
@@ -231,10 +232,11 @@ def test_a_ggml_out_of_reach_is_named_with_the_way_in(tmp_path):
     ([], lambda: habit("state", 0), "computed no graph"),
     (["--graphs", "5-6"], lambda: habit("state", 2), "ended before graph 5")])
 def test_no_graph_is_no_success_and_spares_the_old_file(tmp_path, options, command, words):
-    (tmp_path / "t.uft").write_text("old")
+    old = (ROOT / "traces" / "reorder.uft").read_bytes()
+    (tmp_path / "t.uft").write_bytes(old)
     done = unfuse("record", "-o", tmp_path / "t.uft", *options, "--", *command(), check=2)
     assert "no graph was recorded" in done.stderr and words in done.stderr
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]
 
 
 @pytest.mark.parametrize("script, status", [('"$0" state 1; exit 7', 7), ("exit 3", 3),

@@ -135,9 +135,9 @@ def test_names_stay_text_in_the_program(tmp_path):
 
 def test_nothing_is_written_or_lost_on_failure(tmp_path):
     trace, small = record_case(tmp_path, "guarded"), tmp_path / "small.uft"
-    small.write_text("mine")
+    shutil.copy(trace, small)
     assert "nothing to reduce" in unfuse("reduce", trace, "-o", small, check=2).stderr
-    assert small.read_text() == "mine"
+    assert small.read_bytes() == trace.read_bytes()
     assert "itself" in unfuse("reduce", trace, "-o", trace, check=2).stderr
     assert "no such folder" in unfuse("reduce", trace, "-o", tmp_path / "no" / "x.uft", check=2).stderr
     assert "NAME.c" in unfuse("export", trace, "-o", tmp_path / "x.txt", check=2).stderr

@@ -37,10 +37,11 @@ def disguised(tmp_path_factory):
 def test_a_wrong_file_is_named_and_no_output_is_touched(words, tmp_path):
     (tmp_path / "model.uft").write_bytes(b"GGUF\3\0\0\0" + bytes(16))
     (tmp_path / "crlf.uft").write_bytes(GOLDEN.read_bytes().replace(b"\n", b"\r\n"))
-    (tmp_path / words[-1]).write_text("kept")
+    kept = {"uft": GOLDEN.read_bytes(), "png": b"\x89PNG kept"}.get(words[-1][-3:], b"kept")
+    (tmp_path / words[-1]).write_bytes(kept)
     for name, cause in (("model.uft", "GGUF model"), ("crlf.uft", "line ends")):
         assert cause in unfuse(words[0], name, *words[1:], cwd=tmp_path, check=2).stderr
-    assert (tmp_path / words[-1]).read_text() == "kept"
+    assert (tmp_path / words[-1]).read_bytes() == kept
 
 
 @each_command
