@@ -12,7 +12,7 @@ static float float_at(const uint8_t *bytes, size_t index)
     return value;
 }
 
-// Runs over every logit of the recorded program, and bench_diff times it. Without a branch it
+// Runs over every logit of the recorded program, and bench_trace times it. Without a branch it
 // vectorises, unless it is unrolled as a whole first.
 static bool block_exceeds(const uint8_t *block, float limit)
 {

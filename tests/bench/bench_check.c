@@ -1,19 +1,20 @@
 // usage: bench_check [TRACE]
-// How the time of `unfuse check` and `unfuse memory` grows with the number of graphs and with their
-// size. Each time is the mean processor time of several runs. With a trace, also their time on it.
+// How the time of `check`, `memory` and `diff` grows with the number of graphs and with their size.
+// Each time is the mean processor time of several runs. With a trace, also their time on it.
 #include "core/os/process.h"
 #include "core/trace/writer.h"
 #include "tests/support/mock_run.h"
 #include "tests/support/scratch.h"
 
 #include <stdio.h>
+#include <string.h>
 #include <sys/resource.h>
 
 enum { N = 64, ROW = 4 * N, LAYER_NODES = 6, RUNS = 2 };
 
 static uf_error error;
 static const char *program;
-static const char *const commands[] = {"check", "memory"};
+static const char *const commands[] = {"check", "memory", "diff"};
 
 // Each layer has two fusions, a write into its cache and memory that the layer before it used.
 static void add_layer(mock_run *m, int32_t layer, int32_t *x)
@@ -65,7 +66,8 @@ static double children_seconds(void)
 
 static double time_command(const char *command, const char *path, uf_status worst)
 {
-    uf_command_line line = {(const char *const[]){program, command, path, NULL},
+    const char *second = strcmp(command, "diff") == 0 ? path : NULL;
+    uf_command_line line = {(const char *const[]){program, command, path, second, NULL},
                             .log = "/dev/null"};
     uf_ending ending;
     double start = children_seconds();

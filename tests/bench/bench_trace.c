@@ -1,6 +1,7 @@
 // The trace library alone, on graphs of the size of a 28-layer model: what writing costs, and how
 // memory and the time to open grow with the number of graphs. Times are processor time.
 #include "core/base/hash.h"
+#include "core/trace/top.h"
 #include "core/trace/writer.h"
 #include "tests/support/scratch.h"
 
@@ -127,6 +128,26 @@ static void measure_weights(void)
     free(weights);
 }
 
+// What recording does with a token's logits.
+static void measure_logits(void)
+{
+    enum { VOCABULARY = 151936, ROUNDS = 2000 };
+    static float logits[VOCABULARY];
+    uf_top_entry top[UF_MAX_TOP];
+    uint64_t seed = 0;
+    for (size_t i = 0; i < VOCABULARY; i++)
+        logits[i] = (float)(5 * (uf_random_unit(&seed) + uf_random_unit(&seed)));
+    double began = seconds();
+    for (int i = 0; i < ROUNDS; i++)
+        uf_hash(logits, sizeof logits);
+    double hashed = seconds();
+    for (int i = 0; i < ROUNDS; i++)
+        uf_find_top(logits, sizeof logits, VOCABULARY, top);
+    double found = seconds() - hashed;
+    printf("the top of %d logits: %.1f us, %.2fx the time to hash them\n", VOCABULARY,
+           found / ROUNDS * 1e6, found / (hashed - began));
+}
+
 int main(void)
 {
     uf_arena arena = {0};
@@ -136,6 +157,7 @@ int main(void)
     measure(100000);
     printf("opening 10000 graphs against 100: %.2fx\n", large / small);
     measure_weights();
+    measure_logits();
     uf_arena_free(&arena);
     return scratch_leave(NULL);
 }
