@@ -34,8 +34,8 @@ static const char *origin(uf_shown *shown)
     uf_arena *arena = &shown->report.arena;
     if (shown->unwritten)
         return uf_arena_printf(arena,
-                               "the fused kernel for %s never writes this result; shown is the "
-                               "unfused value",
+                               "the fused kernel for %s never writes this result, or not all "
+                               "of it; shown is the unfused value",
                                shown->fusion);
     return shown->fusion
                ? uf_arena_printf(arena, "a result of the fused kernel for %s", shown->fusion)

@@ -40,6 +40,8 @@ uf_output uf_output_of(const uf_step *step, const uf_event *read)
                         .size = read->range.size,
                         .vocabulary = vocabulary_of(step->graph, read),
                         .sketch = {.graph = step->number}};
+    for (int32_t i = 0; i < step->graph->node_count; i++)
+        output.routed |= step->graph->tensors[i].op == UF_OP_MUL_MAT_ID;
     snprintf(output.name, sizeof output.name, "%s", read->name);
     return output;
 }

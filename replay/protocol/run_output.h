@@ -10,6 +10,7 @@ typedef struct uf_output {
     uf_type_id type;
     uint64_t size;
     uint64_t vocabulary; // the length of a row, if the rows are logits; or 0
+    bool routed;         // its graph picks experts
     uf_sketch sketch;    // has the graph's number and the hash
     uint64_t sketched;   // how many values went into it
     uint32_t top_count;  // from a replay, 0 unless they are logits

@@ -155,17 +155,25 @@ def test_a_fault_in_the_recorded_order_is_not_called_equal():
     assert any("reorder" in note for note in diff["notes"])
 
 
+def test_made_up_data_serves_a_private_trace(tmp_path):
+    trace = record_case(tmp_path, "residual", "--data", "none")
+    diff = unfuse_json("diff", trace, *on("9222", "CPU"), "--random-weights", check=1)
+    assert diff["random_weights"] and diff["first_difference"]["node"]["name"] == "y"
+
+
 def test_a_crash_is_placed(tmp_path):
     diff = unfuse_json("diff", record_case(tmp_path, "abort", check=None), *on("9222", "CPU"), check=1)
     assert kinds(diff) == ["crash"] and diff["first_difference"]["node"]["name"] == "rows"
 
 
-HEALTHY = [("qwen3moe", "9222", "CPU", {}), ("gemma3", NEWEST, "CPU", {"layers": 2}),
-           ("llama", "8606", "9222", {"weights": "Q4_K_M"})]
+# Most of the time goes into prompts, for which lavapipe builds large kernels.
+SHORT = {"prompt": 1, "tokens": 7}
+HEALTHY = [("qwen3moe", "9222", "CPU", SHORT), ("gemma3", NEWEST, "CPU", {**SHORT, "layers": 2}),
+           ("mamba", "8646", "9222", SHORT)]
 if os.environ.get("UNFUSE_FULL"):
     HEALTHY += [(architecture, *pair) for architecture in ARCHITECTURES for pair in [
         ("9222", "CPU", {"weights": "F16", "flash": 0}), (NEWEST, "CPU", {"weights": "Q4_K_M"}),
-        ("8646", "9222", {"batch": 5})]]
+        ("8606", "9222", {"batch": 5})]]
 
 
 @pytest.mark.parametrize("architecture, number, other, settings", HEALTHY)
@@ -195,7 +203,7 @@ def test_a_cut_trace_is_compared_as_far_as_it_goes(greedy, tmp_path):
     whole = greedy[0][1].read_bytes()
     (tmp_path / "cut.uft").write_bytes(whole[:-2000])
     diff = unfuse_json("diff", greedy[0][1], tmp_path / "cut.uft")
-    assert diff["outputs"] == "exact" and 0 < diff["graphs"] < 24 and "cut.uft" in diff["unexamined"][0]
+    assert diff["outputs"] == "exact" and 0 < diff["graphs"] < 24 and "in B, the trace is cut" in diff["unexamined"][0]
 
 
 @pytest.mark.sanitize

@@ -62,7 +62,7 @@ def test_every_node_is_what_the_callback_gets(tmp_path):
 
 def test_on_vulkan_too(on_vulkan, tmp_path):
     """Each node costs a start of lavapipe."""
-    for index in range(0, len(on_vulkan[1]), 1 if FULL else 25):
+    for index in range(0, len(on_vulkan[1]), 1 if FULL else 40):
         assert_agrees(on_vulkan, index, tmp_path, "--ggml", release(), "--unfused")
 
 
@@ -75,6 +75,22 @@ def test_a_result_that_a_fusion_never_writes(on_vulkan, tmp_path, with_build):
         assert (shown["name"], shown["fusion"], shown["written"]) == (name, "RMS_NORM+MUL", written)
         assert any("never writes" in note for note in shown["notes"]) != written
         np.testing.assert_allclose(array, nodes[index][1].squeeze(), rtol=1e-5)
+
+
+def test_a_state_that_goes_straight_to_its_cache(tmp_path):
+    (state, unfused), (copy, saved), (attention, _) = (
+        show(SAMPLES / "state-copy.uft", tmp_path, "--tensor", name)
+        for name in ("new_state", "saved", "attention"))
+    assert [state["written"], copy["written"], attention["written"]] == [False, True, True]
+    assert saved.any()
+    np.testing.assert_allclose(unfused.ravel(), saved.ravel(), atol=1e-6)
+
+
+def test_made_up_weights_are_called_so(tmp_path):
+    trace = record_case(tmp_path, "guarded", "--data", "none")
+    assert "--random-weights" in unfuse("show", trace, "--tensor", "h", check=2).stderr
+    (_, x), (shown, h) = (show(trace, tmp_path, "--tensor", name, "--random-weights") for name in "xh")
+    assert x.any() and (h == x * x).all() and "made up" in shown["notes"][-1]
 
 
 def test_a_faulty_fusion_shows_its_wrong_value(tmp_path):

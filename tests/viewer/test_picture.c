@@ -168,6 +168,41 @@ static void harm_shows_from_any_distance_and_nothing_else_is_red(void **state)
     assert_int_equal(count_pixels((vw_rect){0, 0, view.panes.side.x0, 720}, VW_RED), 0);
 }
 
+static void a_diff_is_drawn_as_error_along_the_graph(void **state)
+{
+    (void)state;
+    static const char report[] =
+        "{\"findings\": [], \"outputs\": \"differs\", \"conclusion\": \"They part here.\","
+        "\"first_difference\": {\"graph\": 1, \"node\": {\"index\": 0}}, \"node_errors\": ["
+        "{\"graph\": 1, \"index\": 0, \"op\": \"SQR\", \"first\": 0, \"count\": 1,"
+        "\"accumulated\": 1e-2, \"isolated\": 1e-4},"
+        "{\"graph\": 1, \"index\": 2, \"op\": \"ADD\", \"first\": 1, \"count\": 2,"
+        "\"accumulated\": 0.5, \"isolated\": 1e-12}]}";
+    uf_error error = {0};
+    scratch_write("diff.json", report, strlen(report));
+    case_open(&view, case_write("case.uft", case_guarded(), 2, NULL));
+    assert_ok(vw_view_load_report(&view, "diff.json", &error), &error);
+    assert_int_equal(view.step.number, 1);
+    for (int width = 640; width <= 1280; width += 640) {
+        paint_at(width, width * 5 / 8, 1);
+        assert_no_collision();
+    }
+    assert_contains(text(), "They part here.");
+    assert_contains(text(), "(node 0): 0.01 and 0.0001");
+
+    // The second bar takes a quarter of the axis, and the line ends near its top.
+    vw_rect track = view.panes.errors, upper = track, lower = track;
+    upper.x0 = lower.x0 = vw_x(&painter, vw_node_time(&view.recorded, 1));
+    upper.y0 += 14;
+    upper.y1 = lower.y0 = track.y1 - vw_height(track) / 3;
+    assert_true(count_pixels(lower, VW_SILVER) > 1000 && count_pixels(upper, VW_SILVER) == 0);
+    assert_true(count_pixels(upper, VW_BLUE) > 0 && count_pixels(lower, VW_BLUE) == 0);
+
+    case_open(&view, case_write("other.uft", case_race(), 2, NULL));
+    assert_false(vw_view_load_report(&view, "diff.json", &error));
+    assert_contains(error.message, "nodes that graph 1 of this trace does not have");
+}
+
 static void overlaps_differ_by_pattern_alone(void **state)
 {
     (void)state;
@@ -407,6 +442,7 @@ int main(void)
         cmocka_unit_test(a_run_that_stopped_opens_where_it_did),
         cmocka_unit_test(a_kernel_mismatch_shows_the_unfused_error),
         cmocka_unit_test(harm_shows_from_any_distance_and_nothing_else_is_red),
+        cmocka_unit_test(a_diff_is_drawn_as_error_along_the_graph),
         cmocka_unit_test(overlaps_differ_by_pattern_alone),
         cmocka_unit_test(odd_names_stay_text),
         cmocka_unit_test(dropped_files_open_or_say_why_not),

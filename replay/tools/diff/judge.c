@@ -69,7 +69,11 @@ static bool varies_between_runs(const uf_finding *finding)
 static void blame(uf_diff *diff, const uf_finding *finding, const uf_named_difference *suspect,
                   const char *sides)
 {
-    uf_named_node node = finding->nodes ? arrlast(finding->nodes) : (uf_named_node){0};
+    // A crash may lie anywhere among its nodes.
+    bool placed = finding->kind != UF_CRASH || arrlen(finding->nodes) == 1;
+    uf_named_node node = suspect && suspect->difference.graph == finding->graph ? suspect->node
+                         : placed ? uf_last_node_of(finding)
+                                  : (uf_named_node){0};
     if (diff->parted && (diff->graph != finding->graph ? diff->graph < finding->graph
                                                        : diff->node.index <= node.index))
         return;
@@ -203,8 +207,15 @@ static uf_reproduced judge_by_nodes(uf_diff *diff)
             result = UF_CLOSE;
         }
     }
-    uf_report_note(&diff->report, "the trace reads no output, so the nodes stand for the outputs");
+    if (diff->nodes)
+        uf_report_note(&diff->report, "the trace reads no output, so the nodes stand for them");
     return result;
+}
+
+static bool is_in_schedule(const uf_finding *finding)
+{
+    return finding->component == UF_IN_OPTIMIZER || finding->component == UF_IN_ALLOCATOR ||
+           finding->component == UF_IN_SCHEDULER;
 }
 
 // Both sides run the recorded order and layout. So a fault in those does not part them, although
@@ -217,9 +228,16 @@ static bool check_schedule(uf_replay_pair *p, uf_error *error)
     bool ok = uf_check(p->trace, &checked, error);
     for (size_t i = 0; ok && i < arrlenu(checked.findings); i++) {
         const uf_finding *finding = &checked.findings[i];
-        if ((finding->kind != UF_REORDER && finding->kind != UF_HOST_RACE) ||
-            finding->graph > last || has_finding(&diff->report, finding))
+        if (finding->graph > last || has_finding(&diff->report, finding))
             continue;
+        if (!is_in_schedule(finding)) {
+            if (!diff->parted)
+                uf_report_note(&diff->report,
+                               "the recording has a fault (%s) that does not part the sides here; "
+                               "'unfuse check' shows it",
+                               uf_kind_name(finding->kind));
+            continue;
+        }
         if (!p->other_backend) {
             uf_report_note(&diff->report,
                            "both builds ran the recorded schedule, which has a fault (%s); 'unfuse "
@@ -254,6 +272,7 @@ bool uf_judge_replays(uf_replay_pair *p, uf_error *error)
     } else if (diff->outputs == UF_DIFFERS) {
         conclude_far(p);
     } else if (diff->outputs == UF_UNKNOWN) {
+        uf_report_unexamined(&diff->report, UF_GAP_INCONCLUSIVE, "no node ran on either side");
         uf_diff_conclude(diff, "Nothing was compared, since the trace computes nothing.");
     } else {
         uf_conclude_rounding(diff);

@@ -1,5 +1,6 @@
 #include "replay/tools/diff/outputs.h"
 
+#include "core/base/containers.h"
 #include "core/base/text.h"
 
 #include <inttypes.h>
@@ -9,6 +10,8 @@
 // One logit may be off by this many times the typical error, and by this share of its own size.
 #define TIE_ERRORS 8
 #define TIE_SHARE 0.01
+// Another choice among nearly tied experts moves logits by up to this NMSE.
+#define REROUTED_NMSE 0.1
 // Pairing takes quadratic time where the sides read different things.
 enum { FARTHEST_PARTNER = 4096 };
 
@@ -96,6 +99,12 @@ static void record(uf_output_comparison *c, const uf_output *output, uf_reproduc
         return;
     }
     diff->outputs = UF_MAX(diff->outputs, result);
+    if (result != UF_DIFFERS)
+        c->close++;
+    else if (output->routed && nmse > UF_ROUNDING_NMSE && nmse <= REROUTED_NMSE)
+        c->rerouted++;
+    else
+        c->unexplained++;
     if (result >= UF_CLOSE && !diff->inexact.text)
         keep(diff, &diff->inexact, output, nmse, how);
     if (result == UF_DIFFERS && !diff->far.text)
@@ -170,6 +179,14 @@ void uf_compare_outputs(uf_output_comparison *c, const uf_output *const outputs[
     }
     if (counts[0] && counts[1] && next == 0)
         record(c, outputs[0], UF_DIFFERS, 1, "has no counterpart of its name, type and size in B");
+}
+
+uf_named_node uf_last_node_of(const uf_finding *finding)
+{
+    for (size_t i = arrlenu(finding->nodes); i-- > 0;)
+        if (strcmp(finding->nodes[i].op, "NONE") != 0)
+            return finding->nodes[i];
+    return (uf_named_node){0};
 }
 
 void uf_conclude_rounding(uf_diff *diff)

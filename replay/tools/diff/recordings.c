@@ -91,8 +91,8 @@ static bool has_finding(const uf_report *report, const uf_finding *finding)
 // Goes on the end of the conclusion. Nothing has run, so the fault is not called the cause.
 static void mention(uf_diff *diff, const uf_finding *finding, const char *sides)
 {
-    if (diff->outputs == UF_DIFFERS && finding->graph == diff->graph && finding->nodes)
-        diff->node = arrlast(finding->nodes);
+    if (diff->outputs == UF_DIFFERS && finding->graph == diff->graph)
+        diff->node = uf_last_node_of(finding);
     uf_diff_conclude(diff, "%.*s; graph %" PRIu64 " of %s has a fault (%s).",
                      (int)strlen(diff->conclusion) - 1, diff->conclusion, finding->graph, sides,
                      uf_kind_name(finding->kind));
@@ -160,18 +160,35 @@ static bool lacks_data(const walk *w)
            uf_trace_catalog(w->pairs.traces[1])->header.data == UF_DATA_NONE;
 }
 
+// Other kernels pick another expert now and then, while a faulty one is off for most tokens.
+static bool looks_rerouted(const walk *w)
+{
+    const uf_output_comparison *c = &w->outputs;
+    const uf_diff *diff = w->pairs.diff;
+    return c->rerouted && !c->unexplained && c->close >= c->rerouted && !w->inputs.weights &&
+           uf_diff_has_changes(diff) && (!diff->input.text || c->latest.flipped);
+}
+
 static void conclude(walk *w)
 {
     uf_diff *diff = w->pairs.diff;
-    if (diff->outputs == UF_DIFFERS) {
+    if (diff->outputs == UF_DIFFERS && !w->inputs.weights)
+        uf_report_note(&diff->report, "to tell a faulty node from rounding, give diff one of the "
+                                      "traces with --ggml and --against");
+    if (looks_rerouted(w)) {
+        diff->outputs = UF_CLOSE;
+        diff->parted = true;
+        diff->graph = diff->far.graph;
+        uf_diff_conclude(diff,
+                         "%" PRIu64 " of %" PRIu64 " outputs differ by rounding only; in graph "
+                         "%" PRIu64 " %s, as when rounding flips a near tie between experts.",
+                         w->outputs.close, w->outputs.close + w->outputs.rerouted, diff->graph,
+                         diff->far.text);
+    } else if (diff->outputs == UF_DIFFERS) {
         diff->parted = true;
         diff->graph = diff->far.graph;
         uf_diff_conclude(diff, "The runs part in graph %" PRIu64 ", where %s%s.", diff->graph,
                          diff->far.text, w->inputs.weights ? "; their weights differ" : "");
-        if (!w->inputs.weights)
-            uf_report_note(&diff->report,
-                           "to tell a faulty node from rounding that has grown, give "
-                           "diff one of the traces with --ggml and --against");
     } else if (diff->input.text) {
         conclude_other_inputs(w);
     } else if (diff->outputs == UF_UNKNOWN) {
@@ -216,10 +233,12 @@ static bool open_side(walk *w, int side, const char *path, uf_error *error)
     if (catalog->step_count == 0)
         return uf_fail(error, UF_BAD_INPUT, "%s holds no graph%s%s", path,
                        *catalog->damage ? ": " : "", catalog->damage);
-    if (catalog->integrity != UF_COMPLETE)
-        uf_report_unexamined(&diff->report,
-                             catalog->integrity == UF_CUT ? UF_GAP_LIMIT : UF_GAP_INCONCLUSIVE,
-                             "%s was compared as far as it goes: %s", path, catalog->damage);
+    uf_report missing = {0};
+    uf_note_missing_parts(trace, &missing);
+    for (size_t i = 0; i < arrlenu(missing.unexamined); i++)
+        uf_report_unexamined(&diff->report, missing.unexamined[i].kind, "in %c, %s", 'A' + side,
+                             missing.unexamined[i].text);
+    uf_report_free(&missing);
     return true;
 }
 

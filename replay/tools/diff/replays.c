@@ -4,8 +4,10 @@
 
 #include "core/base/containers.h"
 #include "core/base/text.h"
+#include "core/check/check.h"
 #include "core/os/file.h"
 #include "replay/protocol/ggml_folder.h"
+#include "replay/protocol/switches.h"
 #include "replay/tools/diff/changes.h"
 #include "replay/tools/diff/outputs.h"
 #include "replay/verdict/job.h"
@@ -269,6 +271,19 @@ static bool run_in_pieces(uf_replay_pair *p, uf_error *error)
     return ok && name_nodes(p, result, error);
 }
 
+static void note_circumstances(uf_replay_pair *p)
+{
+    uf_report *report = &p->diff->report;
+    uf_note_missing_parts(p->trace, report);
+    uf_report_made_up(report, p->options[0].random_weights);
+    uf_name_overrides(&uf_trace_catalog(p->trace)->header, report);
+    for (size_t i = 0; i < arrlenu(report->overrides); i++)
+        uf_report_note(report, "both sides ran with %s from the environment", report->overrides[i]);
+    if (!p->crash && !uf_diff_has_changes(p->diff))
+        uf_report_note(report, "both sides ran the same build on the same devices, so this only "
+                               "shows whether results repeat");
+}
+
 bool uf_diff_replays(const char *trace, const uf_replay_options *options, const char *against,
                      uf_diff *diff, uf_error *error)
 {
@@ -280,11 +295,8 @@ bool uf_diff_replays(const char *trace, const uf_replay_options *options, const 
     if (p.folder)
         uf_remove_tree(p.folder);
     ok = ok && uf_judge_replays(&p, error);
-    const uf_catalog *catalog = ok ? uf_trace_catalog(p.trace) : NULL;
-    if (catalog && catalog->integrity != UF_COMPLETE)
-        uf_report_unexamined(&diff->report,
-                             catalog->integrity == UF_CUT ? UF_GAP_LIMIT : UF_GAP_INCONCLUSIVE,
-                             "the trace was replayed as far as it goes: %s", catalog->damage);
+    if (ok)
+        note_circumstances(&p);
     if (p.trace)
         uf_trace_close(p.trace);
     return ok;

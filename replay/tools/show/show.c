@@ -95,6 +95,17 @@ static bool writes(const uf_graph *graph, const uf_group *group, int32_t tensor)
     return false;
 }
 
+// A kernel that writes straight to the target of a copy leaves out what that copy would read.
+static bool is_bypassed(const uf_graph *graph, const uf_group *group, int32_t tensor)
+{
+    int32_t source = group->elided_copy == UF_NO_TENSOR ? UF_NO_TENSOR
+                                                        : graph->tensors[group->elided_copy].src[0];
+    return source != UF_NO_TENSOR &&
+           uf_behind_views(graph, source) == uf_behind_views(graph, tensor) &&
+           uf_ranges_meet(uf_tensor_range(&graph->tensors[source]),
+                          uf_tensor_range(&graph->tensors[tensor]));
+}
+
 // Moves the point at which the run stops so that it cuts no fusion, unless it has to.
 static void respect_fusions(show_state *s, const uf_attribution *attribution, bool computed)
 {
@@ -115,7 +126,8 @@ static void respect_fusions(show_state *s, const uf_attribution *attribution, bo
         return;
     }
     s->shown->fusion = uf_group_ops(&s->shown->report.arena, graph, group);
-    s->shown->unwritten = node != group->elided_copy && !writes(graph, group, plan->tensor);
+    s->shown->unwritten = node != group->elided_copy && (!writes(graph, group, plan->tensor) ||
+                                                         is_bypassed(graph, group, plan->tensor));
     plan->together = s->shown->unwritten ? first : end;
     plan->end = s->shown->unwritten ? plan->end : end;
 }
@@ -259,6 +271,9 @@ bool uf_show(const uf_show_request *request, uf_shown *shown, uf_error *error)
         ok = check_readable(&s, error) &&
              (s.folder = uf_make_temp_dir(&shown->report.arena, error)) && get_bytes(&s, error) &&
              (shown->tensor.type.id != UF_TYPE_UNKNOWN || decode_in_build(&s, error));
+    if (s.options.random_weights)
+        uf_report_note(&shown->report,
+                       "the weights, and any data that the trace lacks, are made up");
     if (s.folder)
         uf_remove_tree(s.folder);
     uf_step_free(&s.step);

@@ -27,7 +27,7 @@ typedef struct uf_shown {
     const uint8_t *bytes; // from its first element to its last
     uf_engine_id engine;  // none if the trace has the bytes
     const char *fusion;   // the ops that ran as one kernel with it, or NULL
-    bool unwritten;       // that kernel never writes it, so this is the unfused value
+    bool unwritten; // that kernel never writes it, or a part of it, so this is the unfused value
 } uf_shown;
 
 // After a failure too, the report has to be freed.
