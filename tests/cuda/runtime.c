@@ -21,6 +21,12 @@ SUCCEEDS(cudaHostUnregister)
 SUCCEEDS(cudaStreamDestroy)
 SUCCEEDS(cudaEventDestroy)
 
+static int device_count(void)
+{
+    const char *count = getenv("TEST_CUDA_DEVICES");
+    return count ? *count - '0' : 1;
+}
+
 // Defines a function whose answer goes to its first argument.
 #define ANSWERS(name, type, value)                                                                 \
     int name(type *answer) /* NOLINT(bugprone-macro-parentheses) */                                \
@@ -31,8 +37,7 @@ SUCCEEDS(cudaEventDestroy)
 
 ANSWERS(cudaDriverGetVersion, int, 13010)
 ANSWERS(cudaRuntimeGetVersion, int, 13000)
-ANSWERS(cudaGetDeviceCount, int,
-        getenv("TEST_CUDA_DEVICES") ? *getenv("TEST_CUDA_DEVICES") - '0' : 1)
+ANSWERS(cudaGetDeviceCount, int, device_count())
 ANSWERS(cudaGetDevice, int, current_device)
 ANSWERS(cudaDeviceGetAttribute, int, 1)
 ANSWERS(cudaDeviceCanAccessPeer, int, 1)

@@ -10,6 +10,7 @@ from harness import (ARCHITECTURES, BUILD, CUDA, ROOT, cuda_stand_in, generate, 
 from test_unknown_ggml import PRINTED, build
 
 SOURCES = ROOT / "tests" / "cuda"
+RUNTIME = BUILD / "tests" / "cuda" / "libcudart.so.13"
 STREAMS = {"GGML_CUDA_GRAPH_OPT": 1}
 
 
@@ -132,7 +133,7 @@ def on_small_runtime(folder):
 
 
 @pytest.mark.sanitize
-@pytest.mark.parametrize("beside", [None, BUILD / "tests" / "cuda" / "libcudart.so.13"], ids=bool)
+@pytest.mark.parametrize("beside", [None, RUNTIME], ids=bool)
 def test_cuda_12_also_beside_another_version(tmp_path, beside):
     trace, program = tmp_path / "t.uft", on_small_runtime(tmp_path)
     done = unfuse("record", "-o", trace, "--", "sh", "-c", 'LD_PRELOAD="$LD_PRELOAD $1" "$0"', program,
@@ -151,10 +152,11 @@ def test_a_static_runtime_leaves_a_note_and_no_finding(tmp_path):
     assert not unfuse_json("check", trace, check=None)["findings"]
 
 
-@pytest.mark.parametrize("runtime", [[], [BUILD / "tests" / "cuda" / "libcudart.so.13"]], ids=len)
-def test_a_program_that_probes_for_cuda_finds_what_is_there(tmp_path, runtime):
-    run("cc", SOURCES / "prober.c", "-ldl", "-o", tmp_path / "prober", check=0)
-    plain = run(tmp_path / "prober", *runtime, check=0).stdout
-    assert plain.count("with memory") == 4 * len(runtime)
-    done = unfuse("record", "-o", tmp_path / "t.uft", "--", tmp_path / "prober", *runtime, check=2)
-    assert done.stdout == plain
+@pytest.mark.parametrize("linked, loaded, uses", [
+    ([], [], 0), ([], [RUNTIME], 4), (["-DLINKED", RUNTIME], [], 3)], ids=["none", "loaded", "linked"])
+def test_a_program_without_ggml_finds_the_cuda_that_is_there(tmp_path, linked, loaded, uses):
+    command, env = [tmp_path / "prober", *loaded], cuda_stand_in()
+    run("cc", "-D_GNU_SOURCE", SOURCES / "prober.c", *linked, "-ldl", "-o", command[0], check=0)
+    plain = run(*command, env=env, check=0).stdout
+    assert plain.count("with memory") == uses and ("xxxxxxx\n0, " in plain) == bool(linked)
+    assert unfuse("record", "-o", tmp_path / "t.uft", "--", *command, env=env, check=2).stdout == plain
