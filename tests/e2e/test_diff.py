@@ -96,6 +96,14 @@ def test_a_recording_equals_itself(greedy):
     assert diff["changes"] == diff["fusions"] == diff["kernels"] == diff["findings"] == []
 
 
+def test_inputs_that_the_program_never_set_do_not_count(tmp_path):
+    """The newest llama.cpp has inputs for nodes that it skips. MALLOC_PERTURB_ fills those."""
+    traces = [record(tmp_path / f"{byte}.uft", generate("qwen35", NEWEST),
+                     env={**NO_GPU, "MALLOC_PERTURB_": byte}) for byte in (1, 2)]
+    diff = unfuse_json("diff", *traces)
+    assert diff["outputs"] == "exact" and diff["first_input"] is None
+
+
 def test_another_prompt_or_model_is_no_rounding(greedy, tmp_path):
     cpu = greedy[0][1]
     longer = record(tmp_path / "longer.uft", generate("qwen35", "9222", prompt=10), env=NO_GPU)
@@ -187,6 +195,7 @@ def test_no_healthy_pair_gives_a_finding(tmp_path, architecture, number, other, 
                     env=NO_GPU if other == "CPU" else {})
     diff = unfuse_json("diff", trace, second)
     assert diff["findings"] == [] and diff["outputs"] in ("exact", "close")
+    assert "other inputs" not in diff["conclusion"]
 
 
 @pytest.mark.sanitize

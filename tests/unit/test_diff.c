@@ -51,7 +51,7 @@ static const char *write_run(const char *path, run r)
     int32_t row = mock_node(m, "row", UF_OP_GET_ROWS, 256, table, ids);
     m->graph.tensors[row].ne[1] = 1;
     mock_event(m, (uf_event){UF_EVENT_WRITE, .range = {MOCK_WORK, 0, sizeof token}, .name = "token",
-                             .data = {UF_BYTES_STORED, &token}})
+                             .data = {UF_BYTES_STORED, .bytes = &token}})
         ->type = uf_type_of(UF_TYPE_I32);
     if (r.routed)
         mock_node(m, "experts", UF_OP_MUL_MAT_ID, 1 << 20, row, row);

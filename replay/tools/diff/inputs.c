@@ -128,6 +128,29 @@ static bool are_weights(const uf_step_pairs *pairs, int side, const uf_event *wr
                UF_USAGE_WEIGHTS;
 }
 
+static bool is_read(const uf_graph *graph, uf_range range)
+{
+    for (int32_t i = 0; i < graph->node_count; i++) {
+        const uf_tensor *node = &graph->tensors[i];
+        for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
+            if (node->src[slot] != UF_NO_TENSOR && uf_does_work(node) &&
+                uf_ranges_meet(uf_tensor_range(&graph->tensors[node->src[slot]]), range) &&
+                uf_owner(graph, node->src[slot]) >= graph->node_count)
+                return true;
+    }
+    return false;
+}
+
+// A program leaves the inputs of skipped nodes unset, so they hold whatever was there.
+static bool is_unset(const uf_step *step, const uf_event *write)
+{
+    for (const uf_event *event = write; event < step->events + step->event_count; event++)
+        if (event->kind == UF_EVENT_COPY && uf_ranges_meet(event->other, write->range) &&
+            is_read(step->graph, event->range))
+            return false;
+    return write->direct && !is_read(step->graph, write->range);
+}
+
 static void keep(write_pair *p, bool weights, const char *how)
 {
     uf_input_comparison *c = p->comparison;
@@ -154,7 +177,7 @@ bool uf_compare_inputs(uf_input_comparison *c, const uf_step_pairs *pairs, uf_er
         const char *how = NULL;
         if (p.writes[1] && (weights || !pairs->diff->input.text))
             ok = compare_writes(&p, weights, &how, error);
-        if (how)
+        if (how && (weights || !is_unset(&pairs->steps[0], p.writes[0])))
             keep(&p, weights, how);
         uf_arena_free(&p.arena);
     }
