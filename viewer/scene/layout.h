@@ -52,6 +52,11 @@ typedef struct vw_layout {
 
 enum { VW_TITLE_HEIGHT = 17 };
 
+static inline uint64_t vw_end_of(uf_range range)
+{
+    return range.size > UINT64_MAX - range.offset ? UINT64_MAX : range.offset + range.size;
+}
+
 // Lays out for a map that is `height` points high. `folds` is a hash map of the user's choices.
 void vw_layout_build(vw_layout *layout, const vw_scene *scene, const vw_emphasis *emphasis,
                      vw_fold *folds, double height);

@@ -19,26 +19,6 @@ const vw_highlight *vw_view_highlight(const vw_view *view)
                : NULL;
 }
 
-const uf_occupancy *vw_view_occupancy(const vw_view *view)
-{
-    const uf_occupancies *all = &view->recorded.occupancies;
-    const uf_occupancy *best = NULL;
-    int best_rank = -1;
-    for (int32_t i = 0; i < all->count; i++) {
-        const uf_occupancy *o = &all->list[i];
-        int rank = o->buffer->usage != UF_USAGE_COMPUTE                       ? 0
-                   : o->buffer->id == view->probe.buffer                      ? 3
-                   : o->buffer->id == view->explanation.emphasis.focus.buffer ? 2
-                                                                              : 1;
-        if (o->peak.bytes && (!best || rank > best_rank ||
-                              (rank == best_rank && o->peak.bytes > best->peak.bytes))) {
-            best = o;
-            best_rank = rank;
-        }
-    }
-    return best;
-}
-
 void vw_view_notify(vw_view *view, const char *format, ...)
 {
     uf_arena arena = {0};
