@@ -176,7 +176,8 @@ static int by_interest(const void *left, const void *right)
 static void print_buffers(answer *a)
 {
     uf_buffer_report *list = a->reports.list, *end = list + a->reports.count;
-    qsort(list, a->reports.count, sizeof *list, by_interest);
+    if (list)
+        qsort(list, a->reports.count, sizeof *list, by_interest);
     for (const uf_buffer_report *r = list; r < end; r++)
         if (r->peak.bytes)
             print_buffer(a, r);
