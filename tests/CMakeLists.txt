@@ -11,9 +11,9 @@ target_compile_definitions(uf_test_support PUBLIC UF_SOURCE_DIR="${PROJECT_SOURC
 # ratios and never run as tests.
 unfuse_sources(mains unit/*.c programs/*.c bench/*.c)
 if(WIN32)
-  # These use threads, signals, limits or descriptors as POSIX has them.
+  # These use threads, signals, limits or descriptors as POSIX has them, or start a GLSL compiler.
   list(FILTER mains INCLUDE REGEX "/unit/")
-  list(FILTER mains EXCLUDE REGEX "/test_(trace|trace_damage|trace_limits|weights)\\.c$")
+  list(FILTER mains EXCLUDE REGEX "/test_(trace|trace_damage|trace_limits|weights|gpu|recorded)\\.c$")
 endif()
 foreach(main ${mains})
   get_filename_component(name ${main} NAME_WE)

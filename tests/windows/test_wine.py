@@ -128,10 +128,15 @@ def test_every_other_command_runs_and_suggests_what_runs(unfuse, home, cases):
     assert unfuse.json("info", golden)["nodes"] == harness.unfuse_json("info", golden)["nodes"]
 
 
-def test_a_model_beyond_four_gibibytes(unfuse, home):
-    trace = harness.record(home / "far.uft", harness.generate("qwen3", tokens=1, layers=0))
-    harness.far_copy(model("qwen3"), home / "far.gguf")
-    assert unfuse.json("replay", trace, "--model", "far.gguf", "--engine", "reference")["findings"] == []
+def test_a_model_beyond_four_gibibytes(unfuse, home, generate):
+    far = home / "far.gguf"
+    run(sys.executable, ROOT / "tests" / "make_model.py", "qwen3", far, "--layers", 1, "--align",
+        1 << 29, check=0)
+    assert far.stat().st_size > 6 << 30
+    unfuse("record", "-o", "far.uft", "--", *generate("qwen3")[:2], far, "tokens=1", check=0)
+    assert (home / "far.uft").stat().st_size < model("qwen3", layers=1).stat().st_size / 2
+    verdict = unfuse.json("replay", "far.uft")
+    assert (verdict["reproduced"], verdict["findings"]) == ("exact", [])
 
 
 def test_fifty_kills_leave_fifty_traces(unfuse, home):
