@@ -133,7 +133,8 @@ def test_a_model_beyond_four_gibibytes(unfuse, home, generate):
     run(sys.executable, ROOT / "tests" / "make_model.py", "qwen3", far, "--layers", 1, "--align",
         1 << 29, check=0)
     assert far.stat().st_size > 6 << 30
-    unfuse("record", "-o", "far.uft", "--", *generate("qwen3")[:2], far, "tokens=1", check=0)
+    unfuse("record", "-o", "far.uft", "--", *generate("qwen3")[:2], far.name, "tokens=1",
+           check=0)
     assert (home / "far.uft").stat().st_size < model("qwen3", layers=1).stat().st_size / 2
     verdict = unfuse.json("replay", "far.uft")
     assert (verdict["reproduced"], verdict["findings"]) == ("exact", [])
@@ -171,6 +172,13 @@ def test_endings_pass_through(unfuse, home, cases, tmp_path):
     (tmp_path / "crash.c").write_text("int main(void) { return *(volatile int *)0; }")
     done = unfuse("record", "--", compile_for_windows(tmp_path / "crash.c", tmp_path / "crash.exe"))
     assert done.returncode == 5 and "died of an access violation" in done.stderr  # 0xC0000005
+
+
+def test_a_crash_leaves_the_guilty_graph_and_replay_names_its_node(unfuse, cases):
+    assert unfuse("record", "-o", "abort.uft", "--", cases, "abort").returncode != 0
+    assert not unfuse.json("info", "abort.uft")["complete"]
+    [finding] = unfuse.json("replay", "abort.uft", "--ggml", dlls(), check=1)["findings"]
+    assert finding["kind"] == "crash" and "GET_ROWS" in [node["op"] for node in finding["nodes"]]
 
 
 def test_ctrl_c_ends_the_program_and_not_record(home, generate):
