@@ -155,6 +155,68 @@ static void add_band(uf_difference *d, const uf_difference *next)
     }
 }
 
+static double float_at(const uint8_t *row, size_t index)
+{
+    float value;
+    memcpy(&value, row + index * sizeof value, sizeof value);
+    return value;
+}
+
+static void survey_bands(void *context, size_t first, size_t end)
+{
+    banded *all = context;
+    const rows *r = &all->rows;
+    size_t width = (size_t)r->tensor->ne[0];
+    for (uint64_t i = first, height = uf_rows(r->tensor); i < end; i++) {
+        double energy = 0, error = 0, largest = 0;
+        uint64_t compared = 0;
+        for (uint64_t row = height * i / all->count; row < height * (i + 1) / all->count; row++) {
+            uint64_t at = uf_row_offset(r->tensor, row);
+            const uint8_t *gots = r->sides[0] + at, *expecteds = r->sides[1] + at;
+            const uint8_t *befores = r->sides[2] ? r->sides[2] + at : NULL;
+            for (size_t k = 0; k < width; k++) {
+                double got = float_at(gots, k), expected = float_at(expecteds, k);
+                if (befores && expected == float_at(befores, k) && got == expected)
+                    continue;
+                double apart = fabs(got - expected);
+                energy += expected * expected;
+                error += apart * apart;
+                largest = apart > largest ? apart : largest;
+                compared++;
+            }
+        }
+        all->bands[i] = (band){energy, error, {.largest = largest, .compared = compared}};
+    }
+}
+
+// Most results are rows of finite F32 values whose every error is far below the limit. One pass
+// shows that. False for any other.
+static bool compare_quickly(banded all, uf_difference *result)
+{
+    const uf_tensor *tensor = all.rows.tensor;
+    if (tensor->type.id != UF_TYPE_F32 || tensor->nb[0] != sizeof(float))
+        return false;
+    uf_parallel_for(all.count, survey_bands, &all);
+    uf_difference d = {0};
+    double energy = 0, error = 0;
+    for (const band *b = all.bands; b < all.bands + all.count; b++) {
+        energy += b->energy;
+        error += b->error;
+        d.compared += b->d.compared;
+        d.largest = fmax(d.largest, b->d.largest);
+    }
+    d.informative = energy > 0;
+    if (error > 0) {
+        d.nmse = error / energy;
+        d.rms = sqrt(error / (double)d.compared);
+        d.peak = d.largest * d.largest / (energy / (double)d.compared);
+    }
+    if (!isfinite(energy + error) || d.peak > all.tolerance.nmse / 4)
+        return false;
+    *result = d;
+    return true;
+}
+
 uf_difference uf_compare(const uf_tensor *tensor, const void *got, const void *expected,
                          const void *before, uf_tolerance tolerance)
 {
@@ -165,6 +227,8 @@ uf_difference uf_compare(const uf_tensor *tensor, const void *got, const void *e
     banded all = {{tensor, .sides = {got, expected, before}},
                   tolerance,
                   .count = UF_MAX(UF_MIN(worthwhile, (uint64_t)MOST_BANDS), 1)};
+    if (compare_quickly(all, &d))
+        return d;
     double energy = 0, error = 0;
     uf_parallel_for(all.count, compare_bands, &all);
     for (size_t i = 0; i < all.count; i++) {

@@ -12,7 +12,8 @@ typedef struct uf_tolerance {
 typedef struct uf_difference {
     double nmse; // infinite if a finite value was expected and another came, or a mask is lost
     // The largest squared error of one element, relative to its surroundings. A few wrong elements
-    // among millions vanish in the NMSE, but not here.
+    // among millions vanish in the NMSE, but not here. Under a quarter of the tolerance, it may be
+    // an upper bound, and no element is singled out as the worst.
     double peak;
     double rms, largest; // absolute errors
     uint64_t compared, wrong;

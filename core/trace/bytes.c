@@ -3,6 +3,7 @@
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/base/text.h"
+#include "core/os/system.h"
 #include "core/trace/gguf.h"
 
 #include <string.h>
@@ -13,6 +14,14 @@ typedef struct candidate {
     uf_gguf *gguf;
 } candidate;
 
+// Looking further would read a model that is larger than the memory from disk twice.
+enum { BYTES_AHEAD = 1 << 30, WRITES_AHEAD = 256 };
+
+typedef struct hashed {
+    uf_mapping part;
+    uint64_t hash;
+} hashed;
+
 struct uf_bytes {
     uf_arena arena;
     uf_trace *trace;
@@ -21,6 +30,7 @@ struct uf_bytes {
     candidate **candidates; // for each model of the catalog, once it is needed
     uint8_t *stored;
     uf_mapping mapped; // the part of a model that the caller has now
+    hashed *ahead;
 };
 
 uf_bytes *uf_bytes_open(uf_trace *trace, const char *model)
@@ -42,6 +52,7 @@ void uf_bytes_close(uf_bytes *bytes)
         uf_gguf_close(bytes->opened[i].gguf);
     arrfree(bytes->opened);
     arrfree(bytes->stored);
+    arrfree(bytes->ahead);
     uf_arena_free(&bytes->arena);
     free(bytes);
 }
@@ -139,8 +150,8 @@ static void release_mapped(uf_bytes *bytes)
     bytes->mapped = (uf_mapping){0};
 }
 
-// Points `mapped` at the write's bytes, or says what is wrong with its tensor in this file.
-static const char *map_tensor(uf_bytes *bytes, uf_gguf *gguf, const uf_event *write, bool *present)
+// Finds the write's bytes, or says what is wrong with its tensor in this file.
+static const char *locate(uf_gguf *gguf, const uf_event *write, uf_mapping *part, bool *present)
 {
     uint64_t start;
     *present = uf_gguf_find(gguf, write->name, &start);
@@ -150,8 +161,26 @@ static const char *map_tensor(uf_bytes *bytes, uf_gguf *gguf, const uf_event *wr
     start += write->data.model_offset;
     if (start > file.size || write->range.size > file.size - start)
         return "is cut short";
-    bytes->mapped = (uf_mapping){file.data + start, write->range.size};
-    if (uf_hash(bytes->mapped.data, bytes->mapped.size) == write->data.hash)
+    *part = (uf_mapping){file.data + start, write->range.size};
+    return NULL;
+}
+
+static const hashed *find_hashed(const uf_bytes *bytes, uf_mapping part)
+{
+    for (size_t i = 0; i < arrlenu(bytes->ahead); i++)
+        if (bytes->ahead[i].part.data == part.data && bytes->ahead[i].part.size == part.size)
+            return &bytes->ahead[i];
+    return NULL;
+}
+
+// Points `mapped` at the write's bytes, or says what is wrong with its tensor in this file.
+static const char *map_tensor(uf_bytes *bytes, uf_gguf *gguf, const uf_event *write, bool *present)
+{
+    const char *wrong = locate(gguf, write, &bytes->mapped, present);
+    if (wrong)
+        return wrong;
+    const hashed *known = find_hashed(bytes, bytes->mapped);
+    if ((known ? known->hash : uf_hash(bytes->mapped.data, bytes->mapped.size)) == write->data.hash)
         return NULL;
     release_mapped(bytes);
     return "has changed";
@@ -201,4 +230,41 @@ const void *uf_bytes_get(uf_bytes *bytes, const uf_event *write, uf_error *error
     arrsetlen(bytes->stored, data->blob.size + 1);
     return uf_trace_read_blob(bytes->trace, data->blob, bytes->stored, error) ? bytes->stored
                                                                               : NULL;
+}
+
+// Where a write's bytes are most likely to be, in the files that are open by now; or nowhere.
+static uf_mapping likely_part(const uf_bytes *bytes, const uf_event *write)
+{
+    uf_mapping part = {0};
+    if (write->kind != UF_EVENT_WRITE || write->data.kind != UF_BYTES_MODEL)
+        return part;
+    const uf_catalog *catalog = uf_trace_catalog(bytes->trace);
+    const candidate *list =
+        bytes->candidates[uf_find_model(catalog, write->data.model) - catalog->models];
+    bool present = false;
+    for (ptrdiff_t i = 0; !present && i < arrlen(list); i++)
+        locate(list[i].gguf, write, &part, &present);
+    return part;
+}
+
+static void hash_parts(void *context, size_t first, size_t end)
+{
+    for (hashed *h = (hashed *)context + first; h < (hashed *)context + end; h++)
+        h->hash = uf_hash_once(h->part.data, h->part.size, uf_release_pages);
+}
+
+void uf_bytes_look_ahead(uf_bytes *bytes, const uf_event *events, size_t count)
+{
+    uf_mapping next = likely_part(bytes, events);
+    if (!next.size || find_hashed(bytes, next))
+        return;
+    arrclear(bytes->ahead);
+    for (size_t i = 0, total = 0; i < UF_MIN(count, (size_t)WRITES_AHEAD) && total < BYTES_AHEAD;
+         i++) {
+        uf_mapping part = likely_part(bytes, &events[i]);
+        total += part.size;
+        if (part.size)
+            arrput(bytes->ahead, ((hashed){part, 0}));
+    }
+    uf_parallel_for(arrlenu(bytes->ahead), hash_parts, bytes->ahead);
 }

@@ -1,10 +1,11 @@
 """Workers that run at the same time give the verdict that they give one by one."""
 import json
 import shutil
+import sys
 
 import pytest
 
-from harness import (BUILD, UNFUSE, ggml_program, record, record_case, release, run, unfuse,
+from harness import (BUILD, ROOT, UNFUSE, ggml_program, record, record_case, release, run, unfuse,
                      unfuse_json)
 
 
@@ -55,3 +56,19 @@ def test_a_run_that_fails_beside_others_is_repeated_alone(guarded, tmp_path, end
     assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
     assert any("beside others" in line for line in verdict["unexamined"]) == (wanted != "clean")
     assert verdict["verdict"] == wanted
+
+
+def test_large_weights_arrive_whole_and_a_changed_one_is_named(tmp_path):
+    """Weights of a megabyte or more are hashed ahead, and uploaded through pinned memory."""
+    model = tmp_path / "wide.gguf"
+    run(sys.executable, ROOT / "tests" / "make_model.py", "llama", model, "--layers", 1, "--embd", 1024,
+        check=0)
+    trace = record(tmp_path / "run.uft", [release() / "bin" / "llama-bench", "-m", model, "-p", 0,
+                                          "-n", 1, "-r", 1, "--no-warmup"])
+    verdict = unfuse_json("replay", trace, "--ggml", release())
+    assert verdict["reproduced"] == "exact" and verdict["fused_nmse"] < 1e-9
+    assert verdict["examined"]["unproven"] == 0
+    with open(model, "r+b") as file:
+        file.seek(-1000, 2)
+        file.write(b"changed")
+    assert "ffn_down.weight has changed" in unfuse("replay", trace, "--ggml", release(), check=2).stderr

@@ -30,6 +30,23 @@ static void rounding_is_no_fault(void **state)
     assert_false(uf_exceeds(&d, product, NULL));
 }
 
+static void tiny_errors_measure_the_same_under_any_tolerance(void **state)
+{
+    (void)state;
+    uf_tensor tensor = fill(1e-6);
+    for (size_t i = 0; i < COUNT; i++)
+        before[i] = i % 3 ? 0 : (got[i] = expected[i]);
+    for (int spoiled = 0; spoiled < 2; spoiled++) {
+        got[1] = spoiled ? NAN : got[1];
+        uf_difference loose = uf_compare(&tensor, got, expected, before, product);
+        uf_difference strict = uf_compare(&tensor, got, expected, before, (uf_tolerance){0});
+        assert_true(loose.nmse == strict.nmse || fabs(loose.nmse / strict.nmse - 1) < 1e-9);
+        assert_true(loose.largest == strict.largest && loose.peak >= strict.peak);
+        assert_int_equal(loose.compared, strict.compared);
+        assert_int_equal(uf_exceeds(&loose, product, NULL), spoiled);
+    }
+}
+
 static void one_wrong_element_among_many_is_a_fault(void **state)
 {
     (void)state;
@@ -119,6 +136,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rounding_is_no_fault),
+        cmocka_unit_test(tiny_errors_measure_the_same_under_any_tolerance),
         cmocka_unit_test(one_wrong_element_among_many_is_a_fault),
         cmocka_unit_test(noise_that_the_maths_magnifies_is_no_fault),
         cmocka_unit_test(unwritten_rows_do_not_dilute_a_wrong_one),

@@ -122,6 +122,8 @@ static bool play_write(uf_player *player, const uf_event *event, uf_error *error
         return true;
     bool made_up = player->stand_ins && uf_takes_stand_in(player->catalog, event);
     if (!made_up && event->data.kind != UF_BYTES_FILL) {
+        const uf_event *end = player->step.events + player->step.event_count;
+        uf_bytes_look_ahead(player->bytes, event, (size_t)(end - event));
         const void *bytes = uf_bytes_get(player->bytes, event, error);
         return bytes && write_bytes(player, event, bytes, error);
     }

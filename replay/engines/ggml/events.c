@@ -70,6 +70,9 @@ static bool write_event(uf_ggml_engine *engine, const uf_step *step, const uf_ev
     uf_ggml_invalidate_repacked(engine, event->range.buffer);
     if (!source && fill_event(engine, event))
         return true;
+    if (!source && !event->in_graph && event->data.kind == UF_BYTES_MODEL &&
+        uf_ggml_upload_weights(engine, event->range, bytes))
+        return true;
     // The tensor starts where the recorded one did, so that a recording of this run can find it in
     // the model.
     uint64_t skipped = event->data.kind == UF_BYTES_MODEL

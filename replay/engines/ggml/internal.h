@@ -48,7 +48,7 @@ typedef struct uf_ggml_engine {
     uf_rebuilt *current, **retired;
     uf_ggml_pending_read *reads;
     gg_tensor *raw[2];
-    gg_buffer *pinned; // for readback.c
+    gg_buffer *pinned; // for staging.c
     struct uf_ggml_rescheduler *rescheduler;
     uf_timing *times; // an stb_ds array of those that were not taken yet
 } uf_ggml_engine;
@@ -115,9 +115,11 @@ bool uf_ggml_plan_streams(uf_ggml_engine *engine, const uf_step *step, uf_rebuil
 bool uf_ggml_compute_timed(uf_ggml_engine *engine, const uf_slice *slice, uf_error *error);
 bool uf_ggml_take_times(uf_engine *base, uf_timing **times, uf_error *error);
 
-// readback.c
+// staging.c
 
 bool uf_ggml_read(uf_engine *base, uf_range range, void *bytes, uf_error *error);
+// False if they are better left to the backend; nothing has been written then.
+bool uf_ggml_upload_weights(uf_ggml_engine *engine, uf_range range, const void *bytes);
 
 // events.c
 

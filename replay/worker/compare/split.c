@@ -225,6 +225,8 @@ static bool compare_at_once(split_state *s, const saved *stepwise)
 static bool check_interactions(split_state *s)
 {
     const uf_slice *split = s->comparison->split;
+    // The outputs can be as large as all that the largest group needed.
+    uf_arena_free(&s->comparison->spare);
     const saved *stepwise = save_outputs(s, NULL);
     if (!stepwise)
         return false;
