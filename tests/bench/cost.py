@@ -21,6 +21,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
@@ -57,14 +58,15 @@ class Side:
             raise SystemExit(f"{self.name}: {process.args!r} gave {process.returncode}")
 
 
-def make_sides(options: argparse.Namespace, folder: Path) -> dict[str, Side]:
-    def recorder(name: str, trace: Path, *more: str) -> Side:
-        return Side(name, [options.unfuse, "record", "-o", str(trace), *more, "--"], {}, trace)
+def recorder(options: argparse.Namespace, name: str, trace: Path, *more: str) -> Side:
+    return Side(name, [options.unfuse, "record", "-o", str(trace), *more, "--"], {}, trace)
 
+
+def make_sides(options: argparse.Namespace, folder: Path) -> dict[str, Side]:
     capture = folder / "run.gfxr"
     sides = [Side("plain", [], {}),
-             recorder("record", folder / "run.uft"),
-             recorder("last", folder / "last.uft", "--last", str(options.last)),
+             recorder(options, "record", folder / "run.uft"),
+             recorder(options, "last", folder / "last.uft", "--last", str(options.last)),
              Side("gfxreconstruct", [], {**GFXRECONSTRUCT, "GFXRECON_CAPTURE_FILE": str(capture)},
                   capture)]
     return {side.name: side for side in sides}
@@ -167,10 +169,10 @@ def resident(process: int) -> int:
     return sum(pages.get(member, 0) for member in family) * os.sysconf("SC_PAGE_SIZE")
 
 
-def verdict(options: argparse.Namespace, trace: Path, label: str) -> tuple[float, float]:
-    """The seconds and the peak MB of a replay, which must be clean and validated."""
+def verdict(options: argparse.Namespace, trace: Path, label: str, *more: str) -> tuple[float, float]:
+    """The seconds and the peak MB of a replay, which must be complete, exact and validated."""
     command = [options.unfuse, "replay", str(trace), "--json", "--ggml",
-               str(Path(options.llama).resolve().parent), *["--verbose"] * options.verbose]
+               str(Path(options.llama).resolve().parent), *more, *["--verbose"] * options.verbose]
     with tempfile.TemporaryFile() as output:
         started, peak = time.monotonic(), 0
         process = subprocess.Popen(command, stdout=output)
@@ -180,35 +182,54 @@ def verdict(options: argparse.Namespace, trace: Path, label: str) -> tuple[float
         seconds = time.monotonic() - started
         output.seek(0)
         text = output.read().decode()
-    if process.returncode != 0 or not json.loads(text)["validation"]["enabled"]:
-        raise SystemExit(f"{text[:4000]}\n{command} is not both clean and validated")
     result = json.loads(text)
+    # Up to 9222, llama.cpp's optimiser really misplaces the clearing of qwen35's state.
+    kinds = {finding["kind"] for finding in result["findings"]}
+    if process.returncode > 1 or result["inconclusive"] or kinds - {"reorder"} \
+            or not result["validation"]["enabled"]:
+        raise SystemExit(f"{text[:4000]}\n{command} does not give the expected verdict")
     print(f"verdict, {label:20} {seconds:6.1f} s {peak / MB:6.0f} MB   {result['examined']['units']} "
-          f"groups in {result['examined']['graphs']} graphs, {result['reproduced']}", flush=True)
+          f"groups in {result['examined']['graphs']} graphs, {result['reproduced']}, "
+          f"finds {', '.join(kinds) or 'nothing'}", flush=True)
     return seconds, peak / MB
 
 
-def make_model(options: argparse.Namespace, path: Path, layers: int, width: int) -> None:
-    subprocess.run([sys.executable, Path(__file__).parents[1] / "make_model.py", "qwen35", path,
+def make_trace(options: argparse.Namespace, model: Path, layers: int, width: int, tokens: int,
+               runs: int) -> Path:
+    """Makes the model and records it, which also compiles the shaders that it needs."""
+    subprocess.run([sys.executable, Path(__file__).parents[1] / "make_model.py", "qwen35", model,
                     "--layers", str(layers), "--embd", str(width)], check=True)
-    options.model = str(path)
+    trace = model.with_suffix(".uft")
+    side = recorder(options, "record", trace)
+    own = argparse.Namespace(**{**vars(options), "model": str(model)})
+    command = bench_command(own, options.prompt, tokens, runs)
+    side.finish(side.start(command, subprocess.DEVNULL, subprocess.DEVNULL))
+    return trace
 
 
 def meets_targets(options: argparse.Namespace, folder: Path, plain: Side, record: Side) -> bool:
-    assert record.output
-    make_model(options, folder / "standard.gguf", 24, 2048)
-    warm_up(options, plain)
+    options.model = str(folder / "standard.gguf")
+    # The shallow model needs the same shaders as the large one.
+    wide = [] if options.no_large else [("shallow", 2), ("large", 60)]
+    with ThreadPoolExecutor(1) as beside:
+        traces = beside.map(lambda model: make_trace(options, folder / f"{model[0]}.gguf", model[1],
+                                                     4096, 32, 1), wide)
+        standard = make_trace(options, Path(options.model), 24, 2048, options.tokens, 3)
+        verdict(options, standard, "to compile shaders")
+    # Writing the models out would disturb what follows.
+    os.sync()
     runs = compare(options, [plain, record], "speed", 5)
     decode = {name: statistics.median(run["decode, ms"] for run in runs[name]) for name in runs}
-    verdict(options, record.output, "to compile shaders")
-    seconds = statistics.median(verdict(options, record.output, "1 GiB")[0] for _ in range(3))
+    started = time.monotonic()
+    subprocess.run([options.unfuse, "check", standard], capture_output=True, check=False)
+    print(f"check, 1 GiB {time.monotonic() - started:.2f} s")
+    seconds = statistics.median(verdict(options, standard, "1 GiB")[0] for _ in range(3))
     figures = [("decode under record", decode["record"] / decode["plain"], 1.02, "x"),
                ("verdict, 1 GiB", seconds, 10, " s")]
-    if not options.no_large:
-        make_model(options, folder / "large.gguf", 60, 4096)
-        command = bench_command(options, options.prompt, 32, 1)
-        record.finish(record.start(command, subprocess.DEVNULL, subprocess.DEVNULL))
-        seconds, megabytes = verdict(options, record.output, "10 GiB")
+    if wide:
+        shallow, large = traces
+        verdict(options, shallow, "to compile shaders", "--jobs", "1")
+        seconds, megabytes = verdict(options, large, "10 GiB")
         figures += [("verdict, 10 GiB", seconds, 60, " s"), ("its host memory", megabytes, 1000, " MB")]
     print()
     for name, value, limit, unit in figures:
