@@ -159,6 +159,7 @@ static void code_job(codec *c, void *value)
     case UF_JOB_COMPARE:
         code_text(c, &job->compare.commands);
         CODE_VALUES(c, job->compare.graphs, job->compare.graph_count);
+        CODE(c, job->compare.is_share);
         CODE(c, job->compare.only);
         break;
     case UF_JOB_FETCH:

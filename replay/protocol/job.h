@@ -37,8 +37,13 @@ typedef struct uf_compare_arguments {
     // Graph numbers to examine besides the first few, the last, and the first of each distinct one.
     const uint64_t *graphs;
     size_t graph_count;
-    bool only; // examine graphs[0] and no other
+    bool only;     // examine graphs[0] and no other
+    bool is_share; // examine those graphs, which are in order, and no other
 } uf_compare_arguments;
+
+// A kernel may be wrong on rare values only. So repeats of a graph are examined too, for as long as
+// fewer groups than this have been.
+enum { UF_CHEAP_GROUPS = 512 };
 
 typedef struct uf_node_error {
     uint64_t graph;

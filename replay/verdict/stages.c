@@ -3,6 +3,7 @@
 #include "core/base/containers.h"
 #include "core/os/file.h"
 #include "replay/protocol/sketch.h"
+#include "replay/verdict/shares.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -294,9 +295,11 @@ bool uf_run_second_stage(uf_stages *s, uf_error *error)
     if (s->crashed || !uf_engines[s->engine].fuses)
         return true;
     uf_job job = job_for(s, UF_JOB_COMPARE, "comparing node by node");
-    job.compare = (uf_compare_arguments){commands_of(s), s->differing, s->differing_count, false};
+    job.compare =
+        (uf_compare_arguments){commands_of(s), s->differing, .graph_count = s->differing_count};
     uf_outcome outcome;
-    bool ok = uf_job_run(&job, &s->measured, &outcome, error);
+    bool ok = uf_compare_in_shares(s->trace, &job, &s->measured, &outcome) ||
+              uf_job_run(&job, &s->measured, &outcome, error);
     // The same nodes have run fused and unfused without a crash, so this one is not the build's.
     if (ok && outcome.crashed)
         return uf_fail(error, UF_CANNOT_RUN,

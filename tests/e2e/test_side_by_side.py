@@ -72,3 +72,16 @@ def test_large_weights_arrive_whole_and_a_changed_one_is_named(tmp_path):
         file.seek(-1000, 2)
         file.write(b"changed")
     assert "ffn_down.weight has changed" in unfuse("replay", trace, "--ggml", release(), check=2).stderr
+
+
+def test_two_workers_compare_the_graphs_that_one_would(tmp_path):
+    model = tmp_path / "deep.gguf"
+    run(sys.executable, ROOT / "tests" / "make_model.py", "llama", model, "--layers", 36, "--embd", 64,
+        check=0)
+    trace = record(tmp_path / "run.uft", [release() / "bin" / "llama-bench", "-m", model, "-p", 0,
+                                          "-n", 3, "-r", 1, "--no-warmup"])
+    alone, together = [unfuse("replay", trace, "--ggml", release(), "--no-validation", "--json", "-v",
+                              "-j", jobs, check=0) for jobs in (1, 2)]
+    assert [done.stderr.count("node by node took") for done in (alone, together)] == [1, 2]
+    assert json.loads(together.stdout) == json.loads(alone.stdout)
+    assert json.loads(alone.stdout)["examined"]["graphs"] == 2

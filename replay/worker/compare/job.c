@@ -6,9 +6,6 @@
 #include <string.h>
 
 enum { GRAPHS_WITH_NODE_ERRORS = 16 };
-// A kernel may be wrong on rare values only. So repeats of a graph are examined too, for as long as
-// fewer groups than this have been.
-enum { CHEAP_GROUPS = 512 };
 
 typedef struct job_state {
     uf_comparison comparison;
@@ -42,6 +39,8 @@ static bool is_required(job_state *s, const uf_step *step)
     for (size_t i = 0; i < asked->graph_count; i++)
         if (asked->graphs[i] == step->number)
             return true;
+    if (asked->is_share)
+        return false;
     // The last graph has the fullest caches and the highest positions.
     return hmgeti(s->examined_hashes, step->graph->hash) < 0 ||
            s->comparison.step_index == s->last_index;
@@ -66,8 +65,9 @@ static bool begin_step(void *context, const uf_step *step, uf_error *error)
     job_state *s = context;
     (void)error;
     bool required = is_required(s, step);
-    s->examining = is_asked_for(&s->comparison.worker->job, step) &&
-                   (required || s->comparison.compared < CHEAP_GROUPS);
+    const uf_job *job = &s->comparison.worker->job;
+    bool cheap = s->comparison.compared < UF_CHEAP_GROUPS && !job->compare.is_share;
+    s->examining = is_asked_for(job, step) && (required || cheap);
     if (!s->examining)
         return true;
     hmput(s->examined_hashes, step->graph->hash, true);
@@ -141,6 +141,10 @@ bool uf_run_compare_job(uf_worker *worker, uf_error *error)
                         ? uf_trace_open(worker->job.compare.commands, UF_OPEN_QUICK, &ignored)
                         : NULL,
     };
+    const uf_compare_arguments *asked = &worker->job.compare;
+    if (asked->is_share)
+        uf_trace_find(worker->trace, asked->graphs[asked->graph_count - 1], &s.last_index,
+                      &ignored);
     s.comparison.readers = &s.readers;
     uf_engine *own = set_up_runners(&s.comparison);
 
