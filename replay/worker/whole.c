@@ -12,6 +12,8 @@
 
 // Healthy runs on different devices are within 1e-3 of each other in the logits of small models.
 #define CLOSE 5e-3
+// With skip_repeats. A hazard can lie between a graph and its repeat.
+enum { KEPT_REPEATS = 2 };
 
 typedef struct whole_run {
     uf_worker *worker;
@@ -83,13 +85,33 @@ static void take_result(void *context, const uf_event *read, const void *bytes,
     }
 }
 
+static uint64_t count_step(whole_run *run, const uf_step *step)
+{
+    uint64_t key = uf_step_key(step), times = hmget(run->times_seen, key) + 1;
+    hmput(run->times_seen, key, times);
+    return times;
+}
+
+// The transfers of the skipped graphs that follow would only take the device from other workers.
+static uint64_t last_not_skipped(uf_trace *trace, uint64_t last)
+{
+    whole_run counter = {0};
+    uf_step step = {0};
+    uint64_t found = 0;
+    for (uint64_t index = 0; index <= last; index++)
+        if (!uf_trace_step(trace, index, &step, &(uf_error){0}) ||
+            count_step(&counter, &step) <= KEPT_REPEATS)
+            found = index;
+    uf_step_free(&step);
+    hmfree(counter.times_seen);
+    return found;
+}
+
 static bool begin_step(void *context, const uf_step *step, uf_error *error)
 {
     whole_run *run = context;
-    uint64_t key = uf_step_key(step), times = hmget(run->times_seen, key) + 1;
-    hmput(run->times_seen, key, times);
-    // Twice, since a hazard can lie between a graph and its repeat.
-    run->skipping = times > 2 && run->worker->job.whole.skip_repeats;
+    uint64_t times = count_step(run, step);
+    run->skipping = times > KEPT_REPEATS && run->worker->job.whole.skip_repeats;
     if (times > 1)
         return true;
     for (const uf_event *event = step->events; event < step->events + step->event_count; event++) {
@@ -119,6 +141,8 @@ bool uf_run_whole_job(uf_worker *worker, uf_error *error)
     uf_player_hooks hooks = {&run, .split = run_split, .begin = begin_step, .result = take_result};
     uf_player *player = uf_worker_open_player(worker, run.engine, &hooks);
     uint64_t last = uf_last_step(worker->trace, job->options);
+    if (job->whole.skip_repeats)
+        last = last_not_skipped(worker->trace, last);
     bool ok = true;
     for (uint64_t index = 0; ok && index <= last; index++)
         ok = uf_player_step(player, index, error);
