@@ -176,8 +176,7 @@ static int by_interest(const void *left, const void *right)
 static void print_buffers(answer *a)
 {
     uf_buffer_report *list = a->reports.list, *end = list + a->reports.count;
-    if (list)
-        qsort(list, a->reports.count, sizeof *list, by_interest);
+    qsort(list, a->reports.count, sizeof *list, by_interest);
     for (const uf_buffer_report *r = list; r < end; r++)
         if (r->peak.bytes)
             print_buffer(a, r);
@@ -230,7 +229,7 @@ static bool find_answer(answer *a, uf_trace *trace, const values *v, uf_error *e
     a->query.one_graph = v->graph.given;
     if ((v->graph.given && !uf_trace_find(trace, v->graph.value, &a->query.index, error)) ||
         (v->at && !uf_parse_address(a->catalog, v->at, &a->query.address, error)) ||
-        !uf_report_buffers(trace, &a->query, &a->reports, error) ||
+        !uf_report_buffers(trace, a->query, &a->reports, error) ||
         (v->at && !uf_trace_step(trace, a->reports.address_index, &a->step, error)))
         return false;
     if (v->at) {

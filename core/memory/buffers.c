@@ -5,7 +5,7 @@
 
 typedef struct survey {
     const uf_catalog *catalog;
-    const uf_buffer_query *query;
+    uf_buffer_query query;
     uf_buffer_reports *reports;
     uf_step step;
     uint64_t index, address_peak;
@@ -44,7 +44,7 @@ static void take_peak(const survey *s, uf_buffer_report *report, const uf_occupa
 static void look_for_address(survey *s, const uf_occupancy *occupancy)
 {
     for (int32_t i = 0; i < occupancy->tenant_count && occupancy->peak.bytes > s->address_peak; i++)
-        if (uf_ranges_meet(occupancy->tenants[i].bytes, s->query->address)) {
+        if (uf_ranges_meet(occupancy->tenants[i].bytes, s->query.address)) {
             s->address_peak = occupancy->peak.bytes;
             s->reports->address_index = s->index;
         }
@@ -75,12 +75,12 @@ static void measure_graph(survey *s, bool counts)
         }
         if (!counts)
             continue;
-        report->oversized = oversized && (s->query->one_graph || !report->filled);
+        report->oversized = oversized && (s->query.one_graph || !report->filled);
         report->high_water = UF_MAX(report->high_water, o->high_water);
         if (o->peak.bytes > report->peak.bytes)
             take_peak(s, report, o, &arena);
         report->allocated = true;
-        if (o->buffer->id == s->query->address.buffer)
+        if (o->buffer->id == s->query.address.buffer)
             look_for_address(s, o);
     }
     uf_arena_free(&arena);
@@ -90,7 +90,7 @@ static void measure_graph(survey *s, bool counts)
 static void follow_allocations(survey *s)
 {
     for (const uf_event *e = s->step.events; e < s->step.events + s->step.event_count; e++) {
-        if (e->kind == UF_EVENT_END && s->index == s->query->index)
+        if (e->kind == UF_EVENT_END && s->index == s->query.index)
             return;
         const uf_buffer *buffer = e->kind == UF_EVENT_ALLOC || e->kind == UF_EVENT_FREE
                                       ? uf_find_buffer(s->catalog, e->range.buffer)
@@ -100,23 +100,23 @@ static void follow_allocations(survey *s)
     }
 }
 
-bool uf_report_buffers(uf_trace *trace, const uf_buffer_query *query, uf_buffer_reports *reports,
+bool uf_report_buffers(uf_trace *trace, uf_buffer_query query, uf_buffer_reports *reports,
                        uf_error *error)
 {
     survey s = {.catalog = uf_trace_catalog(trace), .query = query, .reports = reports};
     reports->count = s.catalog->buffer_count;
     reports->list = uf_alloc((size_t)reports->count + 1, sizeof *reports->list);
-    reports->address_index = query->index;
+    reports->address_index = query.index;
     for (uint32_t i = 0; i < reports->count; i++)
         reports->list[i] =
-            (uf_buffer_report){&s.catalog->buffers[i], .allocated = !query->one_graph};
+            (uf_buffer_report){&s.catalog->buffers[i], .allocated = !query.one_graph};
     for (; s.index < s.catalog->step_count && uf_trace_step(trace, s.index, &s.step, error);
          s.index++) {
-        bool chosen = query->one_graph && s.index == query->index;
-        if (query->one_graph && s.index <= query->index)
+        bool chosen = query.one_graph && s.index == query.index;
+        if (query.one_graph && s.index <= query.index)
             follow_allocations(&s);
         if (chosen || hmgeti(s.seen, s.step.graph->hash) < 0)
-            measure_graph(&s, chosen || !query->one_graph);
+            measure_graph(&s, chosen || !query.one_graph);
         hmput(s.seen, s.step.graph->hash, true);
     }
     hmfree(s.seen);

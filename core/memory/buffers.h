@@ -43,7 +43,7 @@ typedef struct uf_buffer_reports {
 } uf_buffer_reports;
 
 // Fills zeroed reports, which have to be freed after a failure too.
-bool uf_report_buffers(uf_trace *trace, const uf_buffer_query *query, uf_buffer_reports *reports,
+bool uf_report_buffers(uf_trace *trace, uf_buffer_query query, uf_buffer_reports *reports,
                        uf_error *error);
 void uf_buffer_reports_free(uf_buffer_reports *reports);
 

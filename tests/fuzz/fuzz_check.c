@@ -13,7 +13,7 @@ static void judge(uf_trace *trace)
     if (uf_summarise(trace, &summary, &error))
         uf_check(trace, &report, &error);
     uf_buffer_reports buffers = {0};
-    uf_report_buffers(trace, &(uf_buffer_query){0}, &buffers, &error);
+    uf_report_buffers(trace, (uf_buffer_query){0}, &buffers, &error);
     uf_buffer_reports_free(&buffers);
     json_t *object = json_object();
     uf_report_to_json(&report, object);
