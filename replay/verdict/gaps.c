@@ -66,9 +66,9 @@ static void note_groups(const uf_stages *s, uf_report *report)
                                                         : "repeat them with other data");
 }
 
-// Without ggml, the CPU's splits run on the reference. Its products round differently, which can
-// flip the choice of an expert.
-static bool multiplies_on_host(const uf_stages *s, uint64_t graph)
+// Without ggml, the CPU's splits run on the reference, whose rounding can flip the choice of an
+// expert. Only looking rows up is exact.
+static bool computes_on_host(const uf_stages *s, uint64_t graph)
 {
     const uf_catalog *catalog = uf_trace_catalog(s->trace);
     uf_step step = {0};
@@ -82,8 +82,8 @@ static bool multiplies_on_host(const uf_stages *s, uint64_t graph)
         if (e->kind != UF_EVENT_SPLIT || !backend || !backend->host)
             continue;
         for (int32_t node = e->first; node < e->first + e->count; node++)
-            found |= step.graph->tensors[node].op == UF_OP_MUL_MAT ||
-                     step.graph->tensors[node].op == UF_OP_MUL_MAT_ID;
+            found |= uf_does_work(&step.graph->tensors[node]) &&
+                     step.graph->tensors[node].op != UF_OP_GET_ROWS;
     }
     uf_step_free(&step);
     return found;
@@ -108,7 +108,7 @@ static bool should_reproduce(const uf_stages *s)
     if (uf_engines[s->engine].uses_build)
         return uf_is_recorded_setup(s) && is_recorded_library(s);
     return uf_engines[s->engine].replays_commands && is_recorded_device(s) && !options->kernels &&
-           !options->variant && !multiplies_on_host(s, s->verdict->differs_at);
+           !options->variant && !computes_on_host(s, s->verdict->differs_at);
 }
 
 static void note_outputs(const uf_stages *s, uf_report *report)

@@ -146,9 +146,11 @@ static bool costs_time(const uf_profile profiles[2], size_t i)
 
 static void blame_fusion(uf_search *search, const uf_measure *fused, const uf_measure *apart)
 {
-    uf_report_add(&search->result->report, UF_SLOWDOWN, fused->graph,
-                  "%s takes %s fused, and %s unfused", fused->name, uf_measure_text(search, fused),
-                  uf_measure_text(search, apart));
+    uf_finding *finding = uf_report_add(
+        &search->result->report, UF_SLOWDOWN, fused->graph, "%s takes %s fused, and %s unfused",
+        fused->name, uf_measure_text(search, fused), uf_measure_text(search, apart));
+    finding->component = UF_IN_FUSION;
+    finding->title = uf_arena_printf(search->arena, "%s is slower fused than unfused", fused->name);
     uf_search_blame(search, fused->name);
 }
 

@@ -1,5 +1,7 @@
 #include "replay/tools/bisect/search.h"
 
+#include "core/check/check.h"
+
 #include <string.h>
 
 bool uf_search_open(uf_search *search, const uf_bisect_setup *setup, uf_bisection *result,
@@ -40,8 +42,10 @@ void uf_search_close(uf_search *search)
     result->rate = uf_predicate_rate(predicate);
     result->replays += predicate->replays;
     uf_predicate_clear(predicate);
-    if (search->trace)
+    if (search->trace) {
+        uf_locate_findings(search->trace, &result->report);
         uf_trace_close(search->trace);
+    }
 }
 
 void uf_bisection_free(uf_bisection *result)

@@ -1,6 +1,7 @@
 #include "replay/tools/timing/fusions.h"
 
 #include "core/base/text.h"
+#include "core/check/check.h"
 #include "replay/verdict/verdict.h"
 
 #include <string.h>
@@ -16,6 +17,7 @@ static bool add_slowdown(uf_trace *trace, const uf_measure *fused, const uf_meas
         uf_finding *finding = uf_report_add(report, UF_SLOWDOWN, fused->graph,
                                             "%s takes %.2f times as long fused as unfused",
                                             fused->name, fused->median / unfused->median);
+        finding->component = UF_IN_FUSION;
         for (int32_t i = fused->first; i < fused->first + fused->count; i++)
             uf_finding_node(report, finding, step.graph, i);
         uf_finding_evidence(report, finding,
@@ -23,6 +25,7 @@ static bool add_slowdown(uf_trace *trace, const uf_measure *fused, const uf_meas
                             "%.1f us unfused",
                             fused->low * 1e6, fused->high * 1e6, unfused->low * 1e6,
                             unfused->high * 1e6);
+        uf_locate_findings(trace, report);
     }
     uf_step_free(&step);
     return ok;
