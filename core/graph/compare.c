@@ -44,12 +44,12 @@ static bool load_row(const rows *r, uint64_t row)
     if (!uf_decode_row(r->tensor, r->sides[0], row, r->got))
         return false;
     uf_decode_row(r->tensor, r->sides[1], row, r->expected);
-    const double *got = r->got, *before = r->sides[2] ? r->before : NULL;
+    const double *got = r->got, *before = r->before;
     double *expected = r->expected;
-    if (before)
+    if (r->sides[2])
         uf_decode_row(r->tensor, r->sides[2], row, r->before);
     for (int64_t i = 0, width = r->tensor->ne[0]; i < width; i++)
-        if ((before && got[i] == before[i] && expected[i] == before[i]) ||
+        if ((r->sides[2] && got[i] == before[i] && expected[i] == before[i]) ||
             (!isfinite(expected[i]) && !is_lost_mask(got[i], expected[i])))
             expected[i] = NAN;
     return true;

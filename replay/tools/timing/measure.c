@@ -112,6 +112,8 @@ static void summarise(uf_measure *measure)
 static void accumulate(uf_measure *sum, const uf_measure *part, bool fused)
 {
     sum->dispatches += part->dispatches;
+    sum->bytes += part->bytes;
+    sum->operations += part->operations;
     sum->fused |= fused;
     for (int round = 0; round < UF_TIME_ROUNDS; round++)
         for (int run = 0; run < UF_TIME_RUNS; run++)
@@ -221,13 +223,13 @@ static void add_shape(uf_arena *arena, const uf_graph *graph, const uf_measure *
         like.name =
             uf_arena_printf(arena, "%s %s", name_ops(arena, graph, d->first, d->count), work.shape);
     }
-    size_t place = place_of(shapes, like);
-    uf_measure *shape = *shapes + place;
-    accumulate(shape, d, workers > 1);
+    uf_measure part = *d;
     if (brings_work(dispatches, index)) {
-        shape->bytes += work.bytes;
-        shape->operations += work.operations;
+        part.bytes = work.bytes;
+        part.operations = work.operations;
     }
+    size_t place = place_of(shapes, like);
+    accumulate(*shapes + place, &part, workers > 1);
 }
 
 void uf_add_graph(uf_arena *arena, uint64_t number, const uf_graph *graph,
