@@ -74,6 +74,8 @@ static void print_json(uf_shown *shown, const uf_statistics *s)
         uf_engines[shown->engine].name, "fusion",
         shown->fusion ? uf_json_text(shown->fusion) : NULL, "written", !shown->unwritten, "notes",
         notes);
+    if (shown->report.made_up)
+        json_object_set_new(object, "random_weights", json_true());
     // Nine digits give every float back exactly.
     json_dumpf(object, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
     putchar('\n');

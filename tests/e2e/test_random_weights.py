@@ -37,10 +37,10 @@ def assert_clean(verdict):
     assert verdict["fused_nmse"] < 0.1
 
 
+# OTHER_RUNS has the remaining architectures.
 SAMPLE = [
     ("llama", "9222", "Q4_K_M", "none", True), ("qwen2", NEWEST, "F16", "refs", True),
-    ("qwen3", "9222", "Q8_0", "refs", False), ("qwen3moe", NEWEST, "Q8_0", "none", True),
-    ("qwen35", NEWEST, "Q8_0", "none", False), ("gemma3", "9222", "Q8_0", "none", True),
+    ("qwen3", "9222", "Q8_0", "refs", False), ("gemma3", NEWEST, "Q8_0", "none", True),
     ("mamba", "9222", "Q8_0", "none", False),
 ]
 EVERYTHING = itertools.product(ARCHITECTURES, ("9222", NEWEST), ("Q8_0", "Q4_K_M", "F16"),
@@ -64,6 +64,14 @@ if FULL:
 def test_other_ways_to_run_stay_clean_without_data(tmp_path, architecture, settings):
     trace = without_model(tmp_path, architecture, "9222", "none", **settings)
     assert_clean(unfuse_json("replay", trace, RANDOM, "--no-validation", "--ggml", release()))
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES if FULL else ["qwen35"])
+def test_a_deep_model_stays_finite(tmp_path, architecture):
+    trace = without_model(tmp_path, architecture, "9222", "none", depth=80 if FULL else 24, prompt=2)
+    logits = unfuse_json("show", trace, "--graph", 1, "--tensor", "result_output", RANDOM,
+                         "--engine", "reference")
+    assert (logits["nan"], logits["inf"]) == (0, 0) and 1 < logits["max"] < 10
 
 
 @pytest.mark.parametrize("data", ["refs", "none"])
@@ -98,11 +106,15 @@ def test_a_private_trace_is_enough_to_find_a_kernel_bug(tmp_path):
     assert "L2_NORM" in (tmp_path / "repro.c").read_text()
 
 
-def test_a_private_trace_is_timed_shaken_and_rescheduled(tmp_path):
+def test_the_other_commands_take_a_private_trace(tmp_path):
     trace = record_case(tmp_path, "guarded", "--data", "none")
     for mode in (["--time"], ["--shake", 2], ["--reschedule"]):
         result = unfuse_json("replay", trace, RANDOM, "--ggml", release(), *mode, env=STEADY)
         assert result["random_weights"] and result["findings"] == []
+    compared = unfuse_json("diff", trace, RANDOM, "--ggml", release(), "--against", "CPU")
+    assert compared["random_weights"] and compared["outputs"] in ("exact", "close")
+    matrix = unfuse_json("show", trace, "--tensor", "W", RANDOM)
+    assert matrix["random_weights"] and matrix["max"] == pytest.approx(math.sqrt(3 / 256), 0.01)
     assert "together" in unfuse_json("replay", trace, RANDOM, "--model", "a", check=2)["error"]
 
 

@@ -271,6 +271,7 @@ bool uf_show(const uf_show_request *request, uf_shown *shown, uf_error *error)
         ok = check_readable(&s, error) &&
              (s.folder = uf_make_temp_dir(&shown->report.arena, error)) && get_bytes(&s, error) &&
              (shown->tensor.type.id != UF_TYPE_UNKNOWN || decode_in_build(&s, error));
+    shown->report.made_up = s.options.random_weights;
     if (s.options.random_weights)
         uf_report_note(&shown->report,
                        "the weights, and any data that the trace lacks, are made up");
