@@ -1,6 +1,7 @@
 #include "core/check/check.h"
 #include "cli/cli.h"
 #include "core/base/text.h"
+#include "core/report/sites.h"
 
 #include <inttypes.h>
 
@@ -37,6 +38,7 @@ static int run(cli_call *call, uf_error *error)
         uf_error_set(&damage, UF_BAD_INPUT, "%s is corrupt, so the rest of it is unchecked: %s",
                      call->trace, catalog->damage);
 
+    uf_report_fold_sites(&report);
     // A fault in the part that can be read is still a fault, but its absence proves nothing.
     int status = (int)uf_report_status(&report);
     if (status == UF_FOUND || damage.status == UF_OK)

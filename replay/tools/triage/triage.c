@@ -7,6 +7,7 @@
 #include "core/os/file.h"
 #include "core/os/stream.h"
 #include "core/report/next.h"
+#include "core/report/sites.h"
 #include "replay/protocol/switches.h"
 #include "replay/tools/export/export.h"
 #include "replay/tools/triage/issue.h"
@@ -97,6 +98,7 @@ static bool examine(triage *t, const char *path, uf_error *error)
     t->issue.trace = t->trace = trace;
     t->summary = summary;
     t->checked = checked;
+    uf_report_fold_sites(&t->checked);
     // The library may be taken from this trace, since we have just made it ourselves.
     const uf_catalog *catalog = uf_trace_catalog(trace);
     t->options.ggml = *catalog->build.library ? catalog->build.library : NULL;
