@@ -74,6 +74,8 @@ uint64_t uf_step_key(const uf_step *step);
 void uf_copy_tensors(const uf_step *step, int32_t event, int32_t *source, int32_t *target);
 // The tensor that such a leaf stands in for, by name and shape alone; UF_NO_TENSOR for any other.
 int32_t uf_original_of(const uf_graph *graph, int32_t leaf);
+// The tensor whose values these are: behind views, and behind the scheduler's copies.
+int32_t uf_holder(const uf_graph *graph, int32_t tensor);
 // The first node that no backend was handed before the step stopped, or the number of nodes.
 int32_t uf_first_unreached(const uf_step *step);
 

@@ -339,16 +339,3 @@ bool uf_exceeds(const uf_difference *d, uf_tolerance tolerance, const uf_differe
     return (d->nmse > nmse && d->rms > tolerance.floor) ||
            (d->peak > peak && d->largest > sqrt(PEAK_OVER_LIMIT) * tolerance.floor);
 }
-
-bool uf_has_nan(const uf_tensor *tensor, const void *data)
-{
-    if (uf_elements(tensor) == 0)
-        return false;
-    double *row = uf_alloc((size_t)tensor->ne[0], sizeof *row);
-    bool found = false;
-    for (uint64_t r = 0; !found && r < uf_rows(tensor) && uf_decode_row(tensor, data, r, row); r++)
-        for (int64_t i = 0; i < tensor->ne[0]; i++)
-            found = found || isnan(row[i]);
-    free(row);
-    return found;
-}

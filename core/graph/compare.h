@@ -43,6 +43,4 @@ uf_tolerance uf_wider(uf_tolerance a, uf_tolerance b);
 bool uf_exceeds(const uf_difference *difference, uf_tolerance tolerance,
                 const uf_difference *noise);
 
-bool uf_has_nan(const uf_tensor *tensor, const void *data);
-
 #endif

@@ -160,7 +160,6 @@ static void code_job(codec *c, void *value)
         code_text(c, &job->compare.commands);
         CODE_VALUES(c, job->compare.graphs, job->compare.graph_count);
         CODE(c, job->compare.is_share);
-        CODE(c, job->compare.only);
         break;
     case UF_JOB_FETCH:
         code_fetch(c, &job->fetch);
@@ -173,6 +172,16 @@ static void code_job(codec *c, void *value)
         break;
     case UF_JOB_DIFF:
         code_diff(c, &job->diff);
+        break;
+    case UF_JOB_PROBE:
+        CODE(c, job->probe.graph);
+        CODE(c, job->probe.first);
+        CODE(c, job->probe.end);
+        CODE(c, job->probe.mode);
+        code_text(c, &job->probe.commands);
+        break;
+    case UF_JOB_SCAN:
+        CODE(c, job->scan);
         break;
     case UF_JOB_CHECK:
     case UF_JOB_KINDS:
@@ -201,10 +210,14 @@ static void code_result(codec *c, void *value)
     code_text(c, &result->whole.version);
     CODE(c, result->whole.reproduced);
     CODE(c, result->whole.differs_at);
+    CODE(c, result->whole.spoiled);
+    CODE(c, result->scan);
 
     CODE(c, result->compare.graphs);
     CODE(c, result->compare.groups);
     CODE(c, result->compare.inconclusive);
+    CODE(c, result->compare.spoiled);
+    CODE(c, result->compare.hidden);
     CODE_VALUES(c, result->compare.node_errors, result->compare.node_error_count);
 
     CODE_VALUES(c, result->diff.nodes, result->diff.node_count);

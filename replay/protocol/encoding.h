@@ -20,4 +20,7 @@ bool uf_job_read(uf_arena *arena, const char *folder, uf_job *job, uf_error *err
 bool uf_result_write(const char *folder, const uf_job_result *result, uf_error *error);
 bool uf_result_read(uf_arena *arena, const char *folder, uf_job_result *result, uf_error *error);
 
+// Where in the job's folder a worker that crashes leaves its stack.
+#define UF_FRAMES_FILE "frames"
+
 #endif

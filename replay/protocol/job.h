@@ -14,6 +14,8 @@ typedef enum uf_job_kind {
     UF_JOB_TIME,    // measure the GPU time of each dispatch
     UF_JOB_SHOW,    // save a tensor as a run leaves it, fused or not
     UF_JOB_DIFF,    // run one side of a diff
+    UF_JOB_PROBE,   // run some nodes of one graph in a given way; no results
+    UF_JOB_SCAN,    // find where NaNs and infinities enter
     UF_JOB_CHECK,   // what `unfuse check` does, in a fresh process; no arguments or results
     UF_JOB_KINDS
 } uf_job_kind;
@@ -26,10 +28,17 @@ typedef struct uf_whole_arguments {
 // How a replay's outputs compare with the recorded ones. A later value outranks an earlier one.
 typedef enum uf_reproduced { UF_UNKNOWN, UF_EXACT, UF_CLOSE, UF_DIFFERS } uf_reproduced;
 
+// The first graph in which a value was NaN or plus infinity.
+typedef struct uf_first_spoiled {
+    bool seen;
+    uint64_t graph;
+} uf_first_spoiled;
+
 typedef struct uf_whole_result {
     const char *device, *version; // of the engine; either may be ""
     uf_reproduced reproduced;
-    uint64_t differs_at; // with UF_DIFFERS, the first such graph
+    uint64_t differs_at;      // with UF_DIFFERS, the first such graph
+    uf_first_spoiled spoiled; // of the outputs
 } uf_whole_result;
 
 typedef struct uf_compare_arguments {
@@ -37,7 +46,6 @@ typedef struct uf_compare_arguments {
     // Graph numbers to examine besides the first few, the last, and the first of each distinct one.
     const uint64_t *graphs;
     size_t graph_count;
-    bool only;     // examine graphs[0] and no other
     bool is_share; // examine those graphs, which are in order, and no other
 } uf_compare_arguments;
 
@@ -57,6 +65,8 @@ typedef struct uf_compare_result {
     uint64_t inconclusive;   // groups that had no reference, or no result but zeros and NaNs
     const uf_node_error *node_errors;
     size_t node_error_count;
+    uf_first_spoiled spoiled; // from inputs that no wrong kernel had touched
+    uf_first_spoiled hidden;  // the same for results of the reference that a kernel made finite
 } uf_compare_result;
 
 typedef struct uf_wanted_value {
@@ -109,6 +119,30 @@ typedef struct uf_diff_result {
     size_t node_count;
 } uf_diff_result;
 
+typedef enum uf_probe_mode {
+    UF_PROBE_TOGETHER,
+    UF_PROBE_ONE_BY_ONE,
+    UF_PROBE_BY_GROUPS,
+    UF_PROBE_APART, // together, with each result in memory of its own
+} uf_probe_mode;
+
+// All that comes before `first` runs as usual, and nothing from `end` on.
+typedef struct uf_probe_arguments {
+    uint64_t graph;
+    int32_t first, end;
+    uf_probe_mode mode;
+    const char *commands; // as in uf_compare_arguments
+} uf_probe_arguments;
+
+typedef struct uf_scan_arguments {
+    uint64_t first, last; // graph numbers; it stops after the first graph with a finding
+    bool operands;        // look at those of every product, whatever its result
+} uf_scan_arguments;
+
+typedef struct uf_scan_result {
+    bool inherited; // the first finding is a tensor that an earlier graph may have written
+} uf_scan_result;
+
 enum { UF_TIME_RUNS = 15 };
 
 typedef struct uf_time_arguments {
@@ -152,6 +186,8 @@ typedef struct uf_job {
         uf_time_arguments time;
         uf_show_arguments show;
         uf_diff_arguments diff;
+        uf_probe_arguments probe;
+        uf_scan_arguments scan;
     };
 
     // How the worker is started. It does not see these.
@@ -168,6 +204,7 @@ typedef struct uf_job_result {
     uf_compare_result compare;
     uf_time_result time;
     uf_diff_result diff;
+    uf_scan_result scan;
 } uf_job_result;
 
 // The index of the last step that a job with these options plays.

@@ -7,5 +7,7 @@
 
 #define UF_LOG_VARIABLE "UNFUSE_VALIDATION_LOG"
 #define UF_LOG_MARK "unfuse graph "
+// Followed by the first node, their number and the kernel; no nodes once they have finished.
+#define UF_LOG_NODES "unfuse nodes "
 
 #endif

@@ -117,34 +117,11 @@ static bool start(uf_arena *arena, const uf_command_line *command, const uf_job 
                    uf_dir_name(arena, job->observe));
 }
 
-// The line of the log that most likely says why the worker died.
-static const char *likely_reason(uf_arena *arena, const char *log)
-{
-    static const char *const keywords[] = {"ASSERT",  "ssertion", "what():", "fatal",
-                                           "corrupt", "alloc(",   "free(",   "rror"};
-    uf_error ignored;
-    char *text = uf_read_file(arena, log, NULL, &ignored);
-    const char *best = "";
-    size_t rank = UF_COUNT(keywords);
-    for (const char *line; (line = uf_next_part(&text, "\n"));) {
-        for (size_t i = 0; i <= rank && i < UF_COUNT(keywords); i++) {
-            if (strstr(line, keywords[i])) {
-                best = line + strspn(line, " \t");
-                rank = i;
-            }
-        }
-    }
-    // Assertions start with the path of the file on the machine that built it.
-    const char *file = best;
-    for (const char *c = best; *best == '/' && *c && *c != ':'; c++)
-        file = *c == '/' ? c + 1 : file;
-    return strchr(best, ':') ? file : best;
-}
-
 // False if the nodes that ran are not to blame for how the worker ended.
-static bool explain_exit(const uf_ending *ending, const char *reason, double timeout,
-                         uf_outcome *outcome, uf_error *error)
+static bool explain_exit(const uf_ending *ending, double timeout, uf_outcome *outcome,
+                         uf_error *error)
 {
+    const char *reason = outcome->remains.reason;
     char *how = outcome->how;
     size_t size = sizeof outcome->how;
     const char *colon = *reason ? ": " : "";
@@ -161,6 +138,14 @@ static bool explain_exit(const uf_ending *ending, const char *reason, double tim
                        how);
     if (ending->kind == UF_INTERRUPTED || outcome->count == 0)
         return uf_fail(error, UF_CANNOT_RUN, "while no node was running, the worker %s", how);
+    // What a log says before a bad access has nothing to do with it.
+    bool explained = *reason && (ending->kind == UF_EXITED || strstr(ending->name, "ABRT"));
+    snprintf(outcome->signature, sizeof outcome->signature, "%s%s%.200s",
+             ending->kind == UF_TIMED_OUT ? "hang"
+             : ending->kind == UF_EXITED  ? "exit"
+                                          : ending->name,
+             explained ? ": " : "", explained ? outcome->remains.gist : "");
+    outcome->signalled = ending->kind == UF_CRASHED;
     outcome->crashed = true;
     return true;
 }
@@ -176,9 +161,12 @@ static bool conclude(uf_arena *arena, const job_state *c, const uf_command_line 
         fputs(log, stderr);
     if (c->done)
         return uf_result_read(&c->report->arena, c->folder, &outcome->result, error);
-    if (c->failure.status == UF_OK)
-        return explain_exit(ending, likely_reason(arena, command->log), command->timeout, outcome,
-                            error);
+    if (c->failure.status == UF_OK) {
+        outcome->remains =
+            uf_examine_remains(&c->report->arena, command->log,
+                               uf_arena_printf(arena, "%s/" UF_FRAMES_FILE, c->folder));
+        return explain_exit(ending, command->timeout, outcome, error);
+    }
     if (ending->short_of_memory)
         return uf_fail(error, UF_CANNOT_RUN, "%s; the worker probably ran out of memory",
                        c->failure.message);
@@ -187,6 +175,7 @@ static bool conclude(uf_arena *arena, const job_state *c, const uf_command_line 
         return false;
     }
     snprintf(outcome->how, sizeof outcome->how, "failed: %.400s", c->failure.message);
+    snprintf(outcome->signature, sizeof outcome->signature, "%.200s", c->failure.message);
     outcome->crashed = true;
     return true;
 }

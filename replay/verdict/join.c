@@ -6,7 +6,8 @@
 
 static bool is_mismatch(const uf_finding *finding)
 {
-    return finding->kind == UF_FUSION_MISMATCH || finding->kind == UF_KERNEL_MISMATCH;
+    return finding->kind == UF_FUSION_MISMATCH || finding->kind == UF_KERNEL_MISMATCH ||
+           (finding->kind == UF_NON_FINITE && finding->component == UF_IN_KERNEL);
 }
 
 static bool share_a_node(const uf_finding *a, const uf_finding *b)
@@ -22,14 +23,30 @@ static bool share_a_node(const uf_finding *a, const uf_finding *b)
     return false;
 }
 
-static bool is_cause_of(const uf_finding *static_finding, const uf_finding *symptom)
+static bool is_ruled_out(const uf_finding *static_finding, const uf_finding *symptom)
+{
+    return static_finding->placement == UF_PLACEMENT_AT_FAULT &&
+           symptom->placement == UF_PLACEMENT_IRRELEVANT && share_a_node(static_finding, symptom);
+}
+
+static bool belongs_with(const uf_finding *static_finding, const uf_finding *symptom)
 {
     bool in_the_kernel =
         static_finding->kind == UF_FUSION_OVERLAP || static_finding->kind == UF_STALE_READ ||
         static_finding->kind == UF_DOUBLE_RUN || static_finding->kind == UF_OUT_OF_BOUNDS;
     bool at_nodes =
         is_mismatch(symptom) || symptom->kind == UF_CRASH || symptom->kind == UF_OUT_OF_BOUNDS;
-    return in_the_kernel && at_nodes && share_a_node(static_finding, symptom);
+    return in_the_kernel && at_nodes && !is_ruled_out(static_finding, symptom) &&
+           share_a_node(static_finding, symptom);
+}
+
+// Whether the symptom went away in a run without the static finding: one with the results moved
+// apart, or for a fault of the fusion's own making, one without the fusion.
+static bool is_tested_cause(const uf_finding *static_finding, const uf_finding *symptom)
+{
+    if (static_finding->placement == UF_PLACEMENT_AT_FAULT)
+        return symptom->placement == UF_PLACEMENT_CONFIRMED;
+    return static_finding->component == UF_IN_FUSION && symptom->component == UF_IN_FUSION;
 }
 
 static bool is_effect_of(const uf_finding *static_finding, const uf_finding *symptom)
@@ -52,36 +69,51 @@ static int32_t last_node(const uf_finding *finding)
     return last;
 }
 
-static bool comes_before(const uf_finding *a, const uf_finding *b)
+static bool comes_before(const uf_finding *symptom, const uf_finding *static_finding)
 {
-    return a->graph != b->graph ? a->graph < b->graph : last_node(a) < last_node(b);
+    if (symptom->graph != static_finding->graph)
+        return symptom->graph < static_finding->graph;
+    return last_node(symptom) < last_node(static_finding) || is_ruled_out(static_finding, symptom);
+}
+
+static void state_cause(uf_report *report, uf_finding *finding, const char *cause)
+{
+    finding->cause = uf_arena_text(&report->arena, cause);
+    finding->message = uf_arena_printf(&report->arena, "%s, because %s", finding->message, cause);
 }
 
 static void add_symptom(uf_report *joined, const uf_finding *symptom, const uf_report *checked)
 {
     uf_finding *finding = uf_report_adopt(joined, symptom);
+    const uf_finding *cause = NULL;
     for (size_t i = 0; i < arrlenu(checked->findings); i++) {
         const uf_finding *static_finding = &checked->findings[i];
-        if (!is_cause_of(static_finding, symptom))
+        if (!belongs_with(static_finding, symptom))
             continue;
-        if (!*finding->cause && *static_finding->cause) {
-            finding->cause = uf_arena_text(&joined->arena, static_finding->cause);
-            finding->message = uf_arena_printf(&joined->arena, "%s, because %s", finding->message,
-                                               static_finding->cause);
-            finding->bytes = static_finding->bytes;
+        if (!cause && *static_finding->cause && is_tested_cause(static_finding, symptom)) {
+            cause = static_finding;
+            state_cause(joined, finding, cause->cause);
+            finding->bytes = cause->bytes;
+            finding->component = cause->component;
+            if (*cause->source.file)
+                finding->source =
+                    (uf_source_place){uf_arena_text(&joined->arena, cause->source.file),
+                                      uf_arena_text(&joined->arena, cause->source.function)};
         }
         if (!strstr(finding->message, static_finding->message))
             uf_finding_evidence(joined, finding, "%s: %s", uf_kind_name(static_finding->kind),
                                 static_finding->message);
         finding->repeats = UF_MAX(finding->repeats, static_finding->repeats);
     }
+    if (!cause && *symptom->cause)
+        state_cause(joined, finding, symptom->cause);
 }
 
 static void add_static_finding(uf_report *joined, const uf_finding *static_finding,
                                const uf_report *measured)
 {
     for (size_t i = 0; i < arrlenu(measured->findings); i++)
-        if (is_cause_of(static_finding, &measured->findings[i]))
+        if (belongs_with(static_finding, &measured->findings[i]))
             return;
     uf_finding *finding = uf_report_adopt(joined, static_finding);
     for (size_t i = 0; i < arrlenu(measured->findings); i++)
@@ -115,4 +147,17 @@ void uf_join_findings(const uf_report *measured, const uf_report *checked, uf_re
     }
     for (; next < checked_count; next++)
         add_static_finding(joined, &checked->findings[next], measured);
+}
+
+void uf_drop_symptoms(uf_report *measured, const uf_report *checked)
+{
+    for (size_t k = 0; k < arrlenu(checked->findings); k++) {
+        const uf_finding *static_finding = &checked->findings[k];
+        for (size_t i = arrlenu(measured->findings); i-- > 0;) {
+            const uf_finding *symptom = &measured->findings[i];
+            if (is_effect_of(static_finding, symptom) ||
+                (belongs_with(static_finding, symptom) && is_tested_cause(static_finding, symptom)))
+                uf_report_remove(measured, i);
+        }
+    }
 }

@@ -4,8 +4,11 @@
 
 #include "core/report/report.h"
 
-// A mismatch takes a static finding on its own nodes as its cause. A statically found race takes
-// the nondeterministic results of its graph as evidence. Notes are left where they are.
+// A symptom takes in the static findings on its own nodes, unless an experiment has ruled them out,
+// and names one as its cause if an experiment has confirmed that. A statically found race takes the
+// nondeterministic results of its graph as evidence. Notes are left where they are.
 void uf_join_findings(const uf_report *measured, const uf_report *checked, uf_report *joined);
+// Removes the symptoms of these static findings.
+void uf_drop_symptoms(uf_report *measured, const uf_report *checked);
 
 #endif

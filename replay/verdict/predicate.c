@@ -21,7 +21,10 @@ bool uf_is_race(const uf_finding *finding)
 
 bool uf_is_scheduling_fault(const uf_finding *finding)
 {
-    return finding && (finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE);
+    if (!finding || finding->kind == UF_CRASH)
+        return false;
+    return finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE ||
+           finding->component == UF_IN_ALLOCATOR || finding->component == UF_IN_SCHEDULER;
 }
 
 const uf_finding *uf_same_finding_in(const uf_report *report, const uf_finding *finding)

@@ -87,7 +87,7 @@ const uf_verdict *uf_trial_showing(const uf_trial *trial, const uf_finding *find
 uf_rate uf_trial_rate(const uf_trial *trial, const uf_finding *finding);
 // Whether a finding, which may be NULL, is of two accesses with nothing to order them.
 bool uf_is_race(const uf_finding *finding);
-// Whether a finding, which may be NULL, comes from how the host orders work, not from a kernel.
+// Whether a finding, which may be NULL, comes from how the host orders work and places tensors.
 bool uf_is_scheduling_fault(const uf_finding *finding);
 // "fault in which L2_NORM gives a wrong result".
 const char *uf_fault_name(uf_arena *arena, const uf_finding *finding);

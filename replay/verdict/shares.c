@@ -61,6 +61,11 @@ static bool went_well(const uf_attempt *attempt)
     return attempt->ok && !attempt->outcome.crashed && !arrlenu(attempt->report.findings);
 }
 
+static uf_first_spoiled earlier(uf_first_spoiled a, uf_first_spoiled b)
+{
+    return !b.seen || (a.seen && a.graph < b.graph) ? a : b;
+}
+
 static void add_result(uf_arena *arena, uf_compare_result *sum, const uf_compare_result *part)
 {
     size_t before = sum->node_error_count;
@@ -76,6 +81,8 @@ static void add_result(uf_arena *arena, uf_compare_result *sum, const uf_compare
     sum->graphs += part->graphs;
     sum->groups += part->groups;
     sum->inconclusive += part->inconclusive;
+    sum->spoiled = earlier(sum->spoiled, part->spoiled);
+    sum->hidden = earlier(sum->hidden, part->hidden);
 }
 
 static bool run_shares(const share shares[SHARES], const uf_job *job, uf_report *report,

@@ -3,6 +3,8 @@
 #include "core/base/containers.h"
 #include "core/os/file.h"
 #include "replay/protocol/sketch.h"
+#include "replay/verdict/crash.h"
+#include "replay/verdict/non_finite.h"
 #include "replay/verdict/shares.h"
 
 #include <inttypes.h>
@@ -30,53 +32,6 @@ static uf_job job_for(const uf_stages *s, uf_job_kind kind, const char *activity
 static const char *commands_of(const uf_stages *s)
 {
     return uf_engines[s->engine].replays_commands ? s->path : s->verdict->observed;
-}
-
-// Reruns the graph group by group, to narrow the crash down. True if it crashed again.
-static bool narrow_crash(uf_stages *s, const uf_job *crashed, uf_outcome *place)
-{
-    uf_job job = job_for(s, UF_JOB_COMPARE, "looking for the crash");
-    job.engine = crashed->engine;
-    job.unfused = crashed->unfused;
-    uint64_t graph = uf_trace_number(s->trace, place->step);
-    job.compare =
-        (uf_compare_arguments){job.unfused ? NULL : commands_of(s), &graph, 1, .only = true};
-    uf_outcome again;
-    uf_error ignored;
-    bool crashed_again = uf_job_run(&job, &s->measured, &again, &ignored) && again.crashed;
-    if (crashed_again)
-        *place = again;
-    return crashed_again;
-}
-
-static bool report_crash(uf_stages *s, const uf_job *job, uf_outcome place, uf_error *error)
-{
-    enum { MOST_NAMED_NODES = 32 };
-    bool narrowed = place.count == 1 || (!job->options->reschedule && narrow_crash(s, job, &place));
-    uf_step step = {0};
-    if (!uf_trace_step(s->trace, place.step, &step, error))
-        return false;
-    uf_arena *arena = &s->measured.arena;
-    int32_t first = UF_MAX(place.first, 0),
-            end = UF_MIN(first + place.count, step.graph->node_count);
-    const char *where = end - first == 1 ? uf_tensor_label(arena, step.graph, first)
-                                         : uf_arena_printf(arena, "nodes %d to %d", first, end - 1);
-    uf_finding *finding =
-        uf_report_add(&s->measured, UF_CRASH, step.number, "in %s, the %s engine %s", where,
-                      uf_engines[job->engine].name, place.how);
-    for (int32_t i = first; i < end && end - first <= MOST_NAMED_NODES; i++)
-        uf_finding_node(&s->measured, finding, step.graph, i);
-    if (job->unfused)
-        uf_finding_evidence(&s->measured, finding, "this happens only with fusion off");
-    if (!narrowed && !job->options->reschedule)
-        uf_finding_evidence(&s->measured, finding,
-                            "it did not recur when the nodes ran one by one");
-    if (!step.finished)
-        uf_finding_evidence(&s->measured, finding,
-                            "the recorded program stopped in this graph too");
-    uf_step_free(&step);
-    s->crashed = true;
-    return true;
 }
 
 // Like uf_job_run, but takes the result of the same run if that was made ahead and went well.
@@ -114,7 +69,9 @@ static bool run_job(uf_stages *s, const uf_job *job, uf_whole_result *result, uf
     if (job->observe && !job->options->reschedule && uf_is_file(job->observe))
         s->verdict->observed = job->observe;
     *result = outcome.result.whole;
-    return !outcome.crashed || report_crash(s, job, outcome, error);
+    s->crashed |= outcome.crashed;
+    return !outcome.crashed || uf_report_crash(job, &outcome, job->unfused ? NULL : commands_of(s),
+                                               &s->measured, error);
 }
 
 static uf_engine_used engine_used(uf_stages *s, uf_engine_id engine, const uf_whole_result *result)
@@ -185,6 +142,7 @@ static bool run_fused(uf_stages *s, uf_error *error)
     s->verdict->fused = engine_used(s, s->engine, &result);
     s->verdict->reproduced = result.reproduced;
     s->verdict->differs_at = result.differs_at;
+    s->spoiled = result.spoiled;
     if (result.reproduced == UF_DIFFERS)
         s->differing[s->differing_count++] = result.differs_at;
     return true;
@@ -290,10 +248,8 @@ bool uf_run_first_stage(uf_stages *s, uf_error *error)
     return ok;
 }
 
-bool uf_run_second_stage(uf_stages *s, uf_error *error)
+static bool compare_groups(uf_stages *s, uf_error *error)
 {
-    if (s->crashed || !uf_engines[s->engine].fuses)
-        return true;
     uf_job job = job_for(s, UF_JOB_COMPARE, "comparing node by node");
     job.compare =
         (uf_compare_arguments){commands_of(s), s->differing, .graph_count = s->differing_count};
@@ -317,14 +273,85 @@ bool uf_run_second_stage(uf_stages *s, uf_error *error)
     return true;
 }
 
-bool uf_run_rescheduled(uf_stages *s, const char *output, bool with_data, uf_whole_result *result,
-                        uf_error *error)
+bool uf_run_second_stage(uf_stages *s, uf_error *error)
+{
+    if (s->crashed)
+        return true;
+    uf_report from_outputs = {0}, from_groups = {0};
+    uint64_t first = UINT64_MAX;
+    if (s->spoiled.seen) {
+        uf_find_non_finite(s, s->spoiled.graph, false, &from_outputs);
+        first = from_outputs.findings ? from_outputs.findings->graph : s->spoiled.graph;
+        s->differing[s->differing_count++] = first;
+    }
+    bool ok = !uf_engines[s->engine].fuses || compare_groups(s, error);
+    // A kernel may turn them into finite garbage before they reach an output.
+    const uf_compare_result *examined = &s->verdict->examined;
+    bool hidden =
+        examined->hidden.seen && (examined->hidden.graph < first || !from_outputs.findings);
+    if (examined->spoiled.seen && examined->spoiled.graph < first &&
+        !(hidden && examined->hidden.graph <= examined->spoiled.graph))
+        uf_find_non_finite(s, examined->spoiled.graph, false, &from_groups);
+    if (hidden && !from_groups.findings)
+        uf_find_non_finite(s, examined->hidden.graph, true, &from_groups);
+    uf_settle_non_finite(s,
+                         from_groups.findings || !s->spoiled.seen ? &from_groups : &from_outputs);
+    uf_report_free(&from_outputs);
+    uf_report_free(&from_groups);
+    return ok;
+}
+
+// The layer names neither nodes nor, mostly, the kernel. So the graph runs again group by group.
+static void place_in_graph(uf_stages *s, uint64_t graph, bool unfused)
+{
+    enum { LOG = 100 }; // beyond those of the runs that were made ahead
+    uf_report *report = &s->verdict->report, notes = {0};
+    uf_job job = whole_job(s, unfused);
+    uf_outcome outcome;
+    uf_error ignored;
+    const char *commands = commands_of(s);
+    if (unfused) {
+        job.whole = (uf_whole_arguments){0};
+        job.environment = NULL;
+        commands = job.observe = temporary(s, "unfused.uft");
+        if (!uf_is_file(commands))
+            uf_job_run(&job, &notes, &outcome, &ignored);
+    }
+    job.kind = UF_JOB_PROBE;
+    job.probe = (uf_probe_arguments){graph, 0, INT32_MAX, UF_PROBE_BY_GROUPS, commands};
+    job.observe = NULL;
+    job.environment = uf_validation_apart(&report->arena, &s->validation, LOG);
+    job.activity = "looking for the validation error";
+    uf_job_run(&job, &notes, &outcome, &ignored);
+    uf_step step = {0};
+    uint64_t index;
+    if (uf_trace_find(s->trace, graph, &index, &ignored) &&
+        uf_trace_step(s->trace, index, &step, &ignored))
+        uf_validation_place(job.environment, &step, report);
+    uf_step_free(&step);
+    uf_report_free(&notes);
+}
+
+void uf_place_validation_findings(uf_stages *s)
+{
+    const uf_report *report = &s->verdict->report;
+    for (int unfused = 0; unfused <= (s->verdict->unfused.engine != UF_ENGINE_NONE); unfused++) {
+        uint64_t tried = UINT64_MAX;
+        for (size_t i = 0; i < arrlenu(report->findings); i++) {
+            const uf_finding *finding = &report->findings[i];
+            if (finding->kind == UF_VALIDATION && !finding->nodes && finding->graph != tried)
+                place_in_graph(s, tried = finding->graph, unfused);
+        }
+    }
+}
+
+bool uf_run_rescheduled(uf_stages *s, const char *output, uf_whole_result *result, uf_error *error)
 {
     uf_replay_options options = *s->options;
     options.reschedule = true;
     uf_job job = job_for(s, UF_JOB_WHOLE, "rescheduling");
     job.options = &options;
     job.observe = output;
-    job.observe_data = with_data;
+    job.observe_data = true;
     return run_job(s, &job, result, error);
 }

@@ -22,7 +22,29 @@ static const uf_buffer *with_aliases(uf_arena *arena, const uf_catalog *replayed
     return buffers;
 }
 
-bool uf_check_commands(const char *path, const uf_catalog *original, const uf_window *window,
+bool uf_was_scheduled(uf_trace *trace, uint64_t graph, bool *finished)
+{
+    uf_step step = {0};
+    uint64_t index;
+    bool scheduled = false;
+    if (uf_trace_find(trace, graph, &index, &(uf_error){0}) &&
+        uf_trace_step(trace, index, &step, &(uf_error){0}))
+        for (int32_t i = 0; i < step.event_count; i++)
+            scheduled |= step.events[i].kind == UF_EVENT_BEGIN && step.events[i].scheduled;
+    if (finished)
+        *finished = step.finished;
+    uf_step_free(&step);
+    return scheduled;
+}
+
+// A replay hands the splits over by itself, but their layout is still the scheduler's work.
+static void mark_scheduled(uf_step *step, bool scheduled)
+{
+    for (int32_t i = 0; i < step->event_count; i++)
+        step->events[i].scheduled |= scheduled && step->events[i].kind == UF_EVENT_BEGIN;
+}
+
+bool uf_check_commands(const char *path, uf_trace *original, const uf_window *window,
                        uf_report *checked, uf_error *error)
 {
     uf_trace *trace = uf_trace_open(path, UF_OPEN_QUICK, error);
@@ -30,17 +52,22 @@ bool uf_check_commands(const char *path, const uf_catalog *original, const uf_wi
         return false;
     uf_catalog catalog = *uf_trace_catalog(trace);
     if (original)
-        catalog.buffers = with_aliases(&checked->arena, &catalog, original);
+        catalog.buffers = with_aliases(&checked->arena, &catalog, uf_trace_catalog(original));
     uf_checker *checker = uf_checker_open(&catalog);
     uf_step step = {0};
-    bool ok = true;
-    for (uint64_t i = 0; ok && i < catalog.step_count; i++) {
+    bool ok = true, scheduled = false;
+    for (uint64_t i = 0, hash = 0; ok && i < catalog.step_count; i++) {
         uint64_t number = uf_trace_number(trace, i);
         if (window->limited && (number < window->first || number > window->last))
             continue;
         ok = uf_trace_step(trace, i, &step, error);
-        if (ok)
-            uf_checker_step(checker, &step);
+        if (!ok)
+            break;
+        if (original && step.graph->hash != hash)
+            scheduled = uf_was_scheduled(original, number, NULL);
+        hash = step.graph->hash;
+        mark_scheduled(&step, scheduled);
+        uf_checker_step(checker, &step);
     }
     uf_checker_close(checker, checked);
     for (size_t i = 0; i < arrlenu(checked->findings); i++) {

@@ -6,9 +6,12 @@
 #include "core/trace/reader.h"
 #include "replay/protocol/options.h"
 
+// Whether the program ran this graph through ggml's scheduler. `finished` may be NULL.
+bool uf_was_scheduled(uf_trace *trace, uint64_t graph, bool *finished);
+
 // Checks the graphs of `path` that lie in the window. If `path` is a recording of a replay of
 // `original`, which may be NULL, findings call buffers by the numbers that they have there.
-bool uf_check_commands(const char *path, const uf_catalog *original, const uf_window *window,
+bool uf_check_commands(const char *path, uf_trace *original, const uf_window *window,
                        uf_report *checked, uf_error *error);
 
 // Prints what was fused in a trace, and why the rest was not, on standard error. `path` is NULL if

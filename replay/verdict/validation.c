@@ -184,17 +184,22 @@ const char *const *uf_validation_apart(uf_arena *arena, const uf_validation *val
     return changes;
 }
 
-bool uf_validation_gather(const uf_validation *validation, const char *const *environment,
-                          uf_error *error)
+const char *uf_validation_log_of(const char *const *environment)
 {
     while (environment && *environment && !uf_starts_with(*environment, UF_LOG_VARIABLE "="))
         environment++;
-    if (!environment || !*environment)
+    return environment && *environment ? strchr(*environment, '=') + 1 : NULL;
+}
+
+bool uf_validation_gather(const uf_validation *validation, const char *const *environment,
+                          uf_error *error)
+{
+    const char *log = uf_validation_log_of(environment);
+    if (!log)
         return true;
     uf_arena arena = {0};
     const char *before = uf_read_file(&arena, validation->log, NULL, error);
-    const char *own =
-        before ? uf_read_file(&arena, strchr(*environment, '=') + 1, NULL, error) : NULL;
+    const char *own = before ? uf_read_file(&arena, log, NULL, error) : NULL;
     const char *both = own ? uf_arena_printf(&arena, "%s%s", before, own) : NULL;
     bool ok = both && uf_write_file(validation->log, both, strlen(both), error);
     uf_arena_free(&arena);

@@ -3,6 +3,7 @@
 #define UF_VALIDATION_H
 
 #include "core/report/output.h"
+#include "core/trace/model.h"
 #include "replay/protocol/options.h"
 
 typedef struct uf_validation {
@@ -26,6 +27,9 @@ const char *const *uf_validation_apart(uf_arena *arena, const uf_validation *val
 bool uf_validation_gather(const uf_validation *validation, const char *const *environment,
                           uf_error *error);
 
+// The log that an environment names, or NULL.
+const char *uf_validation_log_of(const char *const *environment);
+
 typedef struct uf_validation_summary {
     bool enabled;               // the layer loaded
     const char *path, *version; // as in uf_validation
@@ -34,8 +38,12 @@ typedef struct uf_validation_summary {
 } uf_validation_summary;
 
 // After the last worker: adds findings and notes to `report`. `exact` is what uf_check found in the
-// commands that ran, or NULL if they are unknown; it may be `report` itself.
+// commands that ran, or NULL if they are unknown; it may be `report` itself. A hazard that it
+// proves becomes evidence of that finding in `report`.
 uf_validation_summary uf_validation_conclude(const uf_validation *validation,
                                              const uf_report *exact, uf_report *report);
+// After a worker with an environment from uf_validation_apart has probed this step group by group:
+// gives the step's findings in `report` the nodes and the kernel that their messages came with.
+void uf_validation_place(const char *const *environment, const uf_step *step, uf_report *report);
 
 #endif

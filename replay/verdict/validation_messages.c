@@ -13,8 +13,9 @@ enum { MAX_TEXT = 600 };
 typedef struct message {
     uint64_t graph;
     const char *id, *text;
-    const char *rule;   // what the specification says, or ""
-    const char *kernel; // or ""
+    const char *rule;     // what the specification says, or ""
+    const char *kernel;   // or ""
+    int32_t first, count; // the nodes that were running, if a probe has said so
 } message;
 
 // What a layer says about features that are newer than itself.
@@ -74,7 +75,8 @@ static const char *kernel_in(uf_arena *arena, const char *text)
 static message parse_entry(uf_arena *arena, char *entry, uint64_t graph)
 {
     const char *states = "The Vulkan spec states: ", *number = "MessageID = ";
-    message parsed = {graph, one_line(arena, entry, " ]"), "", "", kernel_in(arena, entry)};
+    message parsed = {graph, one_line(arena, entry, " ]"), "", "",
+                      .kernel = kernel_in(arena, entry)};
     char *objects = strstr(entry, "Objects: ");
     if (objects)
         *objects = '\0';
@@ -86,24 +88,41 @@ static message parse_entry(uf_arena *arena, char *entry, uint64_t graph)
     return parsed;
 }
 
+static message parse_nodes(uf_arena *arena, const char *line)
+{
+    char *rest;
+    message running = {.first = (int32_t)strtol(line, &rest, 10)};
+    running.count = (int32_t)strtol(rest, &rest, 10);
+    running.kernel = one_line(arena, rest, "\n");
+    return running;
+}
+
 static message *parse_log(uf_arena *arena, const char *log)
 {
     const char *opening = "Validation Error: [ ";
     message *messages = NULL;
     uint64_t graph = 0;
     char *entry = NULL;
+    message running = {.kernel = ""};
     for (bool more = true; more;) {
         size_t length = strcspn(log, "\n");
         const char *start = uf_find_bytes(log, length, opening, strlen(opening));
         bool mark = uf_starts_with(log, UF_LOG_MARK);
+        bool nodes = uf_starts_with(log, UF_LOG_NODES);
         more = *log;
-        if (arrlenu(entry) && (start || mark || !more)) {
+        if (arrlenu(entry) && (start || mark || nodes || !more)) {
             arrput(entry, '\0');
-            arrput(messages, parse_entry(arena, entry, graph));
+            message parsed = parse_entry(arena, entry, graph);
+            parsed.first = running.first;
+            parsed.count = running.count;
+            parsed.kernel = *parsed.kernel ? parsed.kernel : running.kernel;
+            arrput(messages, parsed);
             arrclear(entry);
         }
         if (mark)
             graph = strtoull(log + strlen(UF_LOG_MARK), NULL, 10);
+        if (nodes)
+            running = parse_nodes(arena, log + strlen(UF_LOG_NODES));
         const char *from = start ? start + strlen(opening) : log;
         log += length + (log[length] != '\0');
         if ((start || arrlenu(entry)) && log > from)
@@ -136,27 +155,23 @@ static ptrdiff_t find_static_finding(const uf_report *exact, const message *haza
     return -1;
 }
 
-static void add_finding(uf_report *report, const message *logged, const uf_report *exact,
-                        ptrdiff_t static_finding)
+static void add_finding(uf_report *report, const message *logged)
 {
     uf_finding *finding = uf_report_add(
         report, UF_VALIDATION, logged->graph, "%s: %s", logged->id,
         uf_text_clean_n(&report->arena, logged->text, uf_length_within(logged->text, MAX_TEXT)));
     finding->kernel = uf_arena_text(&report->arena, logged->kernel);
+    finding->signature = uf_arena_text(&report->arena, logged->id);
     if (*logged->rule)
         uf_finding_evidence(report, finding, "the specification says: %s", logged->rule);
-    if (static_finding < 0)
-        return;
-    const uf_finding *shown = &exact->findings[static_finding];
-    finding->bytes = shown->bytes;
-    for (size_t i = 0; i < arrlenu(shown->nodes); i++) {
-        uf_named_node node = {shown->nodes[i].index,
-                              uf_arena_text(&report->arena, shown->nodes[i].name),
-                              uf_arena_text(&report->arena, shown->nodes[i].op)};
-        arrput(finding->nodes, node);
-    }
-    uf_finding_evidence(report, finding, "confirmed by the bytes that the kernels access: %s",
-                        shown->message);
+}
+
+static void add_confirmation(uf_report *report, const message *hazard, const uf_finding *proof)
+{
+    for (size_t i = 0; i < arrlenu(report->findings); i++)
+        if (strcmp(report->findings[i].message, proof->message) == 0)
+            uf_finding_evidence(report, &report->findings[i], "the validation layer agrees: %s%s%s",
+                                hazard->id, *hazard->kernel ? " in kernel " : "", hazard->kernel);
 }
 
 static uf_validation_summary sort_messages(uf_arena *arena, const message *messages,
@@ -183,8 +198,10 @@ static uf_validation_summary sort_messages(uf_arena *arena, const message *messa
             counts.errors++;
             char *key = hazard ? uf_arena_printf(arena, "finding %td", static_finding)
                                : uf_arena_printf(arena, "%s %s", logged->id, logged->kernel);
-            if (shgeti(reported, key) < 0)
-                add_finding(report, logged, exact, static_finding);
+            if (shgeti(reported, key) < 0 && hazard)
+                add_confirmation(report, logged, &exact->findings[static_finding]);
+            else if (shgeti(reported, key) < 0)
+                add_finding(report, logged);
             shput(reported, key, true);
         }
     }
@@ -231,4 +248,43 @@ uf_validation_summary uf_validation_conclude(const uf_validation *validation,
     arrfree(messages);
     uf_arena_free(&arena);
     return summary;
+}
+
+static void place(uf_report *report, uf_finding *finding, const message *logged,
+                  const uf_graph *graph)
+{
+    uf_arena *arena = &report->arena;
+    int32_t last = logged->first + logged->count - 1;
+    for (int32_t i = logged->first; i <= last; i++)
+        uf_finding_node(report, finding, graph, i);
+    finding->kernel = uf_arena_text(arena, logged->kernel);
+    const char *nodes = logged->count == 1
+                            ? uf_tensor_label(arena, graph, last)
+                            : uf_arena_printf(arena, "%s (nodes %d to %d)",
+                                              uf_finding_ops(arena, finding), logged->first, last);
+    finding->message =
+        uf_arena_printf(arena, "%s%s%s: %s", nodes, *logged->kernel ? " in kernel " : "",
+                        logged->kernel, finding->message);
+}
+
+void uf_validation_place(const char *const *environment, const uf_step *step, uf_report *report)
+{
+    uf_arena arena = {0};
+    const char *path = uf_validation_log_of(environment);
+    const char *log = path ? uf_read_file(&arena, path, NULL, &(uf_error){0}) : NULL;
+    message *messages = log ? parse_log(&arena, log) : NULL;
+    for (size_t i = 0; i < arrlenu(report->findings); i++) {
+        uf_finding *finding = &report->findings[i];
+        for (size_t k = 0; finding->kind == UF_VALIDATION && k < arrlenu(messages); k++) {
+            const message *logged = &messages[k];
+            if (!finding->nodes && finding->graph == step->number &&
+                logged->graph == step->number && logged->first >= 0 && logged->count > 0 &&
+                logged->count <= step->graph->node_count - logged->first &&
+                strcmp(logged->id, finding->signature) == 0 &&
+                (!*finding->kernel || strcmp(finding->kernel, logged->kernel) == 0))
+                place(report, finding, logged, step->graph);
+        }
+    }
+    arrfree(messages);
+    uf_arena_free(&arena);
 }

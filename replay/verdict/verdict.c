@@ -4,10 +4,12 @@
 #include "core/base/text.h"
 #include "core/check/check.h"
 #include "core/os/file.h"
+#include "core/report/sites.h"
 #include "replay/verdict/gaps.h"
 #include "replay/verdict/join.h"
 #include "replay/verdict/next.h"
-#include "replay/verdict/stages.h"
+#include "replay/verdict/predicate.h"
+#include "replay/verdict/schedule.h"
 #include "replay/verdict/static_checks.h"
 
 #include <inttypes.h>
@@ -51,42 +53,6 @@ bool uf_replay_admits(const uf_trace *trace, const uf_replay_options *options, u
                    catalog->path, first, last);
 }
 
-static bool is_scheduler_fault(const uf_finding *finding)
-{
-    return finding->kind == UF_REORDER || finding->kind == UF_HOST_RACE;
-}
-
-static bool has_scheduler_fault(const uf_report *report)
-{
-    for (size_t i = 0; i < arrlenu(report->findings); i++)
-        if (is_scheduler_fault(&report->findings[i]))
-            return true;
-    return false;
-}
-
-// The recorded order and layout are the old scheduler's work. Whether this build still has the
-// fault shows only if its own scheduler runs.
-static bool is_fixed_in_scheduler(uf_stages *s, uf_report *checked, bool *fixed, uf_error *error)
-{
-    *fixed = false;
-    if (!uf_engines[s->engine].uses_build || s->options->keep_schedule || s->crashed ||
-        !has_scheduler_fault(checked) || uf_is_recorded_setup(s))
-        return true;
-    const char *path =
-        uf_arena_printf(&checked->arena, "%s/scheduler-check.uft", s->verdict->folder);
-    uf_report again = {0};
-    uf_whole_result result;
-    bool ok = uf_run_rescheduled(s, path, false, &result, error) &&
-              (s->crashed || uf_check_commands(path, NULL, &s->options->graphs, &again, error));
-    *fixed = ok && !s->crashed && !has_scheduler_fault(&again);
-    for (size_t i = 0; !s->crashed && i < arrlenu(checked->findings); i++)
-        if (is_scheduler_fault(&checked->findings[i]))
-            uf_finding_evidence(checked, &checked->findings[i],
-                                "it recurs when this build's own scheduler plans the graph");
-    uf_report_free(&again);
-    return ok;
-}
-
 // A fault that is already known is reported even if the search for others fails.
 static bool compare_groups(uf_stages *s, const uf_report *checked, uf_error *error)
 {
@@ -102,34 +68,51 @@ static bool compare_groups(uf_stages *s, const uf_report *checked, uf_error *err
     return true;
 }
 
-// `fixed` asks for the whole verdict again, rescheduled.
-static bool run_stages(uf_stages *s, bool *fixed, uf_error *error)
+static void note_fixed(uf_report *report, const uf_report *fixed)
+{
+    for (size_t i = arrlenu(fixed->findings); i-- > 0;)
+        uf_report_note(report,
+                       "the recording has a %s that this build's scheduler does not produce; "
+                       "'unfuse check' shows it",
+                       uf_fault_name(&report->arena, &fixed->findings[i]));
+}
+
+// `again` asks for the whole verdict again, rescheduled: all that is known to be wrong with the
+// recorded schedule is fixed.
+static bool run_stages(uf_stages *s, bool *again, uf_error *error)
 {
     uf_verdict *verdict = s->verdict;
-    uf_report checked = {0};
+    uf_report checked = {0}, fixed = {0};
     bool ok = uf_validation_prepare(&verdict->report.arena, s->options, verdict->folder,
                                     &s->validation, error) &&
               uf_run_first_stage(s, error);
     // An engine that was picked by hand is checked on its own commands, not on the recorded ones.
     bool as_recorded = uf_engines[s->engine].replays_commands || s->fell_back;
     const char *commands = as_recorded ? s->path : verdict->observed;
-    const uf_catalog *original = as_recorded ? NULL : uf_trace_catalog(s->trace);
+    uf_trace *original = as_recorded ? NULL : s->trace;
     if (ok && s->options->verbose)
         uf_log_fusions(commands, &s->options->graphs);
     ok = ok &&
          (!commands ||
           uf_check_commands(commands, original, &s->options->graphs, &checked, error)) &&
-         is_fixed_in_scheduler(s, &checked, fixed, error) &&
-         (*fixed || compare_groups(s, &checked, error));
-    if (ok && !*fixed) {
+         uf_judge_schedule(s, &checked, &fixed, error);
+    note_fixed(&verdict->report, &fixed);
+    *again = arrlenu(fixed.findings) && !arrlenu(checked.findings);
+    ok =
+        ok && (*again || (uf_try_unfinished_graph(s, error) && compare_groups(s, &checked, error)));
+    if (ok && !*again) {
+        uf_drop_symptoms(&s->measured, &fixed);
         uf_report_fold_repeats(&s->measured);
         uf_join_findings(&s->measured, &checked, &verdict->report);
         verdict->validation =
             uf_validation_conclude(&s->validation, commands ? &checked : NULL, &verdict->report);
+        uf_place_validation_findings(s);
+        uf_report_fold_sites(&verdict->report);
         uf_report_adopt_notes(&verdict->report, &s->measured);
         uf_report_adopt_notes(&verdict->report, &checked);
     }
     uf_report_free(&checked);
+    uf_report_free(&fixed);
     return ok;
 }
 
@@ -142,8 +125,9 @@ static bool run_stages_rescheduled(uf_stages *s, uf_error *error)
     uf_whole_result result;
     // Of an earlier attempt on the recorded schedule, only the notes in the verdict stay.
     uf_report_free(&s->measured);
+    s->crashed = false;
     *verdict = (uf_verdict){.report = verdict->report, .folder = verdict->folder};
-    if (!uf_run_rescheduled(s, path, true, &result, error))
+    if (!uf_run_rescheduled(s, path, &result, error))
         return false;
     if (s->crashed) {
         uf_join_findings(&s->measured, &(uf_report){0}, &verdict->report);
@@ -155,7 +139,7 @@ static bool run_stages_rescheduled(uf_stages *s, uf_error *error)
     options.keep_schedule = true;
     uf_stages inner = {path, uf_trace_open(path, UF_OPEN_QUICK, error), &options, verdict,
                        .engine = s->engine};
-    bool fixed, ok = inner.trace && run_stages(&inner, &fixed, error);
+    bool again, ok = inner.trace && run_stages(&inner, &again, error);
     verdict->reproduced = result.reproduced;
     verdict->differs_at = result.differs_at;
     verdict->rescheduled = true;
@@ -167,15 +151,12 @@ static bool run_stages_rescheduled(uf_stages *s, uf_error *error)
 
 static bool reach_verdict(uf_stages *s, uf_error *error)
 {
-    bool fixed = false;
-    if (!(s->options->reschedule ? run_stages_rescheduled(s, error) : run_stages(s, &fixed, error)))
+    bool again = false;
+    if (!(s->options->reschedule ? run_stages_rescheduled(s, error) : run_stages(s, &again, error)))
         return false;
-    if (fixed) {
-        uf_report_note(
-            &s->verdict->report,
-            "the recorded order or layout has a fault that this build's scheduler does not "
-            "produce, so the graphs were replayed as this build schedules them; 'unfuse "
-            "check' shows the recorded fault");
+    if (again) {
+        uf_report_note(&s->verdict->report,
+                       "the graphs were replayed as this build schedules them");
         if (!run_stages_rescheduled(s, error))
             return false;
     }

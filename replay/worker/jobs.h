@@ -7,6 +7,8 @@
 
 bool uf_run_whole_job(uf_worker *worker, uf_error *error);
 bool uf_run_compare_job(uf_worker *worker, uf_error *error);
+bool uf_run_probe_job(uf_worker *worker, uf_error *error);
+bool uf_run_scan_job(uf_worker *worker, uf_error *error);
 bool uf_run_fetch_job(uf_worker *worker, uf_error *error);
 bool uf_run_time_job(uf_worker *worker, uf_error *error);
 bool uf_run_show_job(uf_worker *worker, uf_error *error);

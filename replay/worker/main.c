@@ -1,6 +1,7 @@
 // unfuse-worker: runs one job for unfuse, which survives whatever happens here.
 #include "core/check/check.h"
 #include "core/os/file.h"
+#include "core/os/frames.h"
 #include "core/os/system.h"
 #include "core/os/threads.h"
 #include "replay/protocol/encoding.h"
@@ -19,7 +20,8 @@ static bool (*const runners[UF_JOB_KINDS])(uf_worker *worker, uf_error *error) =
     [UF_JOB_WHOLE] = uf_run_whole_job, [UF_JOB_COMPARE] = uf_run_compare_job,
     [UF_JOB_FETCH] = uf_run_fetch_job, [UF_JOB_TIME] = uf_run_time_job,
     [UF_JOB_CHECK] = run_check_job,    [UF_JOB_SHOW] = uf_run_show_job,
-    [UF_JOB_DIFF] = uf_run_diff_job,
+    [UF_JOB_DIFF] = uf_run_diff_job,   [UF_JOB_PROBE] = uf_run_probe_job,
+    [UF_JOB_SCAN] = uf_run_scan_job,
 };
 
 int main(int argc, char **argv)
@@ -34,6 +36,7 @@ int main(int argc, char **argv)
     const char *folder = argv[1];
     uf_error error = {0};
     uf_worker worker = {0};
+    uf_write_frames_on_crash(uf_arena_printf(&worker.arena, "%s/" UF_FRAMES_FILE, folder));
     bool ok = uf_job_read(&worker.arena, folder, &worker.job, &error) &&
               (worker.trace = uf_trace_open(worker.job.trace, UF_OPEN_QUICK, &error)) &&
               runners[worker.job.kind](&worker, &error) &&

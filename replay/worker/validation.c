@@ -23,3 +23,9 @@ void uf_validation_mark(uint64_t graph)
         printf(UF_LOG_MARK "%" PRIu64 "\n", graph);
     last = graph;
 }
+
+void uf_validation_mark_nodes(int32_t first, int32_t count, const char *kernel)
+{
+    if (attached)
+        printf(UF_LOG_NODES "%d %d %s\n", first, count, kernel);
+}

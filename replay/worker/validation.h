@@ -1,5 +1,5 @@
-// Sends the validation layer's messages to the log that the parent reads. Both functions do nothing
-// if the parent did not switch the layer on.
+// Sends the validation layer's messages to the log that the parent reads. These functions do
+// nothing if the parent did not switch the layer on.
 #ifndef UF_WORKER_VALIDATION_H
 #define UF_WORKER_VALIDATION_H
 
@@ -9,5 +9,7 @@
 void uf_validation_attach(void);
 // Later messages belong to this graph.
 void uf_validation_mark(uint64_t graph);
+// And to these nodes, which `kernel` computes; it may be "".
+void uf_validation_mark_nodes(int32_t first, int32_t count, const char *kernel);
 
 #endif

@@ -3,6 +3,7 @@
 #include "core/base/containers.h"
 #include "core/base/hash.h"
 #include "core/base/text.h"
+#include "core/graph/non_finite.h"
 #include "replay/protocol/sketch.h"
 #include "replay/worker/jobs.h"
 
@@ -79,6 +80,9 @@ static void take_result(void *context, const uf_event *read, const void *bytes,
     if (reproduced == UF_DIFFERS && result->reproduced != UF_DIFFERS)
         result->differs_at = read->graph;
     result->reproduced = UF_MAX(result->reproduced, reproduced);
+    if (!result->spoiled.seen && !read->in_graph &&
+        uf_bytes_are_spoiled(read->type, bytes, read->range.size))
+        result->spoiled = (uf_first_spoiled){true, read->graph};
     if (run->sketches) {
         uf_sketch_add(&sketch, plain_type(read->type), bytes, read->range.size);
         fwrite(&sketch, sizeof sketch, 1, run->sketches);

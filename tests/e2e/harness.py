@@ -184,6 +184,17 @@ def ggml_program(name, number="9222", libraries=()):
                 source, *source.parent.glob("*.h"))
 
 
+def wrap(folder, number, *sources):
+    """A release behind a libggml.so of ours, which is also there under a backend's name."""
+    lib = release(number) / "lib"
+    folder.mkdir()
+    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{lib.parent}/include", *sources, "-o",
+        folder / "libggml.so", "-Wl,--no-as-needed", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lggml",
+        "-lggml-vulkan", "-lggml-base", check=0)
+    (folder / "libggml-ours.so").symlink_to("libggml.so")
+    return folder
+
+
 def generate(architecture, number=NEWEST, weights="Q8_0", **settings):
     """The command for a few tokens on any release; tests/ggml/generate.c lists the settings."""
     source = ROOT / "tests" / "ggml" / "generate.c"

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from harness import (APPLICATIONS, NEWEST, OLDEST, ROOT, conda_package, generate, ggml_program,
-                     hardware, library, record, record_case, release, run, unfuse, unfuse_json)
+                     hardware, library, record, record_case, release, run, unfuse, unfuse_json,
+                     wrap)
 
 PROGRAMS = ROOT / "tests" / "ggml"
 HARMFUL = ["GGML_VK_PIPELINE_CACHE_PATH", "GGML_VK_DISABLE_LIST_FILE", "GGML_VK_DISABLE_DEVICES",
@@ -25,17 +26,6 @@ def link_all(folder, files):
     folder.mkdir(parents=True)
     for file in files:
         (folder / file.name).symlink_to(file)
-    return folder
-
-
-def wrap(folder, number, *sources):
-    """A release behind a libggml.so of ours, which is also there under a backend's name."""
-    lib = release(number) / "lib"
-    folder.mkdir()
-    run("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", f"-I{lib.parent}/include", *sources, "-o",
-        folder / "libggml.so", "-Wl,--no-as-needed", f"-L{lib}", f"-Wl,-rpath,{lib}", "-lggml",
-        "-lggml-vulkan", "-lggml-base", check=0)
-    (folder / "libggml-ours.so").symlink_to("libggml.so")
     return folder
 
 

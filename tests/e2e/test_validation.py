@@ -45,15 +45,26 @@ def test_a_core_error_is_a_finding(l2, layer, tmp_path):
     [finding] = verdict["findings"]
     assert finding["kind"] == "validation" and "maxComputeSharedMemorySize" in finding["message"]
     assert verdict["validation"]["messages"] > 0
+    assert finding["kernel"] == "scale_f32" and "in kernel scale_f32" in finding["message"]
+    assert [node["op"] for node in finding["nodes"]] == ["SCALE"]
+    assert finding["signature"].startswith("VUID-")
 
 
-def test_a_real_hazard_is_a_finding(layer, tmp_path):
+def test_reduce_holds_the_message(l2, tmp_path):
+    (tmp_path / "greedy.comp").write_text(GREEDY)
+    reduced = unfuse_json("reduce", l2, "-o", tmp_path / "small.uft", "--kernel",
+                          f"scale_f32={tmp_path}/greedy.comp")
+    [finding] = reduced["findings"]
+    assert reduced["nodes"] == 1 and "maxComputeSharedMemorySize" in finding["message"]
+
+
+def test_a_real_hazard_confirms_the_proof(layer, tmp_path):
     trace = record(tmp_path / "run.uft", [BUILD / "tests" / "samples", "state-copy-faulty-barrier"])
     verdict = unfuse_json("replay", trace, env=layer, check=1)
     assert_ran(verdict, layer)
-    proof, message = verdict["findings"]
-    assert proof["kind"] == "missing-barrier" and message["kind"] == "validation"
-    assert "SYNC-HAZARD" in message["message"] and message["nodes"] == proof["nodes"]
+    [proof] = verdict["findings"]
+    assert proof["kind"] == "missing-barrier"
+    assert any("SYNC-HAZARD" in line for line in proof["evidence"])
 
 
 # The system's layer sees every release in the healthy set.

@@ -74,9 +74,8 @@ static void a_hazard_needs_proof_in_the_exact_bytes(void **state)
     assert_counts(conclude(log, &report, &report), 0, 0, 2);
     uf_report_add(&report, UF_MISSING_BARRIER, 0, "no barrier")->kernel = "scale";
     assert_counts(conclude(log, &report, &report), 1, 0, 1);
-    assert_int_equal(arrlenu(report.findings), 2);
-    assert_int_equal(report.findings[1].kind, UF_VALIDATION);
-    assert_string_equal(report.findings[1].kernel, "scale");
+    assert_int_equal(arrlenu(report.findings), 1);
+    assert_non_null(strstr(report.findings[0].evidence[0], "READ-AFTER-WRITE in kernel scale"));
     uf_report_free(&report);
 }
 

@@ -24,9 +24,11 @@ typedef struct uf_engine_setup {
 typedef struct uf_slice {
     const uf_graph *graph; // one whose hash is 0 is never cached
     int32_t first, count;
-    uint32_t backend;    // the recorded one; 0 for the engine's main device
-    int32_t threads;     // for a host backend; 0 for all
-    const uf_step *step; // where the graph comes from; NULL for one that is not from the trace
+    uint32_t backend; // the recorded one; 0 for the engine's main device
+    int32_t threads;  // for a host backend; 0 for all
+    // Where the graph comes from; NULL for one that is not from the trace. If `graph` is not the
+    // step's own, it is a copy with the results of these nodes in other places.
+    const uf_step *step;
 } uf_slice;
 
 // As a slice's backend, for the ggml engine: its CPU backend in reference mode.

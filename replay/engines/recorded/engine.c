@@ -2,6 +2,7 @@
 #include "core/base/containers.h"
 #include "replay/engines/builtin/builtin.h"
 #include "replay/engines/common/host_buffers.h"
+#include "replay/engines/recorded/relocation.h"
 #include "replay/engines/recorded/selection.h"
 #include "replay/engines/recorded/shaders.h"
 #include "replay/engines/reference/reference.h"
@@ -235,6 +236,18 @@ static bool collect_times(recorded_engine *engine, const uf_step *step, const uf
     return ok;
 }
 
+static bool run_relocated(recorded_engine *engine, const uf_slice *slice, const int32_t *chosen,
+                          uf_error *error)
+{
+    uf_arena arena = {0};
+    const uf_step *step = uf_relocate(&arena, engine->catalog, slice, chosen, error);
+    uf_plan *plan = step ? prepare(engine, step, chosen, error) : NULL;
+    bool ok = plan && uf_plan_submit(plan, error) && uf_gpu_wait(engine->gpu, error);
+    uf_plan_free(plan);
+    uf_arena_free(&arena);
+    return ok;
+}
+
 static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
 {
     recorded_engine *engine = (recorded_engine *)base;
@@ -252,6 +265,8 @@ static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
         return cached;
     if (!make_scratch(engine, slice->step, cached->commands, error))
         return false;
+    if (slice->graph != slice->step->graph)
+        return run_relocated(engine, slice, cached->commands, error);
     if (!cached->plan)
         cached->plan = prepare(engine, slice->step, cached->commands, error);
     return cached->plan && uf_plan_submit(cached->plan, error) &&

@@ -108,15 +108,29 @@ static void follow_copies(uf_cutter *c, bool *copied)
     }
 }
 
+// A scheduler that is to run a node for the first time makes its copies anew.
+static void keep_original(uf_cutter *c, int32_t copy, int32_t reader)
+{
+    const uf_graph *graph = c->whole->graph;
+    int32_t original = uf_original_of(graph, copy);
+    if (original == UF_NO_TENSOR)
+        return;
+    use(c, original);
+    need(c, uf_behind_views(graph, original), uf_tensor_range(&graph->tensors[original]), reader);
+}
+
 static void choose_feeds(uf_cutter *c)
 {
     const uf_graph *graph = c->whole->graph;
     bool *copied = UF_NEW(c->arena, bool, graph->tensor_count);
+    int32_t unreached = uf_first_unreached(c->whole);
     follow_copies(c, copied);
     for (int32_t i = 0; i < graph->node_count; i++) {
         const uf_tensor *node = &graph->tensors[i];
         for (int slot = 0; slot < UF_MAX_SOURCES && c->is_node[i]; slot++) {
             use(c, node->src[slot]);
+            if (i >= unreached && node->src[slot] != UF_NO_TENSOR)
+                keep_original(c, node->src[slot], i);
             if (!uf_does_work(node) || node->src[slot] == UF_NO_TENSOR ||
                 !uf_reads_source(node, slot))
                 continue;

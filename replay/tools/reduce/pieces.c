@@ -156,6 +156,11 @@ void uf_list_pieces(const uf_selection *selection, const uf_target *target, bool
         late |= step->events[i].kind == UF_EVENT_END;
         list_event(&l, i, late);
     }
+    // A scheduler dies over nodes that no backend has seen yet.
+    if (target->replayed && target->replayed->kind == UF_CRASH && !target->checked) {
+        int32_t first = uf_first_unreached(step);
+        list_nodes(&l, &(uf_event){.first = first, .count = step->graph->node_count - first});
+    }
     for (int32_t i = 0; i < step->command_count; i++)
         if (selection->attribution->served[i].role == UF_ROLE_UNATTRIBUTED)
             arrput(*pieces, ((uf_piece){&selection->commands[i], UF_WORKING}));

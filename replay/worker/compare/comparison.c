@@ -2,9 +2,9 @@
 
 #include "core/base/containers.h"
 #include "core/graph/bulk.h"
-#include "core/graph/compare.h"
+#include "core/graph/non_finite.h"
+#include "replay/worker/compare/mismatch.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -64,57 +64,25 @@ static void keep_error(const group_state *g, int32_t node, bool fused, const uf_
                ((uf_node_error){g->slice.step->number, node, fused, d->nmse}));
 }
 
-static const char *coordinates(group_state *g, const uf_tensor *tensor, uint64_t element)
+static void report_mismatch(group_state *g, const uf_mismatch *mismatch)
 {
-    int dims = UF_MAX_DIMS;
-    while (dims > 1 && tensor->ne[dims - 1] == 1)
-        dims--;
-    const char *text = "";
-    for (int d = 0; d < dims; element /= (uint64_t)tensor->ne[d++])
-        text = uf_arena_printf(&g->arena, "%s%s%" PRIu64, text, d ? ", " : "",
-                               element % (uint64_t)tensor->ne[d]);
-    return text;
-}
-
-// Blames nodes [first, first + count) for a difference in `output`.
-static void report_mismatch(group_state *g, int32_t first, int32_t count, int32_t output,
-                            const uf_difference *d, uf_tolerance tolerance)
-{
-    uf_report *report = &g->comparison->worker->report;
-    const uf_graph *graph = g->slice.graph;
-    const uf_tensor *tensor = tensor_at(g, output);
-    bool fused = count > 1, as_run = fused || g->group->working == 1;
-    const char *kernel = as_run ? g->group->kernel : "";
-    uf_finding *finding = uf_report_add(
-        report, fused ? UF_FUSION_MISMATCH : UF_KERNEL_MISMATCH, g->slice.step->number,
-        "%s differs from %s by %s, in %" PRIu64 " of %" PRIu64 " elements",
-        uf_group_span_label(&g->arena, graph, &(uf_group_span){first, count, .kernel = kernel}),
-        fused ? "unfused" : "the reference",
-        isfinite(d->nmse) ? uf_arena_printf(&g->arena, "an NMSE of %.3g", d->nmse)
-                          : "an infinite NMSE",
-        d->wrong, d->compared);
-    for (int32_t i = first; i < first + count; i++)
-        uf_finding_node(report, finding, graph, i);
-    finding->kernel = uf_arena_text(&report->arena, kernel);
-    finding->bytes = uf_tensor_range(tensor);
-    finding->error = d->nmse;
-    uf_finding_evidence(report, finding, "wrong elements of %s: from [%s] to [%s]",
-                        uf_tensor_label(&g->arena, graph, output),
-                        coordinates(g, tensor, d->first_wrong),
-                        coordinates(g, tensor, d->last_wrong));
-    uf_finding_evidence(report, finding, "largest error at [%s]: got %.7g, expected %.7g",
-                        coordinates(g, tensor, d->worst), d->got, d->expected);
-    uf_finding_evidence(
-        report, finding,
-        "both sides had the same inputs; a correct kernel stays under an NMSE of %.1g",
-        tolerance.nmse);
-    if (!as_run)
-        uf_finding_evidence(report, finding,
-                            "the node was run alone; in the graph it may be fused");
-    if (g->condition)
-        uf_finding_evidence(report, finding, "%s", g->condition);
+    uf_report_mismatch(&g->comparison->worker->report, &g->slice, mismatch);
     g->mismatch = true;
     g->comparison->findings++;
+}
+
+// Such values are left out of a comparison, so only then need the bytes be searched.
+static void watch_non_finite(group_state *g, const uf_tensor *tensor, const uint8_t *got,
+                             const uint8_t *expected, const uf_difference *d)
+{
+    uf_comparison *comparison = g->comparison;
+    if (d->compared >= uf_elements(tensor) || comparison->hidden.seen ||
+        !uf_holds_spoiled(tensor, expected))
+        return;
+    uf_first_spoiled *first =
+        uf_holds_spoiled(tensor, got) ? &comparison->spoiled : &comparison->hidden;
+    if (!first->seen)
+        *first = (uf_first_spoiled){true, g->slice.step->number};
 }
 
 static uf_difference compare_node(const uf_isolated_node *isolated, const uint8_t *got,
@@ -127,12 +95,13 @@ static uf_difference compare_node(const uf_isolated_node *isolated, const uint8_
     return uf_compare(node, got, expected, isolated->data[0], tolerance);
 }
 
-// Kernels need not agree on what a NaN input gives.
-static bool has_nan_input(const uf_isolated_node *isolated)
+// Kernels need not agree on what a NaN or an infinity gives.
+static bool has_spoiled_input(const uf_isolated_node *isolated)
 {
-    for (int32_t i = 1; i < isolated->graph.tensor_count; i++)
-        if (isolated->data[i] != isolated->data[0] &&
-            uf_has_nan(&isolated->tensors[i], isolated->data[i]))
+    const uf_tensor *node = &isolated->tensors[0];
+    for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
+        if (node->src[slot] != UF_NO_TENSOR && uf_reads_source(node, slot) &&
+            uf_holds_spoiled(&isolated->tensors[node->src[slot]], isolated->data[node->src[slot]]))
             return true;
     return false;
 }
@@ -151,11 +120,48 @@ static bool passes_folded(group_state *g, int32_t node, const uf_isolated_node *
     uf_difference d = compare_node(folded, got, expected, tolerance), with_margin = d;
     with_margin.nmse *= 2;
     with_margin.peak *= UF_FOLDED_COLUMNS;
+    watch_non_finite(g, &folded->tensors[0], got, expected, &d);
     if (!d.informative || uf_exceeds(&with_margin, tolerance, NULL))
         return false;
     keep_error(g, node, false, &d);
     g->conclusive = true;
     return true;
+}
+
+// What another run of a wrong group is compared with.
+typedef struct standard {
+    const group_state *g;
+    const uf_mismatch *mismatch;
+    const uf_difference *noise;
+    const uf_isolated_node *isolated; // with `expected`, for a single node
+    const uint8_t *expected;
+    const uf_snapshot *unfused; // for several
+} standard;
+
+static uf_difference compare_output(const group_state *g, int32_t output, const uint8_t *got,
+                                    const uf_snapshot *unfused, uf_tolerance tolerance);
+
+static bool is_wrong(void *context, const uint8_t *result)
+{
+    const standard *s = context;
+    uf_tolerance tolerance = s->mismatch->tolerance;
+    uf_difference d = s->unfused
+                          ? compare_output(s->g, s->mismatch->output, result, s->unfused, tolerance)
+                          : compare_node(s->isolated, result, s->expected, tolerance);
+    return uf_exceeds(&d, tolerance, s->noise);
+}
+
+// For a group that was wrong where the allocator put it.
+static void report_as_run(group_state *g, uf_mismatch mismatch, standard right)
+{
+    right.g = g;
+    right.mismatch = &mismatch;
+    mismatch.blamed = *g->group;
+    mismatch.condition = g->condition;
+    if (!g->condition)
+        mismatch.overlap = uf_test_overlap(g->comparison, &g->slice, &g->before, mismatch.output,
+                                           is_wrong, &right);
+    report_mismatch(g, &mismatch);
 }
 
 // Compares one node's result with the reference, and replaces it if it is wrong.
@@ -171,8 +177,9 @@ static bool check_kernel(group_state *g, int32_t node, const uf_isolated_node *i
         return note_unsupported(g, node, "the reference");
     uf_difference d = compare_node(isolated, *result, expected, tolerance), noise = {0};
     keep_error(g, node, false, &d);
+    watch_non_finite(g, &isolated->tensors[0], *result, expected, &d);
     g->conclusive = g->conclusive || d.informative;
-    if (!uf_exceeds(&d, tolerance, NULL) || has_nan_input(isolated))
+    if (!uf_exceeds(&d, tolerance, NULL) || has_spoiled_input(isolated))
         return true;
 
     uint64_t seed = 0;
@@ -185,10 +192,19 @@ static bool check_kernel(group_state *g, int32_t node, const uf_isolated_node *i
         uf_difference drawn = compare_node(isolated, other, expected, tolerance);
         add_noise(&noise, &drawn, draws);
     }
-    if (uf_exceeds(&d, tolerance, &noise)) {
-        report_mismatch(g, node, 1, node, &d, tolerance);
-        *result = expected;
-    }
+    if (!uf_exceeds(&d, tolerance, &noise))
+        return true;
+    uf_mismatch mismatch = {{node, 1, 1, .kernel = ""},
+                            node,
+                            d,
+                            tolerance,
+                            .condition = "the node was run alone; in the graph it may be fused"};
+    if (g->group->working == 1)
+        report_as_run(g, mismatch,
+                      (standard){.noise = &noise, .isolated = isolated, .expected = expected});
+    else
+        report_mismatch(g, &mismatch);
+    *result = expected;
     return true;
 }
 
@@ -273,11 +289,11 @@ static uf_difference compare_output(const group_state *g, int32_t output, const 
                       tolerance);
 }
 
-static bool group_has_nan_input(group_state *g, const uf_snapshot *unfused)
+static bool group_has_spoiled_input(group_state *g, const uf_snapshot *unfused)
 {
     for (int32_t node = g->slice.first; node < g->slice.first + g->slice.count; node++)
         if (uf_does_work(tensor_at(g, node)) &&
-            has_nan_input(uf_isolate_node(&g->arena, unfused, node)))
+            has_spoiled_input(uf_isolate_node(&g->arena, unfused, node)))
             return true;
     return false;
 }
@@ -294,12 +310,13 @@ static bool check_output(group_state *g, int32_t output, const uf_snapshot *unfu
     keep_error(g,
                output < g->slice.first + g->slice.count ? output : uf_owner(g->slice.graph, output),
                true, &d);
+    watch_non_finite(g, tensor_at(g, output), got, uf_snapshot_at(unfused, output), &d);
     g->conclusive = g->conclusive || d.informative;
     if (selector_of(g, output))
         *tie =
             uf_compare(tensor_at(g, output), got, uf_snapshot_at(unfused, output), NULL, tolerance)
                 .largest > 0;
-    if (!uf_exceeds(&d, tolerance, NULL) || group_has_nan_input(g, unfused))
+    if (!uf_exceeds(&d, tolerance, NULL) || group_has_spoiled_input(g, unfused))
         return true;
 
     uint64_t seed = 0;
@@ -312,8 +329,14 @@ static bool check_output(group_state *g, int32_t output, const uf_snapshot *unfu
             compare_output(g, output, uf_snapshot_at(&perturbed, output), unfused, tolerance);
         add_noise(&noise, &drawn, draws);
     }
-    if (uf_exceeds(&d, tolerance, &noise))
-        report_mismatch(g, g->slice.first, g->slice.count, output, &d, tolerance);
+    if (!uf_exceeds(&d, tolerance, &noise))
+        return true;
+    if (g->group->guessed && !g->condition &&
+        !uf_narrow_chain(g->comparison, &g->slice, &g->before, &g->mismatch, g->error))
+        return false;
+    if (!g->mismatch)
+        report_as_run(g, (uf_mismatch){.output = output, .difference = d, .tolerance = tolerance},
+                      (standard){.noise = &noise, .unfused = unfused});
     return true;
 }
 
@@ -382,6 +405,7 @@ bool uf_compare_group(uf_comparison *comparison, const uf_group_span *group, uf_
         comparison->inconclusive += !g.conclusive;
     }
     uf_arena_reuse(&g.arena);
+    uf_arena_free(&comparison->spare);
     comparison->spare = g.arena;
     return ok;
 }

@@ -12,6 +12,7 @@ typedef struct uf_comparison {
     uf_engine *engine; // the one under test
     // Where nodes run alone: [1] for splits of the host. `reference` is ggml's CPU backend.
     uf_node_runner unfused[2], reference;
+    uf_node_runner apart[2]; // where the engine under test puts results that were moved
 
     // The current split.
     uint64_t step_index;
@@ -22,7 +23,8 @@ typedef struct uf_comparison {
 
     uf_arena spare; // the last group's memory, for the next; whoever owns the comparison frees it
     bool keeps_errors;
-    uf_node_error *node_errors; // stb_ds array
+    uf_first_spoiled spoiled, hidden; // as in uf_compare_result
+    uf_node_error *node_errors;       // stb_ds array
     uint64_t compared, inconclusive, findings;
 } uf_comparison;
 

@@ -28,8 +28,6 @@ typedef struct job_state {
 
 static bool is_asked_for(const uf_job *job, const uf_step *step)
 {
-    if (job->compare.only)
-        return job->compare.graphs[0] == step->number;
     return !job->options->graphs.limited || step->number >= job->options->graphs.first;
 }
 
@@ -109,21 +107,14 @@ static uf_engine *set_up_runners(uf_comparison *comparison)
                 "unfused nodes run on the CPU reference, since the builtin engine cannot start: %s",
                 why.message);
     }
-    for (uint32_t host = 0; host < 2; host++)
+    for (uint32_t host = 0; host < 2; host++) {
         comparison->unfused[host] =
             (uf_node_runner){alone, UINT32_MAX - host, host, alone == engine, 0};
+        comparison->apart[host] = (uf_node_runner){engine, UINT32_MAX - 3 - host, host, true, 0};
+    }
     if (info->uses_build)
         comparison->reference = (uf_node_runner){engine, UINT32_MAX - 2, true, false, 0};
     return own;
-}
-
-static uint64_t last_step(const uf_worker *worker)
-{
-    uf_error ignored;
-    uint64_t index = uf_last_step(worker->trace, worker->job.options);
-    if (worker->job.compare.only)
-        uf_trace_find(worker->trace, worker->job.compare.graphs[0], &index, &ignored);
-    return index;
 }
 
 bool uf_run_compare_job(uf_worker *worker, uf_error *error)
@@ -136,7 +127,7 @@ bool uf_run_compare_job(uf_worker *worker, uf_error *error)
     job_state s = {
         .comparison = {.worker = worker, .engine = engine},
         .catalog = uf_trace_catalog(worker->trace),
-        .last_index = last_step(worker),
+        .last_index = uf_last_step(worker->trace, worker->job.options),
         .observed = worker->job.compare.commands
                         ? uf_trace_open(worker->job.compare.commands, UF_OPEN_QUICK, &ignored)
                         : NULL,
@@ -155,9 +146,13 @@ bool uf_run_compare_job(uf_worker *worker, uf_error *error)
         ok = uf_player_step(player, s.comparison.step_index, error);
     size_t count = arrlenu(s.comparison.node_errors);
     worker->result.compare = (uf_compare_result){
-        s.examined, s.comparison.compared, s.comparison.inconclusive,
+        s.examined,
+        s.comparison.compared,
+        s.comparison.inconclusive,
         uf_arena_copy(&worker->arena, s.comparison.node_errors, count * sizeof(uf_node_error)),
-        count};
+        count,
+        s.comparison.spoiled,
+        s.comparison.hidden};
     arrfree(s.comparison.node_errors);
     uf_arena_free(&s.comparison.spare);
 

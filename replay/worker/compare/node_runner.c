@@ -86,6 +86,38 @@ uint8_t *uf_node_runner_run(uf_arena *arena, uf_node_runner *runner,
                : NULL;
 }
 
+const uf_graph *uf_node_runner_run_apart(uf_arena *arena, uf_node_runner *runner,
+                                         const uf_slice *nodes, const uf_snapshot *before,
+                                         uf_error *error)
+{
+    uf_graph *graph = uf_graph_copy(arena, nodes->graph);
+    graph->hash = 0;
+    uf_range *places = UF_NEW(arena, uf_range, before->count);
+    uint64_t end = 0;
+    for (size_t k = 0; k < before->count; k++) {
+        const uf_host_copy *copy = &before->copies[k];
+        if (!uf_is_own_result(nodes, copy))
+            continue;
+        places[k] =
+            (uf_range){runner->buffer, end + copy->range.offset % ALIGNMENT, copy->range.size};
+        end = (places[k].offset + places[k].size) / ALIGNMENT * ALIGNMENT + ALIGNMENT;
+        for (int32_t i = 0; i < graph->tensor_count; i++) {
+            if (uf_owner(graph, i) == copy->owner) {
+                graph->tensors[i].buffer = runner->buffer;
+                graph->tensors[i].offset += places[k].offset - copy->range.offset;
+            }
+        }
+    }
+    uf_engine *engine = runner->engine;
+    bool ok = make_room(runner, end, error);
+    for (size_t k = 0; ok && k < before->count; k++)
+        ok = !places[k].size ||
+             engine->calls->write(engine, places[k], before->copies[k].bytes, error);
+    uf_slice moved = *nodes;
+    moved.graph = graph;
+    return ok && uf_engine_run(engine, &moved, error) ? graph : NULL;
+}
+
 uint8_t *uf_node_runner_reference(uf_arena *arena, uf_node_runner *ggml,
                                   const uf_isolated_node *isolated, uf_error *error)
 {

@@ -14,11 +14,17 @@ typedef struct uf_node_runner {
     uint64_t size;
 } uf_node_runner;
 
-// Each returns the node's output, or NULL with `error` filled; UF_CANNOT_RUN if it lacks the op.
+// Each returns NULL with `error` filled; UF_CANNOT_RUN if it lacks the op.
 
+// Returns the node's output.
 uint8_t *uf_node_runner_run(uf_arena *arena, uf_node_runner *runner,
                             const uf_isolated_node *isolated, uint32_t backend, int32_t threads,
                             uf_error *error);
+// Runs nodes together, from the sources where they are, but with each result in the runner's
+// buffer. Returns the graph in that layout.
+const uf_graph *uf_node_runner_run_apart(uf_arena *arena, uf_node_runner *runner,
+                                         const uf_slice *nodes, const uf_snapshot *before,
+                                         uf_error *error);
 // Our own reference, or for what that lacks the CPU backend of `ggml`, which may have no engine.
 uint8_t *uf_node_runner_reference(uf_arena *arena, uf_node_runner *ggml,
                                   const uf_isolated_node *isolated, uf_error *error);

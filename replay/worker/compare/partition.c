@@ -88,9 +88,9 @@ uf_group_span *uf_partition_split(const uf_readers *readers, const uf_slice *spl
     for (int32_t node = split->first, end = node + split->count; node < end; node++) {
         if (!uf_does_work(&tensors[node]))
             continue;
-        int32_t last = backend && backend->observed ? group_end(seen, node, end)
-                                                    : chain_end(readers, node, end);
-        uf_group_span span = {node, last - node + 1, 0, ""};
+        bool guessed = !backend || !backend->observed;
+        int32_t last = guessed ? chain_end(readers, node, end) : group_end(seen, node, end);
+        uf_group_span span = {node, last - node + 1, 0, "", guessed};
         for (int32_t i = node; i <= last; i++) {
             span.working += uf_does_work(&tensors[i]);
             span.kernel = *kernel_of(seen, i) ? kernel_of(seen, i) : span.kernel;

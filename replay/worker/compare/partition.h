@@ -9,6 +9,7 @@ typedef struct uf_group_span {
     int32_t first, count;
     int32_t working;    // how many of them do work
     const char *kernel; // or ""
+    bool guessed;       // a chain that the backend may or may not fuse
 } uf_group_span;
 
 // What the fused run dispatched for a graph. The zero value means that it is unknown.

@@ -55,6 +55,12 @@ bool uf_snapshot_read(uf_arena *arena, uf_engine *engine, const uf_slice *nodes,
     return true;
 }
 
+bool uf_is_own_result(const uf_slice *nodes, const uf_host_copy *copy)
+{
+    return copy->owner >= nodes->first && copy->owner < nodes->first + nodes->count &&
+           uf_does_work(&nodes->graph->tensors[copy->owner]);
+}
+
 uf_snapshot uf_snapshot_fork(uf_arena *arena, const uf_snapshot *snapshot)
 {
     uf_snapshot fork = *snapshot;

@@ -21,6 +21,8 @@ typedef struct uf_snapshot {
 // Reads the sources of the nodes, and what their outputs hold before they run.
 bool uf_snapshot_read(uf_arena *arena, uf_engine *engine, const uf_slice *nodes,
                       uf_snapshot *snapshot, uf_error *error);
+// Whether one of the nodes owns these bytes and computes them.
+bool uf_is_own_result(const uf_slice *nodes, const uf_host_copy *copy);
 // A copy that can be written to.
 uf_snapshot uf_snapshot_fork(uf_arena *arena, const uf_snapshot *snapshot);
 // The first element of a tensor that the nodes touch, or of a view inside one.
