@@ -145,8 +145,8 @@ void uf_report_made_up(uf_report *report, bool random_weights)
     if (random_weights)
         uf_report_unexamined(
             report, UF_GAP_LIMIT,
-            "random weights: they, and any data that the trace lacks, are made up, so "
-            "whatever depends on the real values may not show");
+            "the weights, and any data that the trace lacks, are made up, so whatever "
+            "depends on the real values may not show");
 }
 
 void uf_report_adopt_notes(uf_report *report, const uf_report *from)
