@@ -21,3 +21,5 @@ set_source_files_properties(base/containers.c PROPERTIES COMPILE_OPTIONS -fno-sa
 set_source_files_properties(os/thunk.c os/posix/thunk_entry.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 # The reference spends its time decoding weights, and GCC vectorises these loops only at -O3.
 set_source_files_properties(graph/values.c graph/quants.c PROPERTIES COMPILE_OPTIONS -O3)
+# This one runs in the recorded program, and takes ten times as long unless it is vectorised.
+set_source_files_properties(trace/top.c PROPERTIES COMPILE_OPTIONS -O3)
