@@ -128,27 +128,16 @@ static bool are_weights(const uf_step_pairs *pairs, int side, const uf_event *wr
                UF_USAGE_WEIGHTS;
 }
 
-static bool is_read(const uf_graph *graph, uf_range range)
+// A program leaves the inputs of skipped nodes unset, so they hold whatever was there. Addresses
+// are reused, so this goes by the name, which the scheduler's copy of an input has within its own.
+static bool is_unset(const uf_graph *graph, const uf_event *write)
 {
-    for (int32_t i = 0; i < graph->node_count; i++) {
-        const uf_tensor *node = &graph->tensors[i];
+    for (const uf_tensor *node = graph->tensors; node < graph->tensors + graph->node_count; node++)
         for (int slot = 0; slot < UF_MAX_SOURCES; slot++)
             if (node->src[slot] != UF_NO_TENSOR && uf_does_work(node) &&
-                uf_ranges_meet(uf_tensor_range(&graph->tensors[node->src[slot]]), range) &&
-                uf_owner(graph, node->src[slot]) >= graph->node_count)
-                return true;
-    }
-    return false;
-}
-
-// A program leaves the inputs of skipped nodes unset, so they hold whatever was there.
-static bool is_unset(const uf_step *step, const uf_event *write)
-{
-    for (const uf_event *event = write; event < step->events + step->event_count; event++)
-        if (event->kind == UF_EVENT_COPY && uf_ranges_meet(event->other, write->range) &&
-            is_read(step->graph, event->range))
-            return false;
-    return write->direct && !is_read(step->graph, write->range);
+                strstr(graph->tensors[uf_owner(graph, node->src[slot])].name, write->name))
+                return false;
+    return write->direct;
 }
 
 static void keep(write_pair *p, bool weights, const char *how)
@@ -177,7 +166,7 @@ bool uf_compare_inputs(uf_input_comparison *c, const uf_step_pairs *pairs, uf_er
         const char *how = NULL;
         if (p.writes[1] && (weights || !pairs->diff->input.text))
             ok = compare_writes(&p, weights, &how, error);
-        if (how && (weights || !is_unset(&pairs->steps[0], p.writes[0])))
+        if (how && (weights || !is_unset(pairs->steps[0].graph, p.writes[0])))
             keep(&p, weights, how);
         uf_arena_free(&p.arena);
     }
