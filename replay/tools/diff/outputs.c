@@ -206,6 +206,6 @@ void uf_conclude_rounding(uf_diff *diff)
         uf_diff_conclude(diff,
                          "The outputs have other bits, but no value that was compared differs.");
     else
-        uf_diff_conclude(diff, "The outputs differ by rounding only, an NMSE of at most %.2g%s.",
+        uf_diff_conclude(diff, "The outputs differ by rounding only, an NMSE of about %.2g%s.",
                          diff->worst.nmse, tokens->known ? ", and no top token changes" : "");
 }
