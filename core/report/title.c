@@ -74,6 +74,10 @@ const char *uf_finding_title(uf_arena *arena, const uf_finding *finding)
     case UF_NONDETERMINISTIC:
         return uf_arena_printf(arena, "%s gives another result on each run", who);
     case UF_CRASH:
+        if (!count && finding->component == UF_IN_SCHEDULER)
+            return "the scheduler crashes";
+        if (!count && finding->component == UF_IN_ALLOCATOR)
+            return "the allocator crashes";
         return uf_arena_printf(arena, "ggml crashes while it runs %s", who);
     case UF_VALIDATION:
         return uf_arena_printf(arena, "%s breaks a rule of Vulkan",

@@ -149,6 +149,17 @@ static bool run_stages_rescheduled(uf_stages *s, uf_error *error)
     return ok;
 }
 
+// Another backend, or our own kernels, are not to be looked for in the recorded backend's code.
+static void locate_findings(const uf_stages *s)
+{
+    bool stands_in = s->options->backend || s->options->engine == UF_ENGINE_BUILTIN;
+    const char *observed = stands_in ? s->verdict->observed : NULL;
+    uf_trace *ran = observed ? uf_trace_open(observed, UF_OPEN_QUICK, &(uf_error){0}) : NULL;
+    uf_locate_findings(ran ? ran : s->trace, &s->verdict->report);
+    if (ran)
+        uf_trace_close(ran);
+}
+
 static bool reach_verdict(uf_stages *s, uf_error *error)
 {
     bool again = false;
@@ -162,7 +173,7 @@ static bool reach_verdict(uf_stages *s, uf_error *error)
     }
     uf_note_gaps(s);
     uf_report_made_up(&s->verdict->report, s->options->random_weights);
-    uf_locate_findings(s->trace, &s->verdict->report);
+    locate_findings(s);
     uf_suggest_next(s->path, s->options, &s->verdict->report);
     // What lies behind the damage is unknown, so the absence of findings would mislead.
     const uf_catalog *catalog = uf_trace_catalog(s->trace);
