@@ -1,8 +1,10 @@
 #include "core/graph/non_finite.h"
 
 #include "core/graph/values.h"
+#include "core/os/system.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,7 +44,7 @@ bool uf_is_spoiled(const uf_non_finite *counts)
         found |= (word == (infinity)) | ((word & magnitude) > (infinity));                         \
     }
 
-bool uf_bytes_are_spoiled(uf_type type, const void *bytes, size_t size)
+static bool piece_is_spoiled(uf_type type, const void *bytes, size_t size)
 {
     unsigned found = 0;
     if (type.id == UF_TYPE_F32)
@@ -52,6 +54,30 @@ bool uf_bytes_are_spoiled(uf_type type, const void *bytes, size_t size)
     if (type.id == UF_TYPE_BF16)
         ANY_SPOILED(uint16_t, 0x7f80)
     return found;
+}
+
+enum { PIECE = 256 << 10 };
+
+typedef struct search {
+    uf_type type;
+    const char *bytes;
+    size_t size;
+    atomic_bool found;
+} search;
+
+static void search_pieces(void *context, size_t first, size_t end)
+{
+    search *s = context;
+    size_t at = first * PIECE;
+    if (piece_is_spoiled(s->type, s->bytes + at, UF_MIN(end * PIECE, s->size) - at))
+        s->found = true;
+}
+
+bool uf_bytes_are_spoiled(uf_type type, const void *bytes, size_t size)
+{
+    search s = {type, bytes, .size = size};
+    uf_parallel_for((size + PIECE - 1) / PIECE, search_pieces, &s);
+    return s.found;
 }
 
 bool uf_holds_spoiled(const uf_tensor *tensor, const void *data)
