@@ -77,3 +77,10 @@ def test_two_runs_in_one_folder_keep_apart(tmp_path):
     assert (good["verdict"], bad["verdict"]) == ("clean", "fault")
     assert good["report"] != bad["report"] and good["overrides"] == ["GGML_VK_DISABLE_MMVQ=1"]
     assert "no fault found" in (tmp_path / good["report"]).read_text()
+
+
+def test_no_switch_gets_the_credit_for_a_crash_inside_the_scheduler(tmp_path):
+    result = unfuse_json("triage", "--", ggml_program("faults", "3.21.1"), "idle_experts",
+                         cwd=tmp_path, env={"GGML_NO_BACKTRACE": 1}, check=1)
+    [finding] = result["findings"]
+    assert (finding["kind"], finding["component"], result["workaround"]) == ("crash", "scheduler", [])

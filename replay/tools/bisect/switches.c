@@ -119,6 +119,14 @@ static int32_t *find_as_recorded(uf_search *search, switch_search *s)
 {
     s->base.reschedule = false;
     s->base.keep_schedule = true;
+    // A crash inside the scheduler needs the scheduler, so here every switch would seem to clear
+    // it.
+    if (uf_search_finding(search)->kind == UF_CRASH) {
+        uf_trial *plain =
+            uf_predicate_trial(&search->predicate, "default settings, as recorded", &s->base);
+        if (uf_predicate_ask(&search->predicate, plain) != UF_PRESENT)
+            return NULL;
+    }
     return find_switches(search, s);
 }
 

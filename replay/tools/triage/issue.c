@@ -225,7 +225,7 @@ static void say_title(page *p, const uf_issue *issue)
     else if (doubt)
         clause = uf_arena_printf(&p->arena, "the verdict is inconclusive: %.*s",
                                  (int)strcspn(doubt, ":"), doubt);
-    if (death && arrlenu(report->findings))
+    if (death && arrlenu(report->findings) && report->findings->kind != UF_CRASH)
         clause = uf_arena_printf(&p->arena, "%s, and the program %s", clause, death);
     char *title = uf_arena_text(&p->arena, plain(p, clause));
     // The names of ggml and its tensors keep their case.
