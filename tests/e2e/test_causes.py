@@ -111,6 +111,11 @@ def test_a_fix_in_how_an_output_is_marked_is_found(tmp_path):
     assert found["findings"][0]["component"] == "allocator"
 
 
+def test_replay_says_where_it_cannot_show_a_fix(tmp_path):
+    [finding] = findings(record_fault(tmp_path, "viewed_directly", "3.19.1"), "3.20.0")
+    assert finding["component"] == "program" and says(finding, "cannot show whether this build")
+
+
 def test_each_fault_is_judged_on_its_own_after_rescheduling(tmp_path):
     trace = record_fault(tmp_path, "two_faults", "3.19.1")
     proven = unfuse_json("check", trace, check=1)["findings"]
@@ -150,6 +155,17 @@ def test_values_that_are_not_finite_are_found_where_they_enter(case, entry, grap
     [finding] = findings(record_fault(tmp_path, case), "9222")
     assert (finding["kind"], names(finding)) == ("non-finite", [entry])
     assert (finding["graph"], finding["component"]) == (graph, component)
+
+
+def test_a_kernel_that_makes_nans_is_blamed_alone(tmp_path):
+    (tmp_path / "nan.comp").write_text(
+        "#version 450\nlayout(local_size_x = 256) in;\n"
+        "layout(binding = 0) readonly buffer X { float x[]; };\n"
+        "layout(binding = 1) writeonly buffer Y { float y[]; };\n"
+        "void main() { uint i = gl_LocalInvocationID.x; y[i] = sqrt(x[i]) * sqrt(x[i]) * 1e-5; }\n")
+    [finding] = unfuse_json("replay", record_case(tmp_path, "l2"), "--no-validation", "--kernel",
+                            f"scale_f32={tmp_path}/nan.comp", check=1)["findings"]
+    assert (finding["kind"], finding["component"], ops(finding)) == ("non-finite", "kernel", "SCALE")
 
 
 @pytest.mark.parametrize("case", ["masked", "saturating"])

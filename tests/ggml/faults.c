@@ -155,6 +155,18 @@ static void viewed(void)
     run(add_viewed_output(), r.gpu);
 }
 
+// The same with an allocator of the program's own, and no scheduler.
+static void viewed_directly(void)
+{
+    tensor *rows = add_output(&r, add_viewed_output());
+    ggml_gallocr_t allocator = ggml_gallocr_new(ggml_backend_get_default_buffer_type(r.gpu));
+    ggml_gallocr_alloc_graph(allocator, r.graph);
+    fill(&r, leaves[0], 1, values);
+    ggml_backend_graph_compute(r.gpu, r.graph);
+    ggml_backend_tensor_get(rows, values, 0, ggml_nbytes(rows));
+    ggml_gallocr_free(allocator);
+}
+
 // Beside that, the optimiser moves a copy above a read of its target.
 static void two_faults(void)
 {
@@ -275,23 +287,11 @@ static const struct {
     {                                                                                              \
 #name, name                                                                                \
     }
-    CASE(queued),
-    CASE(idle_experts),
-    CASE(in_place),
-    CASE(misrouted),
-    CASE(misrouted_apart),
-    CASE(far_write),
-    CASE(viewed),
-    CASE(two_faults),
-    CASE(norms),
-    CASE(nan_weight),
-    CASE(infinite_weight_on_cpu),
-    CASE(nan_input),
-    CASE(hidden_nan),
-    CASE(overflow),
-    CASE(saturating),
-    CASE(masked),
-    CASE(spoiled_state),
+    CASE(queued),          CASE(idle_experts),  CASE(in_place),   CASE(misrouted),
+    CASE(misrouted_apart), CASE(far_write),     CASE(viewed),     CASE(viewed_directly),
+    CASE(two_faults),      CASE(norms),         CASE(nan_weight), CASE(infinite_weight_on_cpu),
+    CASE(nan_input),       CASE(hidden_nan),    CASE(overflow),   CASE(saturating),
+    CASE(masked),          CASE(spoiled_state),
 };
 
 int main(int argc, char **argv)
