@@ -197,8 +197,11 @@ static void report_in_scheduler(uf_report *report, uint64_t graph, const uf_step
         : step ? "after the scheduler's last split"
                : "while the scheduler planned the graph";
     uf_finding *finding = add_crash(report, graph, where, job, outcome);
-    if (next < count)
+    if (next < count) {
         uf_finding_node(report, finding, step->graph, next);
+        finding->title = uf_arena_printf(&report->arena, "the scheduler crashes just before %s",
+                                         step->graph->tensors[next].op_name);
+    }
     bool allocating = strstr(finding->source.file, "ggml-alloc");
     finding->component = allocating ? UF_IN_ALLOCATOR : UF_IN_SCHEDULER;
     // The assertion is often in a function that only notices what the scheduler has asked for.

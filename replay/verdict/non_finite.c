@@ -2,7 +2,6 @@
 
 #include "core/attribution/attribution.h"
 #include "core/base/containers.h"
-#include "replay/verdict/predicate.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -109,7 +108,7 @@ static bool is_downstream(uf_trace *trace, const uf_finding *entry, const uf_fin
 }
 
 // Kernels clamp and convert such values each in their own way, so what follows is not their fault.
-// Returns the name of the first finding that was removed, or NULL.
+// Returns the ops of the first finding that was removed, or NULL.
 static const char *drop_consequences(uf_stages *s, const uf_finding *entry)
 {
     uf_report *report = &s->measured;
@@ -117,7 +116,7 @@ static const char *drop_consequences(uf_stages *s, const uf_finding *entry)
     for (size_t i = arrlenu(report->findings); i-- > 0;) {
         if (is_wrong_result(&report->findings[i]) &&
             is_downstream(s->trace, entry, &report->findings[i])) {
-            first = uf_fault_name(&report->arena, &report->findings[i]);
+            first = uf_finding_ops(&report->arena, &report->findings[i]);
             uf_report_remove(report, i);
         }
     }
@@ -135,9 +134,9 @@ static void add_entry(uf_stages *s, const uf_finding *entry)
     }
     uf_finding *adopted = uf_report_adopt(report, entry);
     if (dropped)
-        uf_finding_evidence(report, adopted,
-                            "what is computed from them differs from the reference too (%s)",
-                            dropped);
+        uf_finding_evidence(
+            report, adopted,
+            "results that follow from them differ from the reference, first that of %s", dropped);
     for (; adopted > report->findings && adopted[-1].graph > entry->graph; adopted--) {
         uf_finding later = adopted[-1];
         adopted[-1] = *adopted;

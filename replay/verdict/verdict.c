@@ -8,7 +8,6 @@
 #include "replay/verdict/gaps.h"
 #include "replay/verdict/join.h"
 #include "replay/verdict/next.h"
-#include "replay/verdict/predicate.h"
 #include "replay/verdict/schedule.h"
 #include "replay/verdict/static_checks.h"
 
@@ -72,9 +71,10 @@ static void note_fixed(uf_report *report, const uf_report *fixed)
 {
     for (size_t i = arrlenu(fixed->findings); i-- > 0;)
         uf_report_note(report,
-                       "the recording has a %s that this build's scheduler does not produce; "
+                       "in the recording %s (%s), but not with this build's scheduler; "
                        "'unfuse check' shows it",
-                       uf_fault_name(&report->arena, &fixed->findings[i]));
+                       uf_finding_title(&report->arena, &fixed->findings[i]),
+                       uf_kind_name(fixed->findings[i].kind));
 }
 
 // `again` asks for the whole verdict again, rescheduled: all that is known to be wrong with the
@@ -107,7 +107,8 @@ static bool run_stages(uf_stages *s, bool *again, uf_error *error)
         verdict->validation =
             uf_validation_conclude(&s->validation, commands ? &checked : NULL, &verdict->report);
         uf_place_validation_findings(s);
-        uf_report_fold_sites(&verdict->report);
+        if (!s->options->every_site)
+            uf_report_fold_sites(&verdict->report);
         uf_report_adopt_notes(&verdict->report, &s->measured);
         uf_report_adopt_notes(&verdict->report, &checked);
     }

@@ -157,9 +157,9 @@ static void conclude_no_change(build_search *h)
                            h->builds[h->first]->label);
     else if (uf_search_finding(search))
         uf_search_conclude(search,
-                           "The verdict does not change: every build that was tried has the %s "
-                           "in the recorded graphs. Replay cannot show a fix in how they are "
-                           "built; for that, record again with the newer build.",
+                           "The verdict does not change: every build that was tried has the %s. "
+                           "Replay repeats the recorded graphs, and cannot show a fix in how they "
+                           "are built; for that, record again with the newer build.",
                            uf_fault_name(search->arena, uf_search_finding(search)));
     else
         uf_search_conclude(search,

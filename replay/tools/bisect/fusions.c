@@ -211,7 +211,7 @@ bool uf_bisect_fusions(const uf_bisect_setup *setup, uf_bisection *result, uf_er
                        "--engine builtin for unfuse's own fusions");
     uf_search search;
     sites s = {.base = setup->options};
-    s.base.keep_schedule = true;
+    s.base.keep_schedule = s.base.every_site = true;
     bool ok =
         uf_search_open(&search, setup, result, error) &&
         (setup->time ? find_slow_fusions(&search, &s, error) : find_sites(&search, &s, error));
