@@ -65,6 +65,21 @@ const uf_backend_profile *uf_profile_of_submission(const uf_catalog *catalog,
     return profile;
 }
 
+const uf_backend_profile *uf_profile_with_launches(const char *trace)
+{
+    uf_trace *opened = uf_trace_open(trace, UF_OPEN_QUICK, &(uf_error){0});
+    if (!opened)
+        return NULL;
+    const uf_catalog *catalog = uf_trace_catalog(opened);
+    const uf_backend_profile *found = NULL;
+    for (uint32_t i = 0; i < catalog->backend_count; i++) {
+        const uf_backend_profile *profile = uf_profile_of_backend(catalog, catalog->backends[i].id);
+        found = catalog->backends[i].observed && profile->pointer_arguments ? profile : found;
+    }
+    uf_trace_close(opened);
+    return found;
+}
+
 uint64_t uf_spare_bytes(const uf_graph *graph, const uf_tensor *tensor)
 {
     uint64_t most = 0;

@@ -32,6 +32,7 @@ struct uf_backend_profile {
     uint64_t (*spare_bytes)(const uf_graph *graph, const uf_tensor *tensor);
     // "=1" keeps it from repeating the launches of an earlier graph that looks alike.
     const char *launch_cache_switch;
+    const char *launch_overlap_switch; // "=0" starts no kernel before the last has ended
 
     const uf_fusion_rule *fusions; // in the order in which they are tried; ends with a NULL name
     bool has_unreleased_fusions;   // those without a `since` too
@@ -59,6 +60,9 @@ const uf_backend_profile *uf_profile_of_backend(const uf_catalog *catalog, uint3
 // call on an observed backend is Vulkan's, unless only other backends were observed.
 const uf_backend_profile *uf_profile_of_submission(const uf_catalog *catalog,
                                                    const uf_event *submit);
+
+// The profile of a backend in this trace whose launches only its build can repeat, or NULL.
+const uf_backend_profile *uf_profile_with_launches(const char *trace);
 
 // The room that a new layout must leave after a tensor, for it to suit every backend.
 uint64_t uf_spare_bytes(const uf_graph *graph, const uf_tensor *tensor);

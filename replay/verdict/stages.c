@@ -5,6 +5,7 @@
 #include "replay/protocol/sketch.h"
 #include "replay/verdict/crash.h"
 #include "replay/verdict/non_finite.h"
+#include "replay/verdict/one_by_one.h"
 #include "replay/verdict/shares.h"
 
 #include <inttypes.h>
@@ -245,7 +246,7 @@ bool uf_run_first_stage(uf_stages *s, uf_error *error)
     for (size_t i = 0; i < arrlenu(s->ahead); i++)
         uf_report_free(&s->ahead[i].report);
     arrfree(s->ahead);
-    return ok;
+    return ok && uf_compare_one_by_one(s, temporary(s, "fused.sketches"), error);
 }
 
 static bool compare_groups(uf_stages *s, uf_error *error)

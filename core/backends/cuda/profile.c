@@ -41,6 +41,7 @@ const uf_backend_profile uf_cuda_profile = {
     .may_keep_scratch_since = "0.29.1",
     .spare_bytes = spare_bytes,
     .launch_cache_switch = "GGML_CUDA_DISABLE_GRAPHS",
+    .launch_overlap_switch = "GGML_CUDA_PDL",
     .fusions = uf_cuda_fusions,
     .strict_guard_since = "0.29.0",
     .unguarded_before = "0.9.7",

@@ -108,20 +108,6 @@ static bool run_job(session *s, const uf_job *job, uf_outcome *outcome, uf_error
                     outcome->how));
 }
 
-static bool has_launches(const char *path)
-{
-    uf_trace *trace = uf_trace_open(path, UF_OPEN_QUICK, &(uf_error){0});
-    if (!trace)
-        return false;
-    const uf_catalog *catalog = uf_trace_catalog(trace);
-    bool found = false;
-    for (uint32_t i = 0; i < catalog->backend_count; i++)
-        found |= catalog->backends[i].observed &&
-                 uf_profile_of_backend(catalog, catalog->backends[i].id)->pointer_arguments;
-    uf_trace_close(trace);
-    return found;
-}
-
 static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_error *error)
 {
     uf_replay_options *options = uf_arena_copy(s->arena, &side->options, sizeof *options);
@@ -149,7 +135,7 @@ static bool prepare_side(session *s, size_t index, const uf_time_side *side, uf_
     // The index was one of ggml's. The engine finds the observed device by its identity.
     options->device = options->backend = NULL;
     job->trace = observe.observe;
-    if (ok && has_launches(job->trace)) {
+    if (ok && uf_profile_with_launches(job->trace)) {
         s->in_builds = true;
         job->engine = UF_ENGINE_GGML;
         options->reschedule = false;
