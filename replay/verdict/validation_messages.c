@@ -215,7 +215,7 @@ static void add_notes(const uf_validation *validation, uf_validation_summary cou
     if (validation->wanted && !validation->path)
         uf_report_limit(report, "nothing was validated: the Vulkan validation layer is missing; %s",
                         uf_platform.validation_source);
-    if (validation->path && !counts.enabled)
+    if (validation->wanted && validation->path && !counts.enabled)
         uf_report_limit(report,
                         "nothing was validated: the run used no Vulkan device, or the validation "
                         "layer of %s did not load",

@@ -1,5 +1,6 @@
 #include "replay/verdict/verdict.h"
 
+#include "core/backends/profile.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/check/check.h"
@@ -104,6 +105,8 @@ static bool run_stages(uf_stages *s, bool *again, uf_error *error)
         uf_drop_symptoms(&s->measured, &fixed);
         uf_report_fold_repeats(&s->measured);
         uf_join_findings(&s->measured, &checked, &verdict->report);
+        // Nobody on CUDA needs to hear that no Vulkan call was validated.
+        s->validation.wanted &= !verdict->observed || !uf_profile_with_launches(verdict->observed);
         verdict->validation =
             uf_validation_conclude(&s->validation, commands ? &checked : NULL, &verdict->report);
         uf_place_validation_findings(s);

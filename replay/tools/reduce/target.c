@@ -1,5 +1,6 @@
 #include "replay/tools/reduce/target.h"
 
+#include "core/backends/profile.h"
 #include "core/base/containers.h"
 #include "core/check/check.h"
 #include "replay/verdict/job.h"
@@ -87,6 +88,8 @@ bool uf_target_open(uf_target *target, const uf_reduce_setup *setup, const char 
         uf_report_note(notes, "the replay found nothing, so the finding of 'unfuse check' is used");
     target->checked = checked ? uf_report_adopt(&target->held, checked) : NULL;
     target->replayed = shows ? target->held.findings : NULL;
+    target->needs_streams = shows && target->replayed->kind == UF_MISSING_BARRIER &&
+                            setup->options.ggml && uf_profile_with_launches(setup->trace);
     target->asks_scheduler = setup->options.ggml && uf_is_scheduling_fault(target->replayed);
     target->predicate.graphs = target->options.graphs = (uf_window){0};
     target->options.model = NULL;
@@ -108,8 +111,8 @@ const uf_finding *uf_target_finding(const uf_target *target)
 
 bool uf_target_needs_values(const uf_target *target)
 {
-    return target->replayed &&
-           !(target->checked && uf_finding_same(target->replayed, target->checked));
+    return target->replayed && (target->needs_streams || !target->checked ||
+                                !uf_finding_same(target->replayed, target->checked));
 }
 
 static bool check_finds(const char *path, const uf_finding *finding)

@@ -9,9 +9,10 @@ typedef struct uf_target {
     // One fault can show in both ways, and then both are held. Either may be NULL.
     const uf_finding *checked;  // what `check` finds
     const uf_finding *replayed; // what `replay` finds
-    bool asks_scheduler;        // the replayed fault is a scheduler's, and there is a build to ask
-    bool rescheduled;           // that scheduler has to cause it too; the search sets this
-    uf_predicate predicate;     // for `replayed`
+    bool needs_streams;     // only the build can tell whether it still spreads the nodes over them
+    bool asks_scheduler;    // the replayed fault is a scheduler's, and there is a build to ask
+    bool rescheduled;       // that scheduler has to cause it too; the search sets this
+    uf_predicate predicate; // for `replayed`
     uf_replay_options options;
     const char *folder;
     uf_error failure; // why the latest replay gave no answer; status UF_OK if it gave one
