@@ -147,4 +147,25 @@ int cuKernelGetParamInfo(kernel *handle, size_t index, size_t *offset, size_t *s
     return SUCCESS;
 }
 
+// For `replay --time`: a millisecond passes between any two events.
+
+int cuEventCreate(size_t *event, unsigned flags)
+{
+    static size_t made = 1 << 20;
+    *event = ++made;
+    return SUCCESS;
+}
+
+int cuEventElapsedTime(float *milliseconds, size_t start, size_t end)
+{
+    *milliseconds = 1;
+    return start && end ? SUCCESS : INVALID_VALUE;
+}
+
+SUCCEEDS(cuEventDestroy_v2)
+SUCCEEDS(cuEventRecord)
+SUCCEEDS(cuLaunchHostFunc)
+SUCCEEDS(cuStreamCreate)
+SUCCEEDS(cuStreamDestroy_v2)
+
 // NOLINTEND(misc-unused-parameters)

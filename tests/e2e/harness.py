@@ -17,6 +17,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unfuse
 RELEASES = ("8224", "8606", "8646", "9222")  # with llama.cpp's programs, and Vulkan
 OLDEST, NEWEST = "6191", "3.22.3"
 CUDA = "cuda-3.22.3"  # the newest with the CUDA backend, which runs on cuda_stand_in()
+OLD_CUDA = "7700"
 APPLICATIONS = ("3.16.2", "3.20.0", "3.21.1", NEWEST)
 ARCHITECTURES = ("llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "gemma3", "mamba")
 # Lavapipe then computes on the thread that reads the clock. Waking other threads can take
@@ -127,6 +128,10 @@ def release(number="9222"):
     """What --ggml takes for a llama.cpp build number, or a version of node-llama-cpp."""
     if number == OLDEST:
         return conda_package(number, "llama-cpp-python=0.3.16", f"llama.cpp={number}", "jinja2")
+    if number == OLD_CUDA:
+        return installed(number, "micromamba", lambda prefix: run(
+            "micromamba", "create", "-q", "-y", "-p", prefix, "-c", "conda-forge", "--no-deps",
+            f"llama.cpp={number}=cuda130*", env={"CONDA_OVERRIDE_CUDA": "13.0"}, check=0))
     if number.startswith("cuda-"):
         return node_binaries(number.removeprefix("cuda-"), "linux-x64-cuda")
     if is_application(number):
@@ -175,12 +180,12 @@ def model(architecture, weights="Q8_0", layers=2):
 def ggml_program(name, number="9222", libraries=()):
     """tests/ggml/NAME.c, compiled against a release. One without headers borrows 9222's."""
     source, ggml = ROOT / "tests" / "ggml" / f"{name}.c", library("libggml", number)
-    headers = release("9222" if is_application(number) else number) / "include"
+    headers = release("9222" if is_application(number) or number == OLD_CUDA else number) / "include"
     modules = [f'-DMODULES="{ggml.parent}"'] if is_application(number) else []
     return made(BUILD / "tests" / "ggml" / f"{name}-{number}",
                 lambda out: run("cc", "-O1", "-g", "-pthread", f"-I{headers}", *modules, source, ggml,
                                 f"-L{ggml.parent}", f"-Wl,-rpath,{ggml.parent}", "-lggml-base", "-lm",
-                                "-ldl", *libraries, "-o", out, check=0),
+                                "-ldl", "-Wl,--allow-shlib-undefined", *libraries, "-o", out, check=0),
                 source, *source.parent.glob("*.h"))
 
 

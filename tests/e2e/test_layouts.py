@@ -1,12 +1,11 @@
 """`info` and `check` on fusions, ops and hazards that the models of the healthy set do not have."""
-import collections
-import json
 import os
 import re
 
 import pytest
 
-from harness import NEWEST, ROOT, ggml_program, newer_lavapipe, record, run, unfuse, unfuse_json
+from harness import NEWEST, ROOT, ggml_program, newer_lavapipe, record, run, unfuse_json
+from layout_sweeps import fusions_of, sweep
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
 NUMBERS = ("8224", "9222", NEWEST) if FULL else ("9222",)
@@ -40,40 +39,25 @@ def assert_all_attributed(trace):
 
 
 def test_every_fusion_has_a_layout_case():
-    cases = re.findall(r'^ +\{"(\w+)", \w+,', (ROOT / "tests" / "ggml" / "patterns.h").read_text(), re.M)
-    assert FUSIONS and set(cases) == set(FUSIONS)
+    assert FUSIONS and set(fusions_of(NEWEST)) == set(FUSIONS)
 
 
 @pytest.mark.parametrize("fusion, number", sweeps())
 def test_an_output_on_each_source(tmp_path, fusion, number):
-    trace = tmp_path / "t.uft"
-    done = unfuse("record", "-o", trace, "--data", "none", "--", ggml_program("layouts", number),
-                  fusion, env=newer_lavapipe() if fusion in NEED_NEWER_LAVAPIPE else {}, check=0)
-    layouts = [json.loads(line) for line in done.stdout.splitlines()]
-    graphs = unfuse_json("dump", trace)["graphs"]
-    info = assert_all_attributed(trace)
-    assert len(layouts) == len(graphs) == info["graphs"] > 8
-    assert fusion in [entry["name"] for entry in info["fusions"]]
-    report, findings = unfuse_json("check", trace, check=None), collections.defaultdict(list)
-    assert report["notes"] == []
-    for finding in report["findings"]:
-        findings[finding["graph"]].append(finding)
-
-    apart = {}  # the result of each pattern's first layout, which has no overlap and must fuse
-    for layout, graph in zip(layouts, graphs):
-        fused = len(graph["groups"]) == 1
-        assert fused or (layout["guarded"] and layout["pattern"] in apart), layout
-        result = apart.setdefault(layout["pattern"], layout["result"])
-        blocked = [entry["name"] for entry in graph["blocked"]]
-        assert (fusion in blocked) == (not fused), layout
-
-        found = findings[graph["graph"]]
+    layouts = sweep(tmp_path, number, fusion, env=newer_lavapipe() if fusion in NEED_NEWER_LAVAPIPE else {})
+    assert len(layouts) > 8
+    assert fusion in [entry["name"] for entry in unfuse_json("info", tmp_path / "t.uft")["fusions"]]
+    for layout in layouts:
+        # Each pattern's first layout has no overlap, and must fuse.
+        fused, found = layout["fused"], layout["findings"]
+        assert fused or (layout["guarded"] and not layout["first"]), layout
+        assert (fusion in layout["blocked"]) == (not fused), layout
         if layout["harms_fused" if fused else "harms_unfused"]:
             assert [f["kind"] for f in found] == ["fusion-overlap" if fused else "stale-read"], layout
             assert f"'{layout['source']}'" in " ".join(found[0]["evidence"])
         else:
             assert found == [], layout
-            assert layout["result"] == result or not fused, layout
+            assert not (fused and layout["wrong"]), layout
 
 
 @pytest.mark.parametrize("fusion, blocked", [("SILU_MUL", set()), ("RMS_NORM_VIEW_SET_ROWS", set()),

@@ -193,8 +193,9 @@ static void upload_all(rig *r, const layout *s)
 static void begin_line(const pattern *p, const layout *s)
 {
     uint64_t hash = digest(s->outputs[0], s->outputs[1] ? digest(s->outputs[1], 0) : 0);
-    printf("{\"fusion\": \"%s\", \"pattern\": %d, \"result\": %u, ", p->name,
-           (int)(p - (s->cuda ? cuda_patterns : vulkan_patterns)), (unsigned)hash);
+    printf("{\"fusion\": \"%s\", \"pattern\": \"%d%s\", \"result\": %u, ", p->name,
+           (int)(p - (s->cuda ? cuda_patterns : vulkan_patterns)), s->computed ? " on nodes" : "",
+           (unsigned)hash);
     graph_number++;
 }
 
@@ -237,6 +238,10 @@ static void place_by_hand(rig *r, const pattern *p, layout s)
 static void schedule(rig *r, const pattern *p, layout s, bool apart)
 {
     build(p, &s);
+    for (int i = 0; i < 2 && s.outputs[i]; i++)
+        ggml_set_output(owner(s.outputs[i]));
+    // The scheduler aborts if a router that CUDA would fuse ends the graph.
+    ggml_build_forward_expand(s.graph, ggml_view_1d(s.c, s.outputs[0], 1, 0));
     if (apart) {
         allocate(r, &s, NULL, NEXT_TO);
     } else {

@@ -32,7 +32,7 @@ int main(int argc, char **argv)
 {
     uf_error error = {UF_BAD_INPUT, "usage: strip_paths FROM TO"};
     uf_trace *trace = argc == 3 ? uf_trace_open(argv[1], UF_OPEN_VERIFY, &error) : NULL;
-    bool ok = trace && (uf_trace_catalog(trace)->integrity == UF_COMPLETE ||
+    bool ok = trace && (uf_trace_catalog(trace)->integrity != UF_CORRUPT ||
                         uf_fail(&error, UF_BAD_INPUT, "%s", uf_trace_catalog(trace)->damage));
     ok = ok && copy(trace, argv[2], &error);
     uf_trace_close(trace);
