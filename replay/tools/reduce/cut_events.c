@@ -300,6 +300,15 @@ static void emit_final_waits(emitter *e)
                    ((uf_event){UF_EVENT_SYNC, .backend = catalog->backends[i].id}));
 }
 
+static bool is_freed(const emitter *e, uint32_t buffer)
+{
+    const uf_event *event;
+    for (size_t age = 0; (event = past_event(e, age)); age++)
+        if (event->kind == UF_EVENT_FREE && event->range.buffer == buffer)
+            return true;
+    return false;
+}
+
 // The part has never run, so its results have no hash and no samples.
 static void emit_outputs(emitter *e)
 {
@@ -307,7 +316,8 @@ static void emit_outputs(emitter *e)
     emit_final_waits(e);
     for (int32_t i = 0; i < c->cut->graph.node_count; i++) {
         const uf_tensor *node = &c->cut->graph.tensors[i];
-        if (!(node->flags & UF_FLAG_OUTPUT) || !node->buffer || !uf_is_contiguous(node))
+        if (!(node->flags & UF_FLAG_OUTPUT) || !node->buffer || !uf_is_contiguous(node) ||
+            is_freed(e, node->buffer))
             continue;
         uf_event read = {UF_EVENT_READ, .range = uf_tensor_range(node), .name = node->name,
                          .type = node->type, .serial = ++e->reads};
