@@ -163,7 +163,7 @@ static double wide(rig *r)
 static void fill_and_multiply(rig *r, tensor *w, int period, const double *in, double *out)
 {
     size_t n = (size_t)w->ne[0];
-    float *values = malloc(ggml_nbytes(w));
+    float *values = calloc(n * n, sizeof *values);
     for (size_t i = 0; i < n * n; i++) {
         values[i] = i < (size_t)period * n ? 0.1F * uniform(r) : values[i - (size_t)period * n];
         out[i / n] += values[i] * in[i % n];

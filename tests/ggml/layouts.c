@@ -238,8 +238,9 @@ static void place_by_hand(rig *r, const pattern *p, layout s)
 static void schedule(rig *r, const pattern *p, layout s, bool apart)
 {
     build(p, &s);
-    for (int i = 0; i < 2 && s.outputs[i]; i++)
-        ggml_set_output(owner(s.outputs[i]));
+    ggml_set_output(owner(s.outputs[0]));
+    if (s.outputs[1])
+        ggml_set_output(owner(s.outputs[1]));
     // The scheduler aborts if a router that CUDA would fuse ends the graph.
     ggml_build_forward_expand(s.graph, ggml_view_1d(s.c, s.outputs[0], 1, 0));
     if (apart) {
