@@ -140,8 +140,10 @@ void rec_read(uf_event *event, const void *bytes)
         return;
     event->kind = UF_EVENT_READ;
     event->serial = ++reads_made;
-    pending_read read = {event->serial, event->backend, &rec_self, bytes, event->range.size,
-                         .row_length = event->type.id == UF_TYPE_F32 ? event->row_length : 0};
+    pending_read read = {
+        event->serial,     event->backend,
+        &rec_self,         bytes,
+        event->range.size, .row_length = event->type.id == UF_TYPE_F32 ? event->row_length : 0};
     REC_EACH_SINK(sink) {
         // Another thread may have started the trace after these bytes were computed.
         const rec_contents *contents = rec_contents_of(sink, event->range.buffer);

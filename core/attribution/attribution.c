@@ -183,7 +183,9 @@ static void draft_groups(builder *b, const uf_backend_work *work)
         const uf_match *match = &matches[call];
         uf_role role = match->move == UF_MOVE_REPEAT ? UF_ROLE_REPEAT : UF_ROLE_COMPUTE;
         if (work->calls.calls[call].command != i)
-            role = is_second_launch(b, i) ? UF_ROLE_REPEAT : i < work->calls.calls[call].command ? UF_ROLE_PREPARE : role;
+            role = is_second_launch(b, i)                ? UF_ROLE_REPEAT
+                   : i < work->calls.calls[call].command ? UF_ROLE_PREPARE
+                                                         : role;
         b->served[i] = (uf_served){role, draft_of_call[call],
                                    .node = work->nodes[match->first + match->count - 1]};
     }

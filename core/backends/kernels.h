@@ -30,7 +30,7 @@ typedef struct uf_kernel {
     bool updates;        // it may read through any pointer, and write through any that is not const
     bool lists_operands; // only stores its pointers for the library call that follows
     bool leaves_remainder;    // if it is given scratch to write, a helper must finish its work
-    bool adds_remainder; // it is such a helper
+    bool adds_remainder;      // it is such a helper
     uint32_t written_members; // of a struct parameter's words, those that it writes through
 } uf_kernel;
 

@@ -65,6 +65,9 @@ int main(int argc, char **argv)
     struct ggml_cgraph *graph = ggml_new_graph(c);
     ggml_build_forward_expand(graph, y);
     ggml_backend_buffer_clear(ggml_backend_alloc_ctx_tensors(c, cpu), 0);
+    // A product of zeros would prove nothing.
+    if (y->op == GGML_OP_MUL_MAT)
+        ggml_backend_tensor_memset(y->src[0], 0x2C, 0, ggml_nbytes(y->src[0]));
     for (int i = 0; i < SIDE * SIDE; i++)
         values[i] = (float)(i % 17) / 8 - 1;
     ggml_backend_tensor_set(x, values, 0, ggml_nbytes(x));

@@ -64,7 +64,11 @@ static recording healthy(void)
     compiled = compiled.code ? compiled : compile(source);
     return (recording){
         .header = {.writer = "test", .shaders = true, .parent = ""},
-        .device = {.id = 1, .name = "test", .driver = "", .offset_alignment = BYTES},
+        .device = {.id = 1,
+                   .name = "test",
+                   .driver = "",
+                   .api_version = VK_API_VERSION_1_2,
+                   .offset_alignment = BYTES},
         .pipeline = {1, 1, "squares", "main", .readable = 1, .writable = 2},
         .code = compiled.code,
         .code_size = compiled.code_size,
