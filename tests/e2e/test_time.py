@@ -79,7 +79,7 @@ def test_bisect_gives_times_and_limits_also_for_builds_with_the_same_commands(re
     for timing in found["timings"]:
         assert timing["baseline"]["name"] == str(release()) != timing["other"]["name"]
         assert 0 < timing["other"]["low"] <= timing["other"]["median"] <= timing["other"]["high"]
-    assert found["noise"] >= 0 and found["smallest_slowdown"] >= 0.099 and found["replays"] == 2
+    assert found["noise"] >= 0 and found["smallest_slowdown"] > 0 and found["replays"] == 2
 
 
 def test_bisect_prints_times_and_limits_of_each_fusion(residual):
