@@ -67,7 +67,7 @@ static recording healthy(void)
         .device = {.id = 1,
                    .name = "test",
                    .driver = "",
-                   .api_version = VK_API_VERSION_1_2,
+                   .api_version = 1 << 22 | 2 << 12, // 1.2
                    .offset_alignment = BYTES},
         .pipeline = {1, 1, "squares", "main", .readable = 1, .writable = 2},
         .code = compiled.code,
