@@ -20,10 +20,13 @@ struct layer_commands {
     VkCommandPool pool;
     uint64_t *words;
     size_t word_count, capacity, count;
+    // A buffer mostly gets the commands that it had before, and then keeps its hash.
+    uint64_t hash, changed_bits;
+    size_t hashed_count;
     VkPipeline pipeline;
     layer_bindings *set; // or NULL, for `pushed`
     layer_bindings pushed;
-    uint8_t push[UF_MAX_PUSH];
+    uint64_t push[UF_MAX_PUSH / sizeof(uint64_t)];
     uint32_t push_size;
     bool push_used; // by a dispatch, so the next constants start afresh
 };
@@ -42,6 +45,7 @@ static void grow(layer_commands *list, size_t capacity)
 {
     REC_LOCKED {
         list->words = uf_realloc(list->words, capacity * sizeof *list->words);
+        memset(list->words + list->capacity, 0, (capacity - list->capacity) * sizeof *list->words);
         list->capacity = capacity;
     }
 }
@@ -67,21 +71,34 @@ static void remark(const char *text)
         rec_note(text);
 }
 
+// Returns the bits that it changes.
+static inline uint64_t overwrite(uint64_t *words, const void *from, size_t count)
+{
+    uint64_t changed = 0;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t word;
+        memcpy(&word, (const char *)from + i * sizeof word, sizeof word);
+        changed |= words[i] ^ word;
+        words[i] = word;
+    }
+    return changed;
+}
+
 // Inlined, so that the head is built in place.
 __attribute__((always_inline)) static inline void append(layer_commands *list, packed head,
                                                          const raw_range *ranges)
 {
-    size_t size = words_for(sizeof head + head.range_count * sizeof *ranges + head.push_size);
-    uint64_t *word = add_words(list, size);
+    size_t ranges_at = words_for(sizeof head);
+    size_t push_at = ranges_at + head.range_count * words_for(sizeof *ranges);
+    size_t whole = head.push_size / sizeof(uint64_t), rest = head.push_size % sizeof(uint64_t);
+    uint64_t *word = add_words(list, push_at + words_for(head.push_size));
     if (!word)
         return;
-    word[size - 1] = 0;
-    *(packed *)word = head;
-    raw_range *next = (raw_range *)(word + words_for(sizeof head));
-    for (uint32_t i = 0; i < head.range_count; i++)
-        *next++ = ranges[i];
-    if (head.push_size)
-        memcpy(next, list->push, head.push_size);
+    uint64_t last = rest ? list->push[whole] & ~(UINT64_MAX << 8 * rest) : 0;
+    list->changed_bits |= overwrite(word, &head, ranges_at) |
+                          overwrite(word + ranges_at, ranges, push_at - ranges_at) |
+                          overwrite(word + push_at, list->push, whole) |
+                          overwrite(word + push_at + whole, &last, rest > 0);
     list->count++;
 }
 
@@ -153,13 +170,16 @@ void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_comma
         *joined = (rec_commands){
             .hash = device->destroyed << 32 | device->id, .list = list_joined, .context = device};
     }
-    const layer_commands *list = rec_table_find(&device->command_buffers, handle);
+    layer_commands *list = rec_table_find(&device->command_buffers, handle);
     if (!list || list->count == 0)
         return;
     arrput(joining.lists, list);
     joined->count += list->count;
-    uint64_t own = uf_hash(list->words, list->word_count * sizeof *list->words);
-    joined->hash = uf_hash_more(joined->hash, &own, sizeof own);
+    if (list->changed_bits || list->hashed_count != list->word_count)
+        list->hash = uf_hash(list->words, list->word_count * sizeof *list->words);
+    list->changed_bits = 0;
+    list->hashed_count = list->word_count;
+    joined->hash = uf_hash_more(joined->hash, &list->hash, sizeof list->hash);
 }
 
 static void empty(layer_commands *list)
@@ -175,7 +195,7 @@ static void forget(layer_commands *list)
     empty(list);
     free(list->words);
     list->words = NULL;
-    list->capacity = 0;
+    list->capacity = list->hashed_count = 0;
     rec_table_drop(list);
 }
 
@@ -283,7 +303,7 @@ void layer_CmdPushConstants(VkCommandBuffer handle, VkPipelineLayout layout,
         if ((uint64_t)offset + size > UF_MAX_PUSH) {
             remark("push constants beyond 256 bytes are not recorded");
         } else if (stages & VK_SHADER_STAGE_COMPUTE_BIT) {
-            memcpy(list->push + offset, values, size);
+            memcpy((char *)list->push + offset, values, size);
             list->push_size =
                 list->push_used && offset == 0 ? size : UF_MAX(list->push_size, offset + size);
             list->push_used = false;
@@ -354,7 +374,7 @@ void layer_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count,
             const layer_commands *inner = rec_table_find(&device->command_buffers, buffers[i]);
             uint64_t *words = inner && inner->count ? add_words(list, inner->word_count) : NULL;
             if (words) {
-                memcpy(words, inner->words, inner->word_count * sizeof *words);
+                list->changed_bits |= overwrite(words, inner->words, inner->word_count);
                 list->count += inner->count;
             }
         }

@@ -74,8 +74,11 @@ static VkCommandBuffer begin_commands(VkCommandBufferLevel level)
                                         .commandBufferCount = 1};
     VkCommandBufferInheritanceInfo inherited = {TYPE(COMMAND_BUFFER_INHERITANCE_INFO)};
     VkCommandBuffer commands;
-    must(vkCreateCommandPool(device, &(VkCommandPoolCreateInfo){TYPE(COMMAND_POOL_CREATE_INFO)},
-                             NULL, &info.commandPool));
+    must(vkCreateCommandPool(
+        device,
+        &(VkCommandPoolCreateInfo){TYPE(COMMAND_POOL_CREATE_INFO),
+                                   .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT},
+        NULL, &info.commandPool));
     must(vkAllocateCommandBuffers(device, &info, &commands));
     must(vkBeginCommandBuffer(commands,
                               &(VkCommandBufferBeginInfo){TYPE(COMMAND_BUFFER_BEGIN_INFO),
@@ -176,7 +179,8 @@ static VkPipeline make_pipeline(VkPipelineLayout layout)
     return pipeline;
 }
 
-// With no binding at all. The first word only looks like an address.
+// With no binding at all. The first word only looks like an address. One command buffer is
+// recorded three times, and the last time that word differs.
 static void dispatch_by_address(VkBuffer target)
 {
     VkPipelineLayout layout;
@@ -189,16 +193,22 @@ static void dispatch_by_address(VkBuffer target)
                                        .pushConstantRangeCount = 1, .pPushConstantRanges = &range};
     must(vkCreatePipelineLayout(device, &info, NULL, &layout));
     VkCommandBuffer commands = begin_commands(VK_COMMAND_BUFFER_LEVEL_PRIMARY);
-    vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, make_pipeline(layout));
-    vkCmdPushConstants(commands, layout, range.stageFlags, 0, sizeof push, push);
-    vkCmdDispatch(commands, 1, 1, 1);
-    must(vkEndCommandBuffer(commands));
+    VkPipeline pipeline = make_pipeline(layout);
     vkGetDeviceQueue(device, 0, 0, &queue);
-    must(vkQueueSubmit(
-        queue, 1,
-        &(VkSubmitInfo){TYPE(SUBMIT_INFO), .commandBufferCount = 1, .pCommandBuffers = &commands},
-        NULL));
-    must(vkDeviceWaitIdle(device));
+    for (int round = 0; round < 3; round++) {
+        push[0] += round == 2;
+        vkCmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);
+        vkCmdPushConstants(commands, layout, range.stageFlags, 0, sizeof push, push);
+        vkCmdDispatch(commands, 1, 1, 1);
+        must(vkEndCommandBuffer(commands));
+        must(vkQueueSubmit(queue, 1,
+                           &(VkSubmitInfo){TYPE(SUBMIT_INFO), .commandBufferCount = 1,
+                                           .pCommandBuffers = &commands},
+                           NULL));
+        must(vkDeviceWaitIdle(device));
+        must(vkBeginCommandBuffer(commands,
+                                  &(VkCommandBufferBeginInfo){TYPE(COMMAND_BUFFER_BEGIN_INFO)}));
+    }
 }
 
 static int run_engine(void)
@@ -258,8 +268,10 @@ static void check_order(const uf_step *step)
 
 static void check_dispatch(const uf_catalog *catalog, const uf_step *step)
 {
-    assert_int_equal(step->command_count, 1);
+    assert_int_equal(step->command_count, 3);
     const uf_command *dispatch = step->commands;
+    assert_int_equal(dispatch[1].push[0], dispatch->push[0]);
+    assert_int_equal(dispatch[2].push[0], dispatch->push[0] + 1);
     const uf_pipeline *pipeline = uf_find_pipeline(catalog, dispatch->pipeline);
     assert_true(pipeline->uses_addresses);
     assert_int_equal(pipeline->settings.flags, UF_PIPELINE_64_BIT_INDEXING);
