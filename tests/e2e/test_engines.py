@@ -70,7 +70,7 @@ def test_recorded_commands_reproduce_llama(tmp_path, architecture):
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES if os.environ.get("UNFUSE_FULL")
-                         else ("qwen3moe",))
+                         else ("qwen3moe", "mamba"))
 def test_recorded_commands_reproduce_the_newest_ggml(tmp_path, architecture):
     verdict = unfuse_json("replay", record(tmp_path / "run.uft", generate(architecture)),
                           "--no-validation")

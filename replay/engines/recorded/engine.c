@@ -255,7 +255,7 @@ static bool run(uf_engine *base, const uf_slice *slice, uf_error *error)
         bool ok = wait_for_device(base, error);
         for (int32_t i = slice->first; ok && i < slice->first + slice->count; i++)
             ok = !uf_does_work(&slice->graph->tensors[i]) ||
-                 uf_reference_compute_at(slice->graph, i, locate,
+                 uf_reference_compute_at(slice->graph, i, true, locate,
                                          &(host_graph){&engine->host, slice->graph}, error);
         return ok;
     }

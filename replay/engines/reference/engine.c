@@ -152,7 +152,7 @@ static bool run_node(slice_run *run, int32_t position, uf_error *error)
 {
     int32_t index = run->order[position];
     const uf_tensor *node = &run->graph->tensors[index];
-    if (!uf_reference_compute_at(run->graph, index, locate, run, error))
+    if (!uf_reference_compute_at(run->graph, index, false, locate, run, error))
         return false;
     for (int slot = -1; slot < UF_MAX_SOURCES; slot++) {
         private_range *range = range_of(run, slot < 0 ? index : node->src[slot]);

@@ -12,7 +12,7 @@ typedef struct ref_call {
     const uf_tensor *node, *src[UF_MAX_SOURCES];
     const uint8_t *in[UF_MAX_SOURCES]; // NULL while the node is only being checked
     uint8_t *out;
-    bool rounds; // see uf_reference_compute_rounded
+    bool rounds; // see uf_reference_compute_at
 } ref_call;
 
 // One thread's view of a call.

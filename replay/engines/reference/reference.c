@@ -204,14 +204,7 @@ bool uf_reference_compute(const uf_graph *graph, int32_t node,
     return compute(graph, node, false, sources, output, error);
 }
 
-bool uf_reference_compute_rounded(const uf_graph *graph, int32_t node,
-                                  const void *const sources[UF_MAX_SOURCES], void *output,
-                                  uf_error *error)
-{
-    return compute(graph, node, true, sources, output, error);
-}
-
-bool uf_reference_compute_at(const uf_graph *graph, int32_t node,
+bool uf_reference_compute_at(const uf_graph *graph, int32_t node, bool rounds,
                              void *(*locate)(void *context, int32_t tensor), void *context,
                              uf_error *error)
 {
@@ -225,6 +218,6 @@ bool uf_reference_compute_at(const uf_graph *graph, int32_t node,
         sources[slot] = locate(context, source);
         located &= sources[slot] || !uf_span(&graph->tensors[source]);
     }
-    return located ? uf_reference_compute(graph, node, sources, output, error)
+    return located ? compute(graph, node, rounds, sources, output, error)
                    : refuse(graph, node, error, "it or one of its sources is not in CPU memory");
 }

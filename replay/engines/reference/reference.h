@@ -15,13 +15,10 @@ bool uf_reference_supports_all(const uf_graph *graph, int32_t first, int32_t cou
 // index that points outside its tensor.
 bool uf_reference_compute(const uf_graph *graph, int32_t node,
                           const void *const sources[UF_MAX_SOURCES], void *output, uf_error *error);
-// The same, for a node that a recorded run computed on the CPU. An op that GPU backends leave to
-// the CPU rounds each step to single precision, so that the GPU gets the bits that it got then.
-bool uf_reference_compute_rounded(const uf_graph *graph, int32_t node,
-                                  const void *const sources[UF_MAX_SOURCES], void *output,
-                                  uf_error *error);
 // The same, where `locate` gives a tensor's first element, or NULL if it has no host memory.
-bool uf_reference_compute_at(const uf_graph *graph, int32_t node,
+// `rounds` is for a node that a recorded run computed on the CPU: an op that GPU backends leave to
+// the CPU then rounds as a build with FMA does, so that the GPU gets the bits that it got then.
+bool uf_reference_compute_at(const uf_graph *graph, int32_t node, bool rounds,
                              void *(*locate)(void *context, int32_t tensor), void *context,
                              uf_error *error);
 
