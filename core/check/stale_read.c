@@ -208,11 +208,13 @@ static void check_dispatches(uf_check_context *ctx, int32_t index)
 static bool is_race(const uf_check_context *ctx, const uf_hazard *hazard)
 {
     int32_t victim = ctx->memory->accesses[hazard->victim].action;
-    for (const uf_race *race = ctx->races; race < ctx->races + ctx->race_count; race++)
+    for (size_t i = 0; i < ctx->race_count; i++) {
+        const uf_race *race = &ctx->races[i];
         if (race->missing == UF_MISSING_SYNC_SEMAPHORE &&
             race->earlier.graph == race->later.graph && race->later.touch->action == victim &&
             uf_ranges_meet(race->bytes.span, hazard->bytes.span))
             return true;
+    }
     return false;
 }
 

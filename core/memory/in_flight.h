@@ -28,7 +28,7 @@ typedef struct uf_race {
 typedef struct uf_in_flight uf_in_flight;
 
 uf_in_flight *uf_in_flight_open(void);
-void uf_in_flight_close(uf_in_flight *in_flight);
+void uf_in_flight_close(uf_in_flight *f);
 
 // Whether a queue needs barriers is in the profile of its backend.
 //
@@ -40,8 +40,8 @@ void uf_in_flight_close(uf_in_flight *in_flight);
 bool uf_in_flight_step(uf_in_flight *in_flight, const uf_memory *memory, const uf_step *step,
                        uf_trace *trace, uint64_t *race_free_key, uf_race **races);
 // The lowest graph number that has work in flight, or UINT64_MAX.
-uint64_t uf_in_flight_oldest(const uf_in_flight *in_flight);
+uint64_t uf_in_flight_oldest(const uf_in_flight *f);
 // Goes on as if the host had waited for everything.
-void uf_in_flight_forget(uf_in_flight *in_flight);
+void uf_in_flight_forget(uf_in_flight *f);
 
 #endif

@@ -7,6 +7,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef FAULT
+#define FAULT 'e'
+#endif
+
 typedef struct ggml_tensor tensor;
 
 static bool starts_pair(struct ggml_cgraph *graph, int i, enum ggml_op op)

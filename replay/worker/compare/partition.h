@@ -33,7 +33,7 @@ uf_group_span *uf_partition_split(const uf_readers *readers, const uf_slice *spl
                                   const uf_observation *seen);
 
 // "fused MUL_MAT+ADD (nodes 3 to 4) in kernel mul_mat_vec".
-char *uf_group_span_label(uf_arena *arena, const uf_graph *graph, const uf_group_span *group);
+char *uf_group_span_label(uf_arena *arena, const uf_graph *graph, const uf_group_span *span);
 
 // The tensors that nodes [first, first + count) leave for others to read, as an stb_ds array. Where
 // others read only views of a node, those views: a fused kernel need not write the rest.
