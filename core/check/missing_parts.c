@@ -33,9 +33,8 @@ void uf_note_missing_parts(uf_trace *trace, uf_report *report)
     // every graph that began.
     if (catalog->integrity != UF_COMPLETE)
         add(report, catalog->integrity == UF_CUT ? UF_GAP_LIMIT : UF_GAP_INCONCLUSIVE,
-            uf_arena_printf(arena,
-                            "the trace is %s, so nothing is known after its first %" PRIu64
-                            " graph%s: %s",
-                            catalog->integrity == UF_CUT ? "cut" : "corrupt", catalog->step_count,
-                            uf_plural(catalog->step_count), catalog->damage));
+            uf_arena_printf(
+                arena, "the trace is %s, so nothing is known beyond its %" PRIu64 " graph%s: %s",
+                catalog->integrity == UF_CUT ? "cut" : "corrupt", catalog->step_count,
+                uf_plural(catalog->step_count), catalog->damage));
 }

@@ -82,8 +82,14 @@ vw_span vw_highlight_time(const vw_scene *scene, const vw_highlight *highlight)
     return (vw_span){column, column + 1};
 }
 
+// A chain of ops that is too long for the list is given by its ends.
 static const char *times(uf_arena *arena, const char *subject, int32_t count)
 {
+    enum { LONGEST = 34 };
+    const char *last = strrchr(subject, '+');
+    if (last && strlen(subject) > LONGEST)
+        subject =
+            uf_arena_printf(arena, "%.*s to %s", (int)strcspn(subject, "+"), subject, last + 1);
     return count > 1 ? uf_arena_printf(arena, "%d × %s", count, subject) : subject;
 }
 
