@@ -139,15 +139,15 @@ void rec_finish(void)
     rec_close_sinks(REC_COMPLETE);
 }
 
+static void at_end(void)
+{
+    REC_LOCKED
+        rec_finish();
+}
+
 // Before the program can clear its environment.
 __attribute__((constructor)) static void at_start(void)
 {
+    uf_self_on_end(at_end);
     rec_active();
-}
-
-__attribute__((destructor)) static void at_end(void)
-{
-    if (!uf_self_lock_is_lost())
-        REC_LOCKED
-            rec_finish();
 }

@@ -10,8 +10,9 @@
 // One lock for the whole process (or shared library). Not recursive.
 void uf_self_lock(void);
 void uf_self_unlock(void);
-// At exit: whether the system has ended a thread that held the lock.
-bool uf_self_lock_is_lost(void);
+// Sets what is called when the process exits, after the libraries that use this one have ended.
+// The call is left out if the lock can no longer be had.
+void uf_self_on_end(void (*call)(void));
 // Has every fork call `before`, and then `in_parent` or `in_child`.
 void uf_self_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void));
 

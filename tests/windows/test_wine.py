@@ -176,7 +176,7 @@ def test_endings_pass_through(unfuse, home, cases, tmp_path):
 
 def test_a_crash_leaves_the_guilty_graph_and_replay_names_its_node(unfuse, cases):
     assert unfuse("record", "-o", "abort.uft", "--", cases, "abort").returncode != 0
-    assert not unfuse.json("info", "abort.uft")["complete"]
+    assert unfuse.json("info", "abort.uft")["unfinished_graphs"] == 1
     [finding] = unfuse.json("replay", "abort.uft", "--ggml", dlls(), check=1)["findings"]
     assert finding["kind"] == "crash" and "GET_ROWS" in [node["op"] for node in finding["nodes"]]
 

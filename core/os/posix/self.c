@@ -29,9 +29,17 @@ void uf_self_unlock(void)
     pthread_mutex_unlock(&lock);
 }
 
-bool uf_self_lock_is_lost(void)
+static void (*at_end)(void);
+
+__attribute__((destructor)) static void on_unload(void)
 {
-    return false;
+    if (at_end)
+        at_end();
+}
+
+void uf_self_on_end(void (*call)(void))
+{
+    at_end = call;
 }
 
 void uf_self_on_fork(void (*before)(void), void (*in_parent)(void), void (*in_child)(void))

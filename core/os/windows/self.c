@@ -9,13 +9,25 @@
 
 static SRWLOCK lock;
 
-// At a process's exit Windows ends its other threads first, and one of them may have held the lock.
-bool uf_self_lock_is_lost(void)
+static void (*at_end)(void);
+
+// Windows ends a process's other threads first, and one of them may have held the lock.
+static void NTAPI on_detach(void *module, DWORD reason, void *reserved)
 {
-    if (!TryAcquireSRWLockExclusive(&lock))
-        return true;
+    (void)module, (void)reserved;
+    if (reason != DLL_PROCESS_DETACH || !at_end || !TryAcquireSRWLockExclusive(&lock))
+        return;
     ReleaseSRWLockExclusive(&lock);
-    return false;
+    at_end();
+}
+
+// A destructor would come too late: MinGW frees thread-local variables before it, in the callback
+// of .CRT$XLD. Callbacks run in the order of their sections' names.
+__attribute__((section(".CRT$XLB"), used)) static const PIMAGE_TLS_CALLBACK callback = on_detach;
+
+void uf_self_on_end(void (*call)(void))
+{
+    at_end = call;
 }
 
 void uf_self_lock(void)
