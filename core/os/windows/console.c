@@ -9,14 +9,17 @@
 
 // Commands nest a few deep, and workers run side by side.
 enum { MOST_FOLDERS = 64 };
+// A child may have ended of a Ctrl-C before our own thread for it starts. One that comes this soon
+// after the child's end was meant for the child.
+enum { LATE_MS = 3000 };
 
 static _Atomic(char *) folders[MOST_FOLDERS];
-static atomic_bool lent;
+static _Atomic(ULONGLONG) lent_until; // in GetTickCount64's time
 static UINT original_page;
 
 static BOOL WINAPI on_control(DWORD event)
 {
-    if (lent && (event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT))
+    if (GetTickCount64() < lent_until && (event == CTRL_C_EVENT || event == CTRL_BREAK_EVENT))
         return TRUE;
     for (size_t i = 0; i < MOST_FOLDERS; i++) {
         const char *folder = atomic_exchange(&folders[i], NULL);
@@ -31,7 +34,7 @@ void win_lend_console(void)
 {
     fflush(NULL);
     SetConsoleOutputCP(original_page);
-    lent = true;
+    lent_until = UINT64_MAX;
 }
 
 void win_reclaim_console(void)
@@ -41,7 +44,7 @@ void win_reclaim_console(void)
         handled = SetConsoleCtrlHandler(on_control, TRUE);
     original_page = GetConsoleOutputCP();
     SetConsoleOutputCP(CP_UTF8);
-    lent = false;
+    lent_until = lent_until ? GetTickCount64() + LATE_MS : 0;
 }
 
 bool uf_has_terminal(void)
