@@ -184,13 +184,14 @@ def test_a_crash_leaves_the_guilty_graph_and_replay_names_its_node(unfuse, cases
 def test_ctrl_c_ends_the_program_and_not_record(home, generate):
     command = [home / "unfuse" / "bin" / "unfuse.exe", "record", "-o", "stopped.uft", "--",
                *generate("qwen3", "tokens=3000")]
-    with subprocess.Popen(["wine", *(windows_path(w) if isinstance(w, Path) else w for w in command)],
-                          cwd=home, env={**os.environ, "GGML_VK_VISIBLE_DEVICES": "0"}, text=True,
-                          stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                          start_new_session=True) as process:
+    # Not a pipe, which Wine's desktop process would inherit and may keep open.
+    with open(home / "stopped.log", "w") as log, subprocess.Popen(
+            ["wine", *(windows_path(w) if isinstance(w, Path) else w for w in command)], cwd=home,
+            env={**os.environ, "GGML_VK_VISIBLE_DEVICES": "0"}, stdout=subprocess.PIPE, stderr=log,
+            start_new_session=True) as process:
         process.stdout.readline()
         os.killpg(process.pid, signal.SIGINT)
-        assert "recorded stopped.uft" in process.communicate()[1]
+    assert "recorded stopped.uft" in (home / "stopped.log").read_text()
     assert 0 < harness.unfuse_json("info", home / "stopped.uft")["graphs"] < 3001
 
 
