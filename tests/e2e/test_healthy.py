@@ -60,7 +60,8 @@ SAMPLE = [
 ]
 EVERYTHING = [case for case in itertools.product(ARCHITECTURES, RELEASES, SCENARIOS)
               if case[:2] != ("gemma3", "8224")]  # that release aborts on the model
-EVERYTHING += itertools.product(ARCHITECTURES, APPLICATIONS, SETTINGS)
+EVERYTHING += [case for case in itertools.product(ARCHITECTURES, APPLICATIONS, SETTINGS)
+               if case[:2] != ("gemma3", "3.16.2")]  # so does this one
 
 
 def generated(done):
