@@ -112,9 +112,10 @@ static bool start(uf_arena *arena, const uf_command_line *command, const uf_job 
         return false;
     *ending = captured.ending;
     return !captured.failed ||
-           uf_fail(error, UF_CANNOT_RUN,
-                   "cannot write the recording of the replay to %s; is the disk full?",
-                   uf_dir_name(arena, job->observe));
+           uf_fail(error, UF_CANNOT_RUN, "cannot record the replay in %s: %s%s",
+                   uf_dir_name(arena, job->observe),
+                   *captured.failed ? captured.failed : "the disk may be full",
+                   ending->short_of_memory ? "; the worker probably ran out of memory" : "");
 }
 
 // False if the nodes that ran are not to blame for how the worker ended.

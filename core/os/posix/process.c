@@ -47,7 +47,7 @@ static void become(const uf_command_line *command, int channel)
     execvp(command->argv[0], (char *const *)command->argv);
 }
 
-// What was refused cannot be seen, so the margin is that of a large allocation.
+// What was refused cannot be seen, so the margin is ggml's usual largest allocation.
 static bool is_near_limit(pid_t child, int resource, int statm_field)
 {
     struct rlimit limit;
@@ -61,7 +61,7 @@ static bool is_near_limit(pid_t child, int resource, int statm_field)
     uint64_t used = 0;
     for (int field = 0; known && field <= statm_field; field++)
         used = strtoull(at, &at, 10) * (uint64_t)sysconf(_SC_PAGESIZE);
-    return used + used / 4 + (512 << 20) > limit.rlim_cur;
+    return used + used / 4 + (1 << 30) > limit.rlim_cur;
 }
 
 static bool is_stopped(pid_t child)
