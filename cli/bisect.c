@@ -47,14 +47,6 @@ static bool search(const cli_call *call, uf_bisection *result, uf_error *error)
     return (v->fusions ? uf_bisect_fusions : uf_bisect_variants)(&setup, result, error);
 }
 
-static json_t *text_list(const char *const *texts)
-{
-    json_t *list = json_array();
-    for (ptrdiff_t i = 0; i < arrlen(texts); i++)
-        json_array_append_new(list, uf_json_text(texts[i]));
-    return list;
-}
-
 static json_t *time_to_json(const uf_compared_times *compared, int side)
 {
     const uf_measure *time = &compared->times[side];
@@ -94,8 +86,9 @@ static void print_json(const uf_bisection *result)
     json_t *object = json_pack(
         "{so so so so so sb so si}", "changed_at",
         result->changed_at ? uf_json_text(result->changed_at) : json_null(), "culprits",
-        text_list(result->culprits), "conclusion", uf_json_text(result->conclusion), "evidence",
-        text_list(result->evidence), "skipped", skipped, "flaky",
+        uf_json_texts(result->culprits, arrlenu(result->culprits)), "conclusion",
+        uf_json_text(result->conclusion), "evidence",
+        uf_json_texts(result->evidence, arrlenu(result->evidence)), "skipped", skipped, "flaky",
         result->rate.shown < result->rate.runs, "rate", rate, "replays", (int)result->replays);
     uf_report_to_json(&result->report, object);
     json_object_update(object, result->details);

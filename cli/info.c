@@ -15,22 +15,15 @@ static json_t *json_count(uint64_t count)
     return json_integer((json_int_t)count);
 }
 
-static json_t *json_texts(const char *const *texts, size_t count)
-{
-    json_t *array = json_array();
-    for (size_t i = 0; i < count; i++)
-        json_array_append_new(array, uf_json_text(texts[i]));
-    return array;
-}
-
 static json_t *json_tallies(const uf_tally *tallies)
 {
     json_t *array = json_array();
     for (size_t i = 0; i < arrlenu(tallies); i++) {
         const uf_tally *t = &tallies[i];
         json_t *first = json_pack("{so si}", "graph", json_count(t->graph), "node", t->node);
-        json_t *entry = json_pack("{so so ss so}", "ops", json_texts(t->ops, (size_t)t->op_count),
-                                  "count", json_count(t->count), "name", t->name, "first", first);
+        json_t *entry =
+            json_pack("{so so ss so}", "ops", uf_json_texts(t->ops, (size_t)t->op_count), "count",
+                      json_count(t->count), "name", t->name, "first", first);
         if (t->source)
             json_object_update_new(
                 first,
@@ -41,7 +34,7 @@ static json_t *json_tallies(const uf_tally *tallies)
             json_object_update_new(entry, json_pack("{so ss}", "reason", uf_json_text(t->reason),
                                                     "obstacle", t->obstacle));
         else
-            json_object_set_new(entry, "kernels", json_texts(t->kernels, arrlenu(t->kernels)));
+            json_object_set_new(entry, "kernels", uf_json_texts(t->kernels, arrlenu(t->kernels)));
         json_array_append_new(array, entry);
     }
     return array;
@@ -93,14 +86,14 @@ static json_t *to_json(const uf_catalog *c, const uf_summary *s)
         {"missed", json_tallies(s->missed)},
         {"integrity", json_string(integrities[c->integrity])},
         {"damage", uf_json_text(c->damage)},
-        {"command", json_texts(c->header.argv, c->header.argc)},
-        {"switches", json_texts(c->header.switches, c->header.switch_count)},
+        {"command", uf_json_texts(c->header.argv, c->header.argc)},
+        {"switches", uf_json_texts(c->header.switches, c->header.switch_count)},
         {"data", json_string(data_modes[c->header.data])},
         {"parent", uf_json_text(c->header.parent)},
         {"build",
          json_pack("{so so so}", "name", uf_json_text(c->build.name), "version",
                    uf_json_text(c->build.version), "commit", uf_json_text(c->build.commit))},
-        {"notes", json_texts(c->remarks, c->remark_count)},
+        {"notes", uf_json_texts(c->remarks, c->remark_count)},
     };
     json_t *object = json_pack("{sb}", "complete", c->integrity == UF_COMPLETE);
     for (size_t i = 0; i < UF_COUNT(counts); i++)

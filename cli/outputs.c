@@ -27,15 +27,13 @@ static bool is_of_kind(const uint8_t *start, size_t size, cli_output_kind kind)
                              : uf_looks_like_text(start, size);
 }
 
-static const char *describe(uf_arena *arena, const uint8_t *start, size_t size)
+static const char *describe(const uint8_t *start, size_t size)
 {
-    const char *text = uf_describe_foreign(start, size), *end = strstr(text, ", not ");
-    if (is_of_kind(start, size, CLI_TRACE_FILE))
-        return "a trace";
-    return end ? uf_arena_printf(arena, "%.*s", (int)(end - text), text) : "another kind of file";
+    return is_of_kind(start, size, CLI_TRACE_FILE) ? kinds[CLI_TRACE_FILE].name
+                                                   : uf_describe_foreign(start, size).kind;
 }
 
-static bool check_contents(uf_arena *arena, const char *path, cli_output_kind kind, uf_error *error)
+static bool check_contents(const char *path, cli_output_kind kind, uf_error *error)
 {
     uint8_t start[UF_FOREIGN_SAMPLE];
     uf_input *old = uf_input_open(path, error);
@@ -45,7 +43,7 @@ static bool check_contents(uf_arena *arena, const char *path, cli_output_kind ki
     return known && (is_of_kind(start, size, kind) ||
                      uf_fail(error, UF_BAD_INPUT,
                              "%s is %s, and %s would replace it; choose another name, or remove it",
-                             path, describe(arena, start, size), kinds[kind].name));
+                             path, describe(start, size), kinds[kind].name));
 }
 
 static bool check_inputs(const cli_call *call, const char *path, uf_error *error)
@@ -65,7 +63,7 @@ static bool may_write(cli_call *call, const char *path, cli_output_kind kind, uf
     if (uf_is_dir(path) || !*uf_base_name(path))
         return uf_fail(error, UF_BAD_INPUT, "cannot write %s: it is a folder, not a file", path);
     if (uf_is_file(path))
-        return check_inputs(call, path, error) && check_contents(&call->arena, path, kind, error);
+        return check_inputs(call, path, error) && check_contents(path, kind, error);
     // A recorded command runs even if it cannot be recorded, and may make the folder itself.
     return call->command || uf_is_dir(uf_dir_name(&call->arena, path)) ||
            uf_fail(error, UF_BAD_INPUT, "cannot write %s: there is no such folder", path);

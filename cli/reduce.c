@@ -14,9 +14,7 @@ typedef struct values {
 
 static json_t *to_json(const uf_reduce_setup *setup, const uf_reduction *result)
 {
-    json_t *names = json_array();
-    for (size_t i = 0; i < arrlenu(result->user_data); i++)
-        json_array_append_new(names, uf_json_text(result->user_data[i]));
+    json_t *names = uf_json_texts(result->user_data, arrlenu(result->user_data));
     json_t *object =
         json_pack("{so sI si si si sI so si s{si si}}", "output", uf_json_text(setup->output),
                   "graph", (json_int_t)result->graph, "graphs", (int)result->graphs, "nodes_before",

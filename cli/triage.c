@@ -8,10 +8,10 @@ typedef struct values {
 
 static json_t *texts(const char *const *list)
 {
-    json_t *array = json_array();
-    for (; *list; list++)
-        json_array_append_new(array, uf_json_text(*list));
-    return array;
+    size_t count = 0;
+    while (list[count])
+        count++;
+    return uf_json_texts(list, count);
 }
 
 static void print_json(const uf_triage_result *result)

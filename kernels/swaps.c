@@ -138,7 +138,7 @@ static const char *find_kernel(uf_arena *arena, const char *const *names, const 
         if (strcmp(names[i], name) == 0 || (!found && uf_same_name(names[i], name)))
             found = uf_arena_text(arena, names[i]);
         if (strlen(list) < sizeof error->message)
-            list = uf_arena_printf(arena, "%s%s%s", list, i ? ", " : "", names[i]);
+            list = uf_text_append(arena, list, ", ", names[i]);
     }
     if (!found)
         uf_error_set(error, UF_BAD_INPUT, "no kernel is named '%s'; the names are %s", name, list);

@@ -1,6 +1,7 @@
 // Why a fusion did not fire, in words.
 #include "core/attribution/missed.h"
 #include "core/base/hash.h"
+#include "core/base/text.h"
 #include "core/report/report.h"
 
 #include <inttypes.h>
@@ -43,9 +44,9 @@ const char *uf_miss_heading(const uf_miss *miss)
 
 const char *uf_miss_ops(uf_arena *arena, const uf_graph *graph, const uf_miss *miss)
 {
-    const char *ops = graph->tensors[miss->nodes[0]].op_name;
-    for (int32_t k = 1; k < miss->count; k++)
-        ops = uf_arena_printf(arena, "%s+%s", ops, graph->tensors[miss->nodes[k]].op_name);
+    const char *ops = "";
+    for (int32_t k = 0; k < miss->count; k++)
+        ops = uf_text_append(arena, ops, "+", graph->tensors[miss->nodes[k]].op_name);
     return ops;
 }
 

@@ -52,6 +52,11 @@ char *uf_text_clean(uf_arena *arena, const char *text)
     return uf_text_clean_n(arena, text, strlen(text));
 }
 
+char *uf_text_append(uf_arena *arena, const char *list, const char *separator, const char *item)
+{
+    return uf_arena_printf(arena, "%s%s%s", list, *list ? separator : "", item);
+}
+
 char *uf_text_size(uf_arena *arena, uint64_t bytes)
 {
     static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};

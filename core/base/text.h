@@ -11,6 +11,8 @@
 char *uf_text_clean_n(uf_arena *arena, const char *bytes, size_t size);
 char *uf_text_clean(uf_arena *arena, const char *text);
 
+// Adds an item to a list such as "MUL_MAT+ADD", which may be empty.
+char *uf_text_append(uf_arena *arena, const char *list, const char *separator, const char *item);
 // "512 B", "1.5 MiB".
 char *uf_text_size(uf_arena *arena, uint64_t bytes);
 typedef enum uf_shell { UF_SHELL_POSIX, UF_SHELL_CMD, UF_SHELL_POWERSHELL } uf_shell;

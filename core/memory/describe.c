@@ -1,5 +1,6 @@
 #include "core/memory/describe.h"
 
+#include "core/base/text.h"
 #include "core/report/report.h"
 
 #include <inttypes.h>
@@ -54,7 +55,7 @@ const char *uf_describe_action(uf_arena *arena, const uf_memory *memory, int32_t
             working++;
         }
         if (uf_does_work(node) || with_views)
-            ops = uf_arena_printf(arena, "%s%s%s", ops, k ? "+" : "", node->op_name);
+            ops = uf_text_append(arena, ops, "+", node->op_name);
     }
     if (working < 2)
         return uf_tensor_label(arena, graph, last);

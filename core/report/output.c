@@ -113,11 +113,11 @@ uint64_t uf_json_count_in(const json_t *object, const char *key)
     return uf_json_as_count(json_object_get(object, key));
 }
 
-static json_t *lines_to_json(const char **lines)
+json_t *uf_json_texts(const char *const *texts, size_t count)
 {
     json_t *array = json_array();
-    for (size_t i = 0; i < arrlenu(lines); i++)
-        json_array_append_new(array, uf_json_text(lines[i]));
+    for (size_t i = 0; i < count; i++)
+        json_array_append_new(array, uf_json_text(texts[i]));
     return array;
 }
 
@@ -133,14 +133,15 @@ static json_t *finding_to_json(const uf_finding *finding)
                               json_pack("{si so so}", "index", node->index, "name",
                                         uf_json_text(node->name), "op", uf_json_text(node->op)));
     }
-    json_t *object = json_pack(
-        "{ss sI so so so so so so s{sI sI sI} so sI}", "kind", uf_kind_name(finding->kind), "graph",
-        (json_int_t)finding->graph, "nodes", nodes, "message", uf_json_text(finding->message),
-        "cause", uf_json_text(finding->cause), "evidence", lines_to_json(finding->evidence), "next",
-        uf_json_text(finding->next), "kernel", uf_json_text(finding->kernel), "bytes", "buffer",
-        (json_int_t)finding->bytes.buffer, "offset", (json_int_t)finding->bytes.offset, "size",
-        (json_int_t)finding->bytes.size, "nmse", uf_json_number(finding->error), "repeats",
-        (json_int_t)finding->repeats);
+    json_t *object =
+        json_pack("{ss sI so so so so so so s{sI sI sI} so sI}", "kind",
+                  uf_kind_name(finding->kind), "graph", (json_int_t)finding->graph, "nodes", nodes,
+                  "message", uf_json_text(finding->message), "cause", uf_json_text(finding->cause),
+                  "evidence", uf_json_texts(finding->evidence, arrlenu(finding->evidence)), "next",
+                  uf_json_text(finding->next), "kernel", uf_json_text(finding->kernel), "bytes",
+                  "buffer", (json_int_t)finding->bytes.buffer, "offset",
+                  (json_int_t)finding->bytes.offset, "size", (json_int_t)finding->bytes.size,
+                  "nmse", uf_json_number(finding->error), "repeats", (json_int_t)finding->repeats);
     json_object_set_new(object, "component", json_string(uf_component_name(finding->component)));
     json_object_set_new(object, "placement", json_string(placements[finding->placement]));
     json_object_set_new(object, "signature", uf_json_text(finding->signature));
@@ -161,7 +162,7 @@ void uf_report_to_json(const uf_report *report, json_t *object)
     for (size_t i = 0; i < arrlenu(report->findings); i++)
         json_array_append_new(findings, finding_to_json(&report->findings[i]));
     json_object_set_new(object, "findings", findings);
-    json_object_set_new(object, "notes", lines_to_json(report->notes));
+    json_object_set_new(object, "notes", uf_json_texts(report->notes, arrlenu(report->notes)));
     json_t *unexamined = json_array(), *inconclusive = json_array();
     for (size_t i = 0; i < arrlenu(report->unexamined); i++) {
         json_array_append_new(unexamined, uf_json_text(report->unexamined[i].text));
@@ -180,7 +181,8 @@ void uf_report_verdict_to_json(const uf_report *report, json_t *object)
     const char *verdict = status == UF_FOUND ? "fault" : status == UF_OK ? "clean" : "inconclusive";
     json_object_set_new(object, "verdict", json_string(verdict));
     uf_report_to_json(report, object);
-    json_object_set_new(object, "overrides", lines_to_json(report->overrides));
+    json_object_set_new(object, "overrides",
+                        uf_json_texts(report->overrides, arrlenu(report->overrides)));
 }
 
 static const char *text_of(uf_report *report, const json_t *value)

@@ -24,6 +24,7 @@ bool uf_report_from_json(uf_report *report, json_t *object, uf_error *error);
 
 // A JSON string of any bytes, made clean text.
 json_t *uf_json_text(const char *text);
+json_t *uf_json_texts(const char *const *texts, size_t count);
 // JSON has no infinity or NaN; both become the largest number.
 json_t *uf_json_number(double value);
 // These give "" and 0 for a value that is missing or of another type.

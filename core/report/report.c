@@ -237,7 +237,7 @@ char *uf_finding_ops(uf_arena *arena, const uf_finding *finding)
 {
     char *ops = uf_arena_text(arena, "");
     for (size_t i = 0; i < arrlenu(finding->nodes); i++)
-        ops = uf_arena_printf(arena, "%s%s%s", ops, i ? "+" : "", finding->nodes[i].op);
+        ops = uf_text_append(arena, ops, "+", finding->nodes[i].op);
     return ops;
 }
 
@@ -245,8 +245,7 @@ char *uf_join_ops(uf_arena *arena, const uf_graph *graph, int32_t first, int32_t
 {
     char *ops = uf_arena_text(arena, "");
     for (int32_t k = 0; k < count; k++)
-        ops =
-            uf_arena_printf(arena, "%s%s%s", ops, k ? "+" : "", graph->tensors[first + k].op_name);
+        ops = uf_text_append(arena, ops, "+", graph->tensors[first + k].op_name);
     return ops;
 }
 

@@ -1,6 +1,7 @@
 #include "core/report/sites.h"
 
 #include "core/base/containers.h"
+#include "core/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -73,8 +74,8 @@ static void fold_into(uf_report *report, size_t *kept)
             continue;
         }
         if (count++ < MOST_LISTED)
-            list = uf_arena_printf(&report->arena, "%s%s%s", list, *list ? ", " : "",
-                                   describe_site(&report->arena, first, other));
+            list = uf_text_append(&report->arena, list, ", ",
+                                  describe_site(&report->arena, first, other));
         first->repeats = UF_MAX(first->repeats, other->repeats);
         uf_report_remove(report, i);
         *kept -= i < *kept;

@@ -8,8 +8,13 @@
 
 enum { UF_FOREIGN_SAMPLE = 512 };
 
-// Completes "FILE is ...", from the first bytes of a file that lacks the signature.
-const char *uf_describe_foreign(const uint8_t *start, size_t size);
+// `kind` completes "FILE is ...", and `advice` follows it where a trace was wanted.
+typedef struct uf_foreign {
+    const char *kind, *advice;
+} uf_foreign;
+
+// From the first bytes of a file that lacks the signature.
+uf_foreign uf_describe_foreign(const uint8_t *start, size_t size);
 bool uf_looks_like_text(const uint8_t *start, size_t size);
 
 #endif

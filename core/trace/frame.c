@@ -103,8 +103,10 @@ bool uf_frames_open(uf_frames *frames, const char *path, uf_error *error)
     size_t size = UF_MIN(frames->size, sizeof start);
     if (!uf_input_read(frames->input, 0, start, size, error))
         return false;
-    if (size < UF_SIGNATURE_SIZE || memcmp(start, UF_SIGNATURE, UF_SIGNATURE_SIZE) != 0)
-        return uf_fail(error, UF_BAD_INPUT, "%s is %s", path, uf_describe_foreign(start, size));
+    if (size < UF_SIGNATURE_SIZE || memcmp(start, UF_SIGNATURE, UF_SIGNATURE_SIZE) != 0) {
+        uf_foreign other = uf_describe_foreign(start, size);
+        return uf_fail(error, UF_BAD_INPUT, "%s is %s%s", path, other.kind, other.advice);
+    }
     frames->unpacker = ZSTD_createDCtx();
     return frames->unpacker || uf_fail(error, UF_CANNOT_RUN, "out of memory");
 }

@@ -169,7 +169,7 @@ static void other_files_are_named(void **state)
         {"", "empty"},
         {"\xef\xbb\xbfllama_model_loader: loaded\r\n", "text file"},
         {"version https://git-lfs", "git lfs pull"},
-        {"\1\2\3", "is not an unfuse trace"},
+        {"\1\2\3", "is another kind of file, not an unfuse trace"},
     };
     for (size_t i = 0; i < UF_COUNT(files); i++) {
         scratch_write("t.uft", files[i][0], strlen(files[i][0]));

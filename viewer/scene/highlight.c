@@ -13,8 +13,7 @@ static const char *append_op(uf_arena *arena, const char *ops, const char *separ
                              const char *op)
 {
     enum { LONGEST = 256 };
-    return strlen(ops) > LONGEST ? ops
-                                 : uf_arena_printf(arena, "%s%s%s", ops, *ops ? separator : "", op);
+    return strlen(ops) > LONGEST ? ops : uf_text_append(arena, ops, separator, op);
 }
 
 static const char *ops_of(uf_arena *arena, const uf_graph *graph, const int32_t *nodes,

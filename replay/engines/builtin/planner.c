@@ -1,6 +1,7 @@
 #include "replay/engines/builtin/planner.h"
 
 #include "core/base/containers.h"
+#include "core/base/text.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -126,8 +127,8 @@ static const char *count_fusions(uf_arena *arena, uint64_t counts[UF_FUSION_COUN
     for (int i = 0; i < UF_FUSION_COUNT; i++)
         if (fusions >> i & 1) {
             counts[i]++;
-            names = uf_arena_printf(arena, "%s%s%s", names, *names ? " and " : "",
-                                    uf_builtin_fusion_name((uf_builtin_fusion)i));
+            names =
+                uf_text_append(arena, names, " and ", uf_builtin_fusion_name((uf_builtin_fusion)i));
         }
     return names;
 }

@@ -95,8 +95,8 @@ static const char *list_devices(uf_ggml_engine *engine)
 {
     const char *list = "";
     for (size_t i = 0; i < arrlenu(engine->build.devices); i++)
-        list = uf_arena_printf(&engine->arena, "%s%s%s", list, i ? ", " : "",
-                               engine->build.abi.backend_dev_name(engine->build.devices[i]));
+        list = uf_text_append(&engine->arena, list, ", ",
+                              engine->build.abi.backend_dev_name(engine->build.devices[i]));
     return *list ? list : "none";
 }
 

@@ -1,6 +1,7 @@
 #include "replay/tools/bisect/observed.h"
 
 #include "core/base/hash.h"
+#include "core/base/text.h"
 #include "core/os/file.h"
 
 #include <inttypes.h>
@@ -57,8 +58,7 @@ const char *uf_group_ops(uf_arena *arena, const uf_graph *graph, const uf_group 
     const char *ops = "";
     for (int32_t i = 0; i < group->node_count; i++)
         if (uf_does_work(&graph->tensors[group->nodes[i]]))
-            ops = uf_arena_printf(arena, "%s%s%s", ops, *ops ? "+" : "",
-                                  graph->tensors[group->nodes[i]].op_name);
+            ops = uf_text_append(arena, ops, "+", graph->tensors[group->nodes[i]].op_name);
     return ops;
 }
 

@@ -1,5 +1,6 @@
 #include "replay/tools/bisect/search.h"
 
+#include "core/base/text.h"
 #include "core/check/check.h"
 
 #include <string.h>
@@ -140,6 +141,6 @@ const char *uf_search_join(uf_search *search, const char *const *words, const ch
 {
     const char *text = "";
     for (ptrdiff_t i = 0; i < arrlen(words); i++)
-        text = uf_arena_printf(search->arena, "%s%s%s", text, i ? separator : "", words[i]);
+        text = uf_text_append(search->arena, text, separator, words[i]);
     return text;
 }

@@ -207,7 +207,7 @@ static const char *devices_of(uf_step_pairs *p, int side)
         const uf_backend *backend = uf_find_backend(catalog, p->finder->used_backends[side][i].key);
         const char *item = uf_arena_printf(arena, "%s (%s)", backend->name, backend->description);
         if (!strstr(list, item))
-            list = uf_arena_printf(arena, "%s%s%s", list, *list ? " + " : "", item);
+            list = uf_text_append(arena, list, " + ", item);
     }
     return list;
 }

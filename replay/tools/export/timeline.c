@@ -1,6 +1,7 @@
 // A trace holds no clock, so time here is logical: a microsecond for each thing that happened.
 #include "core/attribution/attribution.h"
 #include "core/base/containers.h"
+#include "core/base/text.h"
 #include "core/check/check.h"
 #include "core/os/stream.h"
 #include "core/report/output.h"
@@ -60,8 +61,7 @@ static json_t *describe_nodes(timeline *p, const int32_t *nodes, int32_t count, 
     json_t *labels = json_array();
     *ops = "";
     for (int32_t k = 0; k < count; k++) {
-        *ops = uf_arena_printf(&p->arena, "%s%s%s", *ops, k ? "+" : "",
-                               p->step.graph->tensors[nodes[k]].op_name);
+        *ops = uf_text_append(&p->arena, *ops, "+", p->step.graph->tensors[nodes[k]].op_name);
         json_array_append_new(labels,
                               uf_json_text(uf_tensor_label(&p->arena, p->step.graph, nodes[k])));
         p->node_time[nodes[k]] = p->now;

@@ -2,6 +2,7 @@
 
 #include "core/backends/profile.h"
 #include "core/base/containers.h"
+#include "core/base/text.h"
 #include "replay/tools/timing/workload.h"
 
 #include <math.h>
@@ -164,8 +165,7 @@ static const char *name_ops(uf_arena *arena, const uf_graph *graph, int32_t firs
         if (!uf_does_work(&graph->tensors[i]))
             continue;
         if (++seen < NAMED_OPS || seen == workers)
-            name =
-                uf_arena_printf(arena, "%s%s%s", name, *name ? "+" : "", graph->tensors[i].op_name);
+            name = uf_text_append(arena, name, "+", graph->tensors[i].op_name);
         else if (seen == NAMED_OPS)
             name = uf_arena_printf(arena, "%s+(%d more)", name, workers - NAMED_OPS);
     }
