@@ -143,6 +143,34 @@ static const char *explain(const launch *run, const uf_capture_options *options,
         cure);
 }
 
+static uf_environment environment_of(uf_arena *arena, const uf_command_line *command)
+{
+    uf_environment environment = {.arena = arena};
+    for (const char *const *change = command->environment; change && *change; change++)
+        arrput(environment.changes, *change);
+    return environment;
+}
+
+static bool run_in(uf_environment *environment, uf_command_line line, uf_ending *ending,
+                   uf_error *error)
+{
+    arrput(environment->changes, NULL);
+    line.environment = environment->changes;
+    bool ok = uf_run_command(&line, ending, error);
+    (void)arrpop(environment->changes);
+    return ok;
+}
+
+bool uf_run_under_layer(uf_arena *arena, const uf_command_line *command, uf_ending *ending,
+                        uf_error *error)
+{
+    uf_environment environment = environment_of(arena, command);
+    uf_add_layer(uf_private_path(arena, uf_capture_library), &environment);
+    bool ok = run_in(&environment, *command, ending, error);
+    arrfree(environment.changes);
+    return ok;
+}
+
 bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
                      const uf_capture_options *options, uf_captured *captured, uf_error *error)
 {
@@ -151,18 +179,14 @@ bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
     if (!uf_is_file(library))
         return uf_fail(error, UF_CANNOT_RUN, "the installation is incomplete: there is no %s",
                        library);
-    launch run = {arena, {.arena = arena}, .folder = uf_make_temp_dir(arena, error)};
-    if (!run.folder)
+    const char *folder = uf_make_temp_dir(arena, error);
+    if (!folder)
         return false;
-    for (const char *const *change = command->environment; change && *change; change++)
-        arrput(run.environment.changes, *change);
+    launch run = {arena, environment_of(arena, command), folder};
     uf_command_line line = *command;
     uf_preload(library, &run.environment, &line);
     add_settings(&run, options);
-    arrput(run.environment.changes, NULL);
-    line.environment = run.environment.changes;
-    bool ok = uf_run_command(&line, &captured->ending, error);
-    (void)arrpop(run.environment.changes);
+    bool ok = run_in(&run.environment, line, &captured->ending, error);
     sweep(&run, options->output);
     list_traces(&run, options->output, captured);
     captured->failed = status_text(&run, UF_STATUS_FAILED);

@@ -30,5 +30,9 @@ typedef struct uf_captured {
 // command would have had. The results live in `arena`.
 bool uf_run_captured(uf_arena *arena, const uf_command_line *command,
                      const uf_capture_options *options, uf_captured *captured, uf_error *error);
+// Like uf_run_command, with only our Vulkan layer, which then records nothing but still works
+// around a fault of lavapipe.
+bool uf_run_under_layer(uf_arena *arena, const uf_command_line *command, uf_ending *ending,
+                        uf_error *error);
 
 #endif

@@ -18,6 +18,8 @@ void uf_environment_set(uf_environment *environment, const char *name, const cha
 extern const char uf_capture_library[];
 // Changes the command or its environment so that `library`, a whole path, is loaded into it.
 void uf_preload(const char *library, uf_environment *environment, uf_command_line *command);
+// Makes `library` a Vulkan layer of the command, where the system has it as one.
+void uf_add_layer(const char *library, uf_environment *environment);
 // How to make a program with a static ggml recordable.
 const char *uf_static_advice(uf_arena *arena, const char *library);
 

@@ -163,6 +163,7 @@ static void describe_device(const layer_instance *instance, VkPhysicalDevice phy
                                        .pNext = &subgroup};
     const VkPhysicalDeviceProperties *basic = &all.properties;
     instance->GetPhysicalDeviceProperties(physical, &all.properties);
+    device->is_cpu = basic->deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
     uint32_t version = UF_MIN(instance->api_version, basic->apiVersion);
     subgroup.pNext = version >= VK_API_VERSION_1_2 ? &driver : NULL;
     if (version >= VK_API_VERSION_1_1)
@@ -240,6 +241,7 @@ void layer_DestroyDevice(VkDevice handle, const VkAllocationCallbacks *allocator
         layer_free_commands(&gone->device);
         layer_free_queues(&gone->device);
     }
+    layer_destroy_late_buffers(&gone->device, handle);
     gone->key = NULL;
     destroy(handle, allocator);
 }
@@ -252,16 +254,17 @@ typedef struct hook {
     PFN_vkVoidFunction function;
 } hook;
 
-// These keep the layer in the chain. The others are left out of it when nothing is recorded.
+// These are always in the chain. The others are left out of it when nothing is recorded.
 static const hook structural_hooks[] = {
     {"vkGetDeviceProcAddr", (PFN_vkVoidFunction)get_device_function},
     {"vkDestroyDevice", (PFN_vkVoidFunction)layer_DestroyDevice},
+    {"vkDestroyBuffer", (PFN_vkVoidFunction)layer_DestroyBuffer},
     {"vkGetInstanceProcAddr", (PFN_vkVoidFunction)get_instance_function},
     {"vkCreateInstance", (PFN_vkVoidFunction)create_instance},
     {"vkDestroyInstance", (PFN_vkVoidFunction)destroy_instance},
     {"vkCreateDevice", (PFN_vkVoidFunction)create_device},
 };
-enum { STRUCTURAL_DEVICE_HOOKS = 2 };
+enum { STRUCTURAL_DEVICE_HOOKS = 3 };
 
 static const hook recording_hooks[] = {
 #define X(name) {"vk" #name, (PFN_vkVoidFunction)layer_##name},

@@ -63,6 +63,8 @@ typedef struct layer_device {
 #define X(name) PFN_vk##name name;
     LAYER_FUNCTIONS(X)
 #undef X
+    bool is_cpu;
+    _Atomic(struct layer_late_buffer *) late_buffers;
     uint32_t id;
     uint64_t destroyed; // buffers and pipelines: their handles may now mean others
     rec_table buffers, pipelines, sets, command_buffers;
@@ -97,6 +99,11 @@ void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_comma
 
 // What takes the place of a function that labels a queue, also when nothing is recorded; or NULL.
 PFN_vkVoidFunction layer_label_hook(const char *name);
+
+// These take the place of the driver's function, also when nothing is recorded. They need no lock.
+void layer_destroy_buffer(layer_device *device, VkDevice handle, VkBuffer buffer,
+                          const VkAllocationCallbacks *allocator);
+void layer_destroy_late_buffers(layer_device *device, VkDevice handle);
 
 // Each releases one part's share of a device.
 void layer_free_objects(layer_device *device);

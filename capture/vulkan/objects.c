@@ -33,7 +33,7 @@ void layer_DestroyBuffer(VkDevice handle, VkBuffer buffer, const VkAllocationCal
     layer_device *device = layer_device_of(handle);
     REC_LOCKED
         forget_buffer(device, rec_table_find(&device->buffers, buffer));
-    device->DestroyBuffer(handle, buffer, allocator);
+    layer_destroy_buffer(device, handle, buffer, allocator);
 }
 
 uf_range layer_range(const layer_device *device, VkDescriptorBufferInfo range)

@@ -100,7 +100,8 @@ static bool start(uf_arena *arena, const uf_command_line *command, const uf_job 
                   uf_ending *ending, uf_error *error)
 {
     if (!job->observe)
-        return uf_run_command(command, ending, error);
+        return job->options->ggml ? uf_run_under_layer(arena, command, ending, error)
+                                  : uf_run_command(command, ending, error);
 
     uf_capture_options capture = {
         .output = job->observe,

@@ -55,6 +55,17 @@ def test_too_little_memory_is_not_the_traces_fault(healthy, megabytes, build):
     assert done.returncode == 125 or megabytes > 300
 
 
+def test_a_driver_that_follows_destroyed_buffers_kills_neither_program_nor_replay(tmp_path):
+    command = harness.generate("qwen3moe", "3.16.2", weights="F16")
+    fragile = {"TEST_LAYER_FRAGILE": 1}
+    unfused = {**fragile, "GGML_VK_DISABLE_FUSION": 1}  # a scratch buffer then grows in graph 1
+    harness.run(*command, env=unfused, check=-signal.SIGABRT)
+    unfuse("record", "-o", tmp_path / "t.uft", "--", *command, env=unfused, check=0)
+    unfuse("record", "-o", tmp_path / "t.uft", "--", *command, check=0)
+    report = unfuse_json("replay", tmp_path / "t.uft", "--ggml", release("3.16.2"), env=fragile)
+    assert report["verdict"] == "clean" and report["examined"]["units"] > 100
+
+
 def workers_of(process):
     return [int(child) for task in Path(f"/proc/{process.pid}/task").iterdir()
             for child in (task / "children").read_text().split()]

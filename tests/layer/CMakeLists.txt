@@ -1,6 +1,6 @@
 # It is loaded into programs that are built without sanitizers.
 set_directory_properties(PROPERTIES LINK_OPTIONS "")
-add_library(patience MODULE entry.c hardware.c patience.c witness.c)
+add_library(patience MODULE entry.c fragile.c hardware.c patience.c witness.c)
 target_compile_options(patience PRIVATE -fno-sanitize=all -fvisibility=hidden)
 configure_file(patience.json patience.json COPYONLY)
 

@@ -23,7 +23,7 @@ static PFN_vkVoidFunction find_hook(const hook *hooks, const char *name)
 
 static PFN_vkVoidFunction intercept(const char *name, PFN_vkVoidFunction below)
 {
-    const hook *parts[] = {patience_hooks(), hardware_hooks(), witness_hooks()};
+    const hook *parts[] = {patience_hooks(), hardware_hooks(), witness_hooks(), fragile_hooks()};
     for (size_t i = 0; below && i < sizeof parts / sizeof(const hook *); i++)
         if (find_hook(parts[i], name))
             return find_hook(parts[i], name);

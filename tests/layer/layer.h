@@ -13,7 +13,8 @@
 #define DEVICE_FUNCTIONS(X) \
     X(GetFenceStatus) X(GetDeviceQueue) X(GetDeviceQueue2) X(CreateCommandPool) \
     X(QueueSubmit) X(QueueSubmit2) X(QueueWaitIdle) \
-    X(CreateBuffer) X(CreateShaderModule) X(CreateComputePipelines) X(UpdateDescriptorSets) \
+    X(CreateBuffer) X(DestroyBuffer) X(CreateShaderModule) X(CreateComputePipelines) \
+    X(UpdateDescriptorSets) \
     X(CmdBindPipeline) X(CmdBindDescriptorSets) X(CmdPushConstants) X(CmdDispatch)
 // clang-format on
 
@@ -41,5 +42,6 @@ typedef struct hook {
 const hook *patience_hooks(void);
 const hook *hardware_hooks(void);
 const hook *witness_hooks(void);
+const hook *fragile_hooks(void);
 
 #endif

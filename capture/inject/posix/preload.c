@@ -15,14 +15,19 @@ static void put_first(uf_environment *environment, const char *name, const char 
                                      : item);
 }
 
+// The lists that the dynamic linker and the Vulkan loader read have no way to quote.
+static const char *listable_home(uf_arena *arena, const char *library)
+{
+    const char *home = uf_dir_name(arena, library);
+    return strpbrk(home, " :$") ? uf_self_alias(arena, home) : home;
+}
+
 void uf_preload(const char *library, uf_environment *environment, uf_command_line *command)
 {
     (void)command;
-    // The lists that the dynamic linker and the Vulkan loader read have no way to quote.
-    const char *home = uf_dir_name(environment->arena, library);
-    home = strpbrk(home, " :$") ? uf_self_alias(environment->arena, home) : home;
     put_first(environment, "LD_PRELOAD",
-              uf_arena_printf(environment->arena, "%s/libunfuse.so", home));
+              uf_arena_printf(environment->arena, "%s/libunfuse.so",
+                              listable_home(environment->arena, library)));
     // A program built with ASan refuses to start behind a preloaded library.
     put_first(environment, "ASAN_OPTIONS", "verify_asan_link_order=0");
     // If we were built with a sanitizer, so was the library, and the program may lack its runtime.
@@ -33,11 +38,16 @@ void uf_preload(const char *library, uf_environment *environment, uf_command_lin
         put_first(environment, "LD_PRELOAD", runtime);
         put_first(environment, "ASAN_OPTIONS", "detect_leaks=0");
     }
+    uf_add_layer(library, environment);
+}
 
+void uf_add_layer(const char *library, uf_environment *environment)
+{
     // First in the list is nearest to the program. The loader ignores the additional path if the
     // other one is set.
     const char *replaced = uf_environment_get(environment, "VK_LAYER_PATH");
-    put_first(environment, replaced ? "VK_LAYER_PATH" : "VK_ADD_LAYER_PATH", home);
+    put_first(environment, replaced ? "VK_LAYER_PATH" : "VK_ADD_LAYER_PATH",
+              listable_home(environment->arena, library));
     put_first(environment, "VK_INSTANCE_LAYERS", UF_LAYER_NAME);
 }
 

@@ -8,6 +8,11 @@ void uf_preload(const char *library, uf_environment *environment, uf_command_lin
     command->preload = library;
 }
 
+void uf_add_layer(const char *library, uf_environment *environment)
+{
+    (void)library, (void)environment;
+}
+
 const char *uf_static_advice(uf_arena *arena, const char *library)
 {
     (void)arena, (void)library;
