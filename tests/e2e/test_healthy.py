@@ -9,8 +9,9 @@ import re
 
 import pytest
 
-from harness import (APPLICATIONS, ARCHITECTURES, NEWEST, RELEASES, generate, is_application,
-                     llama_simple, model, release, run, unfuse, unfuse_json, whole_log)
+from harness import (APPLICATIONS, ARCHITECTURES, NEWEST, RELEASES, STEADY, generate,
+                     is_application, llama_simple, model, release, run, unfuse, unfuse_json,
+                     whole_log)
 
 
 def completion(architecture, number, *more):
@@ -62,6 +63,9 @@ EVERYTHING = [case for case in itertools.product(ARCHITECTURES, RELEASES, SCENAR
               if case[:2] != ("gemma3", "8224")]  # that release aborts on the model
 EVERYTHING += [case for case in itertools.product(ARCHITECTURES, APPLICATIONS, SETTINGS)
                if case[:2] != ("gemma3", "3.16.2")]  # so does this one
+# This one has a real fault, which the last test proves.
+UNGUARDED_ROUTER = ("qwen3moe", "3.16.2", "batch-7")
+EVERYTHING.remove(UNGUARDED_ROUTER)
 
 
 def generated(done):
@@ -92,3 +96,20 @@ def test_healthy_run(tmp_path, architecture, number, scenario):
     assert verdict["reproduced"] == "exact"
     assert verdict["validation"]["enabled"]
     assert verdict["examined"]["unproven"] * 4 < verdict["examined"]["units"]
+
+
+def test_the_router_of_an_older_release_is_really_wrong(tmp_path):
+    architecture, number, scenario = UNGUARDED_ROUTER
+    trace = tmp_path / "run.uft"
+
+    def effect_of_fusion(command):
+        fused, unfused = (float.fromhex(run(*command, env={**STEADY, **env}, check=0).stdout.split()[1])
+                          for env in ({}, {"GGML_VK_DISABLE_FUSION": 1}))
+        return abs(fused - unfused)
+
+    command = generate(architecture, number, **SETTINGS[scenario])
+    assert effect_of_fusion(command) > 0.01 > 100 * effect_of_fusion(generate(architecture, number))
+    unfuse("record", "-o", trace, "--", *command, env=STEADY, check=0)
+    [found] = unfuse_json("replay", trace, "--ggml", release(number), env=STEADY, check=1)["findings"]
+    assert (found["kind"], found["placement"]) == ("fusion-mismatch", "confirmed")
+    assert "topk_moe" in found["message"]
