@@ -119,7 +119,7 @@ static uf_range place_of(const gg_tensor *tensor)
         place = (uf_range){watch->id, (uintptr_t)root->data - watch->base, 0};
     else if (root->data && !root->buffer && span_of(root) > 0)
         place = rec_adopt(root->data, span_of(root));
-    place.offset += place.buffer && tensor->root ? tensor->root_offset : 0;
+    place.offset += tensor->root ? tensor->root_offset : 0;
     return place;
 }
 

@@ -42,7 +42,7 @@ static bool fetch(void *context, int32_t tensor, uf_range range, void *bytes)
                       range.offset - description->described[tensor].offset, range.size, bytes);
 }
 
-void shim_begin_graph(void)
+static void begin_graph(const rec_source *source)
 {
     if (!current.graph || current.begun)
         return;
@@ -51,8 +51,27 @@ void shim_begin_graph(void)
     REC_LOCKED
         current.description = shim_describe(current.graph, current.program_order, scheduled);
     if (current.description)
-        rec_graph_begin(current.description->graph, scheduled,
-                        &(rec_source){wait_for_device, fetch, &current});
+        rec_graph_begin(current.description->graph, scheduled, source);
+}
+
+void shim_begin_graph(void)
+{
+    begin_graph(&(rec_source){wait_for_device, fetch, &current});
+}
+
+void shim_begin_graph_last(void)
+{
+    if (!current.scheduler || current.begun)
+        return;
+    begin_graph(&(rec_source){0});
+    // No split says which backends the scheduler had.
+    for (int i = 0; i < shim_ggml.backend_sched_get_n_backends(current.scheduler); i++) {
+        const shim_watch *watch =
+            shim_find(shim_ggml.backend_sched_get_backend(current.scheduler, i));
+        if (watch)
+            REC_LOCKED
+                rec_backend_declare(watch->id);
+    }
 }
 
 static bool lacks_memory(const gg_tensor *tensor)

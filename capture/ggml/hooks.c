@@ -79,6 +79,36 @@ static void scheduler_made(uf_call *call)
     }
 }
 
+static bool watch_backends(gg_scheduler *scheduler)
+{
+    bool all = true;
+    for (int i = 0; i < shim_ggml.backend_sched_get_n_backends(scheduler); i++)
+        all &= watch_backend(shim_ggml.backend_sched_get_backend(scheduler, i));
+    return all;
+}
+
+// The outermost call in which this thread has a graph split or allocated, or NULL.
+static _Thread_local const uf_call *planning;
+
+static void graph_planned(uf_call *call)
+{
+    if (planning)
+        return;
+    planning = call;
+    uf_call_forward(call);
+    planning = NULL;
+}
+
+// A graph that is only planned is not recorded, unless one of ggml's assertions fails over it.
+static void aborted(uf_call *call)
+{
+    (void)call;
+    if (planning && !shim_open() && watch_backends(shim_pointer(planning, 0)))
+        shim_open_graph(shim_pointer(planning, 1), shim_pointer(planning, 0), NULL);
+    planning = NULL;
+    shim_begin_graph_last();
+}
+
 // ggml's waiting form calls the other one, which then ends the graph before the wait.
 static void graph_scheduled(uf_call *call)
 {
@@ -86,10 +116,7 @@ static void graph_scheduled(uf_call *call)
     gg_graph *graph = shim_pointer(call, 1);
     if (shim_depth > 0 || (shim_open() && shim_open() != graph))
         return;
-    bool all = true;
-    for (int i = 0; i < shim_ggml.backend_sched_get_n_backends(scheduler); i++)
-        all &= watch_backend(shim_ggml.backend_sched_get_backend(scheduler, i));
-    if (!all) {
+    if (!watch_backends(scheduler)) {
         REC_LOCKED
             rec_note("the program uses tensor parallelism, so each part that a device computes "
                      "is a graph of its own");

@@ -160,6 +160,8 @@ void shim_open_graph(gg_graph *graph, gg_scheduler *scheduler, const int32_t *pr
 void shim_begin_graph(void);
 // After a wait: begins the graph if its scheduler has allocated it, and it may be a new one.
 void shim_begin_graph_early(void);
+// When ggml aborts: begins a scheduled graph as far as it is planned, without calling a backend.
+void shim_begin_graph_last(void);
 void shim_close_graph(bool ok);
 // The open graph of this thread, or NULL.
 const gg_graph *shim_open(void);

@@ -63,6 +63,8 @@ uint32_t rec_device_new(const uf_device *device);
 uint32_t rec_backend_new(const uf_backend *backend);
 // NULL if it is gone.
 const uf_backend *rec_backend_find(uint32_t id);
+// Puts it in the files now, though no event names it.
+void rec_backend_declare(uint32_t id);
 void rec_backend_free(uint32_t id);
 uint32_t rec_pipeline_new(const uf_pipeline *pipeline, const void *code, size_t size);
 void rec_pipeline_name(uint32_t id, const char *name);

@@ -252,6 +252,13 @@ bool rec_declare(rec_sink *sink, rec_kind kind, uint32_t id)
     return true;
 }
 
+void rec_backend_declare(uint32_t id)
+{
+    REC_EACH_SINK(sink)
+        rec_declare(sink, REC_BACKEND, id);
+    rec_flush();
+}
+
 void rec_undeclare(rec_sink *sink, rec_kind kind, uint32_t id)
 {
     rec_contents *contents = hmget(sink->declared[kind], id);

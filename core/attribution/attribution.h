@@ -78,5 +78,11 @@ int32_t uf_original_of(const uf_graph *graph, int32_t leaf);
 int32_t uf_holder(const uf_graph *graph, int32_t tensor);
 // The first node that no backend was handed before the step stopped, or the number of nodes.
 int32_t uf_first_unreached(const uf_step *step);
+// Whether ggml aborted while its scheduler split or allocated the graph, so that tensors lack
+// memory.
+bool uf_is_unplanned(const uf_step *step);
+// Whether the program gave the graph to ggml's scheduler.
+bool uf_is_scheduled(const uf_step *step);
+bool uf_stopped_between_splits(const uf_step *step);
 
 #endif

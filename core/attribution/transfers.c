@@ -179,12 +179,3 @@ int32_t uf_holder(const uf_graph *graph, int32_t tensor)
     int32_t owner = uf_owner(graph, tensor), original = uf_original_of(graph, owner);
     return original == UF_NO_TENSOR ? owner : uf_owner(graph, original);
 }
-
-int32_t uf_first_unreached(const uf_step *step)
-{
-    int32_t end = step->finished ? step->graph->node_count : 0;
-    for (const uf_event *e = step->events; e < step->events + step->event_count; e++)
-        if (e->kind == UF_EVENT_SPLIT)
-            end = UF_MAX(end, e->first + e->count);
-    return end;
-}

@@ -96,7 +96,12 @@ void uf_check_confidence(uf_check_context *ctx)
     bool failed = false;
     for (int32_t e = 0; e < ctx->step->event_count; e++)
         failed |= ctx->step->events[e].failed;
-    if (!ctx->step->finished || failed)
+    if (uf_is_unplanned(ctx->step))
+        uf_gap_once(ctx, UF_GAP_INCONCLUSIVE, "unplanned", "",
+                    "ggml aborted while it planned graph %" PRIu64
+                    "; 'unfuse replay --ggml DIR' looks for the cause",
+                    ctx->step->number);
+    else if (!ctx->step->finished || failed)
         uf_gap_once(ctx, UF_GAP_LIMIT, "unfinished", "",
                     "graph %" PRIu64 " %s, so its nodes that have no command are not reported",
                     ctx->step->number, failed ? "reported an error" : "did not finish");

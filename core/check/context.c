@@ -128,14 +128,6 @@ static UF_PRINTF(4, 0) const char *add_note(uf_check_context *ctx, const char *t
     return note;
 }
 
-bool uf_is_scheduled(const uf_check_context *ctx)
-{
-    for (int32_t e = 0; e < ctx->step->event_count; e++)
-        if (ctx->step->events[e].kind == UF_EVENT_BEGIN)
-            return ctx->step->events[e].scheduled;
-    return false;
-}
-
 void uf_note_once(uf_check_context *ctx, const char *topic, const char *subject, const char *format,
                   ...)
 {

@@ -59,9 +59,6 @@ void uf_suggest_picture(uf_check_context *ctx, uf_finding *finding);
 // Suggests a dump of the graph's nodes beside its commands.
 void uf_suggest_dump(uf_check_context *ctx, uf_finding *finding);
 
-// Whether the step's graph came through ggml's scheduler, which then placed its tensors.
-bool uf_is_scheduled(const uf_check_context *ctx);
-
 // Adds a note, unless one on the same topic and subject has been made for this trace.
 void uf_note_once(uf_check_context *ctx, const char *topic, const char *subject, const char *format,
                   ...) UF_PRINTF(4, 5);

@@ -40,9 +40,9 @@ static void report(uf_check_context *ctx, const uf_access *access, const uf_back
         ctx, UF_OUT_OF_BOUNDS, (uf_involved){access->action, UF_NO_INDEX}, bytes, "%s", cause);
     finding->cause = cause;
     finding->placement = UF_PLACEMENT_AT_FAULT;
-    finding->component = uf_is_scheduled(ctx) ? UF_IN_SCHEDULER : UF_IN_PROGRAM;
+    finding->component = uf_is_scheduled(ctx->step) ? UF_IN_SCHEDULER : UF_IN_PROGRAM;
     uf_add_layout(ctx, finding, access->tensor);
-    if (uf_is_scheduled(ctx)) {
+    if (uf_is_scheduled(ctx->step)) {
         finding->source =
             (uf_source_place){"ggml/src/ggml-backend.cpp", "ggml_backend_sched_split_graph"};
         uf_finding_evidence(&ctx->found, finding,

@@ -25,7 +25,7 @@ static const char *title_of(uf_check_context *ctx, const uf_race *race)
 static bool is_schedulers(const uf_check_context *ctx, const uf_race_side *host)
 {
     int32_t event = host->touch->event;
-    return uf_is_scheduled(ctx) && event >= 0 && event < ctx->step->event_count &&
+    return uf_is_scheduled(ctx->step) && event >= 0 && event < ctx->step->event_count &&
            ctx->step->events[event].in_graph;
 }
 

@@ -126,7 +126,7 @@ static void check_access(uf_check_context *ctx, const uf_access *access)
     if (!uf_range_holds(limit, span)) {
         report(ctx, access->action, describe_access(ctx, access), span, limit,
                uf_describe_buffer(ctx->arena, ctx->memory->catalog, span.buffer),
-               uf_is_scheduled(ctx) ? UF_IN_ALLOCATOR : UF_IN_PROGRAM);
+               uf_is_scheduled(ctx->step) ? UF_IN_ALLOCATOR : UF_IN_PROGRAM);
         return;
     }
     if (access->write && ctx->memory->actions[access->action].actor == UF_BY_COMMANDS &&

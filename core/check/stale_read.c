@@ -105,7 +105,7 @@ static void report_overwritten(uf_check_context *ctx, const uf_hazard *hazard,
         finding->placement = UF_PLACEMENT_AT_FAULT;
     // A fused kernel writes earlier than the allocator assumes, unless the program is the reader.
     if (hazard->kind != UF_HAZARD_EARLY && (is_unfused(memory, hazard) || victim->node < 0))
-        finding->component = uf_is_scheduled(ctx) ? UF_IN_ALLOCATOR : UF_IN_PROGRAM;
+        finding->component = uf_is_scheduled(ctx->step) ? UF_IN_ALLOCATOR : UF_IN_PROGRAM;
     uf_name_action(ctx, finding, victim->action);
     uf_add_layout(ctx, finding, write->tensor);
     uf_add_layout(ctx, finding, victim->tensor);

@@ -1,6 +1,6 @@
 // The functions of ggml that the capture library intercepts. They only lead it to ggml's objects
-// and mark where a scheduled graph begins and ends; it sees the work by patching those objects'
-// function tables.
+// and mark where a scheduled graph is planned, begins and ends; it sees the work by patching those
+// objects' function tables.
 #ifndef UF_GGML_HOOKS_H
 #define UF_GGML_HOOKS_H
 
@@ -23,6 +23,11 @@
     X(backend_graph_compute, graph_computed) \
     X(backend_graph_compute_async, graph_computed) \
     X(backend_sched_new, scheduler_made) \
+    X(backend_sched_reserve, graph_planned) \
+    X(backend_sched_reserve_size, graph_planned) \
+    X(backend_sched_split_graph, graph_planned) \
+    X(backend_sched_alloc_graph, graph_planned) \
+    X(abort, aborted) \
     X(backend_sched_graph_compute, graph_scheduled) \
     X(backend_sched_graph_compute_async, graph_scheduled)
 

@@ -90,6 +90,7 @@ static void code_options(codec *c, uf_replay_options *options)
     CODE(c, options->unfused_node_count);
     CODE_VALUES(c, options->unfused_nodes, unfused_nodes);
     CODE(c, options->reschedule);
+    CODE(c, options->planned_nodes);
     CODE(c, options->no_validation);
     CODE(c, options->verbose);
 }

@@ -30,8 +30,9 @@ typedef struct uf_replay_options {
     const int32_t *unfused_nodes;
     uint32_t unfused_node_count;
     bool reschedule;
-    bool keep_schedule; // never reschedule unasked
-    bool every_site;    // a finding for each place that has a fault, and not one for all
+    int32_t planned_nodes; // if not 0: how many nodes of an unplanned graph the scheduler gets
+    bool keep_schedule;    // never reschedule unasked
+    bool every_site;       // a finding for each place that has a fault, and not one for all
     bool no_validation;
     bool verbose;
     uint64_t jobs;  // how many workers may run at once; 0 for as many as fit

@@ -23,6 +23,16 @@ typedef struct crash_search {
 
 typedef enum probe_result { FINISHES, CRASHES_ALIKE, FAILS_OTHERWISE } probe_result;
 
+static probe_result run_job(crash_search *c, const uf_job *job, uf_outcome *outcome)
+{
+    if (!uf_job_run(job, &c->scratch, outcome, &(uf_error){0}))
+        return FAILS_OTHERWISE;
+    if (!outcome->crashed)
+        return FINISHES;
+    return strcmp(outcome->signature, c->original->signature) == 0 ? CRASHES_ALIKE
+                                                                   : FAILS_OTHERWISE;
+}
+
 static probe_result run_probe(crash_search *c, uf_job job, uf_probe_mode mode, int32_t first,
                               int32_t end, uf_outcome *outcome)
 {
@@ -30,12 +40,7 @@ static probe_result run_probe(crash_search *c, uf_job job, uf_probe_mode mode, i
     job.probe.mode = mode;
     job.probe.first = first;
     job.probe.end = end;
-    if (!uf_job_run(&job, &c->scratch, outcome, &(uf_error){0}))
-        return FAILS_OTHERWISE;
-    if (!outcome->crashed)
-        return FINISHES;
-    return strcmp(outcome->signature, c->original->signature) == 0 ? CRASHES_ALIKE
-                                                                   : FAILS_OTHERWISE;
+    return run_job(c, &job, outcome);
 }
 
 // If the crash recurs, takes the nodes that were running then.
@@ -174,32 +179,42 @@ static bool report_in_nodes(crash_search *c, uf_report *report, uf_error *error)
     return true;
 }
 
-static bool is_in_backend(const uf_step *step)
+// Gives the scheduler fewer and fewer nodes. Returns the last of the fewest that it dies over.
+static int32_t find_unplannable(crash_search *c, const uf_graph *graph)
 {
-    bool inside = false;
-    for (const uf_event *e = step->events; e < step->events + step->event_count; e++)
-        if (e->kind == UF_EVENT_SPLIT || e->kind == UF_EVENT_SPLIT_END)
-            inside = e->kind == UF_EVENT_SPLIT;
-    return inside || step->finished;
+    uf_replay_options options = *c->probe.options;
+    uf_job job = {UF_JOB_WHOLE, c->probe.trace, &options, c->probe.engine,
+                  .activity = c->probe.activity};
+    int32_t safe = 0, fatal = graph->node_count;
+    while (fatal - safe > 1) {
+        options.planned_nodes = safe + (fatal - safe) / 2;
+        bool alike = run_job(c, &job, &(uf_outcome){0}) == CRASHES_ALIKE;
+        *(alike ? &fatal : &safe) = options.planned_nodes;
+    }
+    return fatal ? graph->program_order[fatal - 1] : 0;
 }
 
 // `step` is NULL if the graph never got as far as running.
-static void report_in_scheduler(uf_report *report, uint64_t graph, const uf_step *step,
-                                const uf_job *job, const uf_outcome *outcome)
+static void report_in_scheduler(crash_search *c, uint64_t graph, const uf_step *step,
+                                uf_report *report)
 {
+    bool planning = !step || uf_is_unplanned(step);
     int32_t next = step ? uf_first_unreached(step) : 0, count = step ? step->graph->node_count : 0;
     while (next < count && uf_is_view(&step->graph->tensors[next]))
         next++;
-    const char *where =
-        next < count
-            ? uf_arena_printf(&report->arena, "while the scheduler prepared the inputs of %s",
-                              uf_tensor_label(&report->arena, step->graph, next))
-        : step ? "after the scheduler's last split"
-               : "while the scheduler planned the graph";
-    uf_finding *finding = add_crash(report, graph, where, job, outcome);
+    if (step && planning)
+        next = find_unplannable(c, step->graph);
+    const char *where = next < count
+                            ? uf_arena_printf(&report->arena, "while the scheduler %s %s",
+                                              planning ? "planned" : "prepared the inputs of",
+                                              uf_tensor_label(&report->arena, step->graph, next))
+                        : step ? "after the scheduler's last split"
+                               : "while the scheduler planned the graph";
+    uf_finding *finding = add_crash(report, graph, where, &c->probe, c->original);
     if (next < count) {
         uf_finding_node(report, finding, step->graph, next);
-        finding->title = uf_arena_printf(&report->arena, "the scheduler crashes just before %s",
+        finding->title = uf_arena_printf(&report->arena, "the scheduler crashes %s %s",
+                                         planning ? "while it plans" : "just before",
                                          step->graph->tensors[next].op_name);
     }
     bool allocating = strstr(finding->source.file, "ggml-alloc");
@@ -207,16 +222,17 @@ static void report_in_scheduler(uf_report *report, uint64_t graph, const uf_step
     // The assertion is often in a function that only notices what the scheduler has asked for.
     if (!allocating)
         finding->source = (uf_source_place){"ggml/src/ggml-backend.cpp",
-                                            step ? "ggml_backend_sched_compute_splits"
-                                                 : "ggml_backend_sched_split_graph"};
+                                            planning ? "ggml_backend_sched_split_graph"
+                                                     : "ggml_backend_sched_compute_splits"};
     uf_finding_evidence(report, finding, "it does not need fusion: no backend was computing");
 }
 
 // The recording of a rescheduled run has the new layout, and shows who was at work.
-static bool report_rescheduled(crash_search *c, uint64_t graph, const char *observed,
+static bool report_rescheduled(crash_search *c, const uf_step *recorded, const char *observed,
                                uf_report *report, uf_error *error)
 {
     uf_error ignored;
+    uint64_t graph = recorded->number;
     uf_step step = {0};
     uf_replay_options options = *c->probe.options;
     options.reschedule = false;
@@ -224,14 +240,16 @@ static bool report_rescheduled(crash_search *c, uint64_t graph, const char *obse
     bool began = c->trace && uf_trace_find(c->trace, graph, &c->step, &ignored) &&
                  uf_trace_step(c->trace, c->step, &step, &ignored);
     bool ok = true;
-    if (began && is_in_backend(&step)) {
+    if (began && !uf_stopped_between_splits(&step)) {
         c->probe.trace = c->probe.probe.commands = observed;
         c->probe.options = &options;
         c->first = 0;
         c->end = uf_first_unreached(&step);
         ok = report_in_nodes(c, report, error);
+    } else if (uf_is_unplanned(recorded)) {
+        report_in_scheduler(c, graph, recorded, report);
     } else {
-        report_in_scheduler(report, graph, began ? &step : NULL, &c->probe, c->original);
+        report_in_scheduler(c, graph, began && !uf_is_unplanned(&step) ? &step : NULL, report);
     }
     uf_step_free(&step);
     if (c->trace)
@@ -255,10 +273,9 @@ bool uf_report_crash(const uf_job *job, const uf_outcome *outcome, const char *c
         .end = outcome->first + outcome->count,
     };
     uf_step step = {0};
-    bool ok =
-        uf_trace_step(trace, outcome->step, &step, error) &&
-        (job->options->reschedule ? report_rescheduled(&c, step.number, job->observe, report, error)
-                                  : report_in_nodes(&c, report, error));
+    bool ok = uf_trace_step(trace, outcome->step, &step, error) &&
+              (job->options->reschedule ? report_rescheduled(&c, &step, job->observe, report, error)
+                                        : report_in_nodes(&c, report, error));
     uf_finding *finding = ok ? &arrlast(report->findings) : NULL;
     if (ok && !step.finished)
         uf_finding_evidence(report, finding, "the recorded program stopped in this graph too");

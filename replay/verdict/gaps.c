@@ -39,7 +39,7 @@ bool uf_is_recorded_setup(const uf_stages *s)
 static void note_groups(const uf_stages *s, uf_report *report)
 {
     const uf_compare_result *examined = &s->verdict->examined;
-    if (!s->verdict->groups_compared) {
+    if (!s->verdict->groups_compared || examined->graphs == 0) {
         uf_report_unexamined(report, UF_GAP_LIMIT, "no node was compared with the reference");
         return;
     }

@@ -1,5 +1,6 @@
 #include "replay/verdict/schedule.h"
 
+#include "core/attribution/attribution.h"
 #include "core/base/containers.h"
 #include "replay/verdict/gaps.h"
 #include "replay/verdict/predicate.h"
@@ -15,7 +16,7 @@ static const char *temporary(const uf_stages *s)
 
 static bool can_be_retried(const uf_stages *s, const uf_finding *finding)
 {
-    return uf_is_scheduling_fault(finding) && uf_was_scheduled(s->trace, finding->graph, NULL);
+    return uf_is_scheduling_fault(finding) && uf_was_scheduled(s->trace, finding->graph);
 }
 
 // A new order numbers the nodes anew.
@@ -127,25 +128,49 @@ bool uf_judge_schedule(uf_stages *s, uf_report *checked, uf_report *fixed, uf_er
     return ok;
 }
 
+static bool finish_rescheduled(uf_stages *s, const uf_step *step, uf_error *error)
+{
+    if (!uf_run_rescheduled(s, temporary(s), &(uf_whole_result){0}, error)) {
+        if (error->status != UF_CANNOT_RUN)
+            return false;
+        uf_report_unexamined(&s->measured, UF_GAP_INCONCLUSIVE,
+                             "graph %" PRIu64 " could not be run to its end: %s", step->number,
+                             error->message);
+        *error = (uf_error){0};
+    } else if (!s->crashed && uf_is_unplanned(step)) {
+        uf_report_unexamined(&s->measured,
+                             uf_is_recorded_setup(s) ? UF_GAP_INCONCLUSIVE : UF_GAP_LIMIT,
+                             "ggml aborted while it planned graph %" PRIu64
+                             ", but not in this replay, which lacks any backends that the program "
+                             "chose for tensors itself",
+                             step->number);
+    } else if (!s->crashed) {
+        uf_report_note(&s->measured,
+                       "the recorded program stopped in graph %" PRIu64
+                       ", which this build's scheduler runs to its end",
+                       step->number);
+    }
+    return true;
+}
+
 bool uf_try_unfinished_graph(uf_stages *s, uf_error *error)
 {
-    uint64_t last = uf_trace_number(s->trace, uf_last_step(s->trace, s->options));
-    bool finished;
-    if (!uf_engines[s->engine].uses_build || s->options->keep_schedule || s->crashed ||
-        !uf_was_scheduled(s->trace, last, &finished) || finished)
+    uint64_t last = uf_last_step(s->trace, s->options);
+    uf_step step = {0};
+    if (s->options->keep_schedule || s->crashed)
         return true;
-    if (uf_run_rescheduled(s, temporary(s), &(uf_whole_result){0}, error)) {
-        if (!s->crashed)
-            uf_report_note(&s->measured,
-                           "the recorded program stopped in graph %" PRIu64
-                           ", which this build's scheduler runs to its end",
-                           last);
-        return true;
+    bool ok = uf_trace_step(s->trace, last, &step, error);
+    if (ok && !step.finished) {
+        if (uf_engines[s->engine].uses_build && uf_is_scheduled(&step))
+            ok = finish_rescheduled(s, &step, error);
+        else if (uf_first_unreached(&step) < step.graph->node_count)
+            // Any program that is killed leaves such a graph, but the finished ones then make a
+            // verdict.
+            uf_report_unexamined(&s->measured, last ? UF_GAP_LIMIT : UF_GAP_INCONCLUSIVE,
+                                 "the program stopped before node %d of graph %" PRIu64
+                                 ", and only --ggml DIR runs the rest",
+                                 uf_first_unreached(&step), step.number);
     }
-    if (error->status != UF_CANNOT_RUN)
-        return false;
-    uf_report_unexamined(&s->measured, UF_GAP_INCONCLUSIVE,
-                         "graph %" PRIu64 " could not be run to its end: %s", last, error->message);
-    *error = (uf_error){0};
-    return true;
+    uf_step_free(&step);
+    return ok;
 }

@@ -22,17 +22,12 @@ static const uf_buffer *with_aliases(uf_arena *arena, const uf_catalog *replayed
     return buffers;
 }
 
-bool uf_was_scheduled(uf_trace *trace, uint64_t graph, bool *finished)
+bool uf_was_scheduled(uf_trace *trace, uint64_t graph)
 {
     uf_step step = {0};
     uint64_t index;
-    bool scheduled = false;
-    if (uf_trace_find(trace, graph, &index, &(uf_error){0}) &&
-        uf_trace_step(trace, index, &step, &(uf_error){0}))
-        for (int32_t i = 0; i < step.event_count; i++)
-            scheduled |= step.events[i].kind == UF_EVENT_BEGIN && step.events[i].scheduled;
-    if (finished)
-        *finished = step.finished;
+    bool scheduled = uf_trace_find(trace, graph, &index, &(uf_error){0}) &&
+                     uf_trace_step(trace, index, &step, &(uf_error){0}) && uf_is_scheduled(&step);
     uf_step_free(&step);
     return scheduled;
 }
@@ -64,7 +59,7 @@ bool uf_check_commands(const char *path, uf_trace *original, const uf_window *wi
         if (!ok)
             break;
         if (original && step.graph->hash != hash)
-            scheduled = uf_was_scheduled(original, number, NULL);
+            scheduled = uf_was_scheduled(original, number);
         hash = step.graph->hash;
         mark_scheduled(&step, scheduled);
         uf_checker_step(checker, &step);

@@ -6,8 +6,8 @@
 #include "core/trace/reader.h"
 #include "replay/protocol/options.h"
 
-// Whether the program ran this graph through ggml's scheduler. `finished` may be NULL.
-bool uf_was_scheduled(uf_trace *trace, uint64_t graph, bool *finished);
+// Whether the program ran this graph through ggml's scheduler.
+bool uf_was_scheduled(uf_trace *trace, uint64_t graph);
 
 // Checks the graphs of `path` that lie in the window. If `path` is a recording of a replay of
 // `original`, which may be NULL, findings call buffers by the numbers that they have there.

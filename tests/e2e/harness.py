@@ -70,6 +70,15 @@ def unfuse_json(*words, check=0, **more):
     return json.loads(unfuse(words[0], "--json", *words[1:], check=check, **more).stdout)
 
 
+def reproducer(trace, number="9222", flags=()):
+    source, prefix = trace.with_suffix(".c"), release(number)
+    unfuse("export", trace, "-o", source, check=0)
+    run("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", *flags, source, f"-I{prefix}/include",
+        f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lggml", "-lggml-base", "-lm",
+        "-o", trace.with_suffix(".exe"), check=0)
+    return trace.with_suffix(".exe")
+
+
 def follow(line, folder):
     """Types a suggested command into a shell. One that looks for the fault must find it again."""
     assert line.startswith("unfuse ")

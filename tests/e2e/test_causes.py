@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from harness import (NEWEST, ROOT, ggml_program, llama_simple, record, record_case, release,
-                     unfuse, unfuse_json, wrap)
+                     reproducer, run, unfuse, unfuse_json, wrap)
 
 
 def record_fault(folder, case, number="9222", dies=False):
@@ -66,6 +66,21 @@ def test_a_death_inside_the_scheduler(tmp_path):
     assert_clean(trace, NEWEST)
     reduced = unfuse_json("reduce", trace, "-o", tmp_path / "small.uft", *on("3.21.1"))
     assert reduced["nodes"] == 1 and reduced["findings"][0]["signature"] == finding["signature"]
+    assert "tensor write out of bounds" in run(reproducer(tmp_path / "small.uft"), check=1).stderr
+    assert "stopped before node 1" in unfuse_json("replay", trace, check=125)["inconclusive"][0]
+
+
+@pytest.mark.parametrize("case, build", [("unplannable", NEWEST), ("unreservable", "9222")])
+def test_a_death_while_the_scheduler_plans(case, build, tmp_path):
+    trace, small = record_fault(tmp_path, case, build, dies=True), tmp_path / "small.uft"
+    [finding] = findings(trace, build)
+    assert (finding["kind"], finding["component"]) == ("crash", "scheduler")
+    assert names(finding) == ["culprit"] and "pre-allocated tensor" in finding["message"]
+    assert "while it planned" in unfuse_json("check", trace, check=125)["inconclusive"][0]
+    assert_clean(trace, build, "--backend", "CPU")
+    assert unfuse_json("reduce", trace, "-o", small, *on(build))["nodes"] == 2  # with the view
+    assert "pre-allocated tensor" in run(reproducer(small), check=1).stderr
+    run(reproducer(small), "CPU", check=0)
 
 
 def test_a_kernel_that_is_wrong_only_in_place(tmp_path):

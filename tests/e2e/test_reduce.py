@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import harness
-from harness import ggml_program, record, record_case, release, run, unfuse, unfuse_json
+from harness import ggml_program, record, record_case, release, reproducer, run, unfuse, unfuse_json
 
 FULL = bool(os.environ.get("UNFUSE_FULL"))
 SAMPLES = harness.ROOT / "traces"
@@ -16,15 +16,6 @@ NO_GPU = {"VK_ICD_FILENAMES": os.devnull, "VK_DRIVER_FILES": os.devnull}
 def first_finding(*words, **more):
     finding = unfuse_json(*words, check=1, **more)["findings"][0]
     return finding["kind"], [node["op"] for node in finding["nodes"]]
-
-
-def reproducer(trace, number="9222", flags=()):
-    source, prefix = trace.with_suffix(".c"), release(number)
-    unfuse("export", trace, "-o", source, check=0)
-    run("cc", "-std=c11", "-Wall", "-Wextra", "-Werror", *flags, source, f"-I{prefix}/include",
-        f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib", "-lggml", "-lggml-base", "-lm",
-        "-o", trace.with_suffix(".exe"), check=0)
-    return trace.with_suffix(".exe")
 
 
 def test_a_fault_in_a_long_graph_becomes_a_small_program(tmp_path):

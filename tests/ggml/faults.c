@@ -98,6 +98,31 @@ static void idle_experts(void)
     run(y, r.cpu);
 }
 
+// No backend can write this type into the GPU's memory, so the scheduler gives up while it plans.
+static void unplannable_with(bool reserves)
+{
+    tensor *cache = named(ggml_new_tensor_2d(r.weights, GGML_TYPE_Q6_K, 256, 8), "cache");
+    tensor *rows = ggml_tanh(x, ggml_scale(x, input("x", 256, 3, r.gpu), 2));
+    tensor *slots = ggml_view_2d(x, cache, 256, 3, cache->nb[1], 2 * cache->nb[1]);
+    next(named(ggml_cpy(x, rows, slots), "culprit"));
+    add_output(&r, ggml_sqr(x, ggml_neg(x, rows)));
+    place_weights(&r, r.gpu);
+    if (reserves)
+        ggml_backend_sched_reserve(r.scheduler, r.graph);
+    else
+        ggml_backend_sched_graph_compute(r.scheduler, r.graph);
+}
+
+static void unplannable(void)
+{
+    unplannable_with(false);
+}
+
+static void unreservable(void)
+{
+    unplannable_with(true);
+}
+
 // The allocator lets the gradient of a soft-max overwrite the soft-max. The CPU may fuse any chain.
 static void in_place(void)
 {
@@ -287,11 +312,11 @@ static const struct {
     {                                                                                              \
 #name, name                                                                                \
     }
-    CASE(queued),          CASE(idle_experts),  CASE(in_place),   CASE(misrouted),
-    CASE(misrouted_apart), CASE(far_write),     CASE(viewed),     CASE(viewed_directly),
-    CASE(two_faults),      CASE(norms),         CASE(nan_weight), CASE(infinite_weight_on_cpu),
-    CASE(nan_input),       CASE(hidden_nan),    CASE(overflow),   CASE(saturating),
-    CASE(masked),          CASE(spoiled_state),
+    CASE(queued),          CASE(idle_experts),  CASE(in_place),    CASE(misrouted),
+    CASE(misrouted_apart), CASE(far_write),     CASE(viewed),      CASE(viewed_directly),
+    CASE(two_faults),      CASE(norms),         CASE(nan_weight),  CASE(infinite_weight_on_cpu),
+    CASE(nan_input),       CASE(hidden_nan),    CASE(overflow),    CASE(saturating),
+    CASE(masked),          CASE(spoiled_state), CASE(unplannable), CASE(unreservable),
 };
 
 int main(int argc, char **argv)

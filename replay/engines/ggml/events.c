@@ -173,14 +173,6 @@ static bool begin_event(uf_ggml_engine *engine, const uf_step *step, uf_error *e
     return true;
 }
 
-static bool is_rescheduled(const uf_ggml_engine *engine, const uf_step *step)
-{
-    for (int32_t i = 0; engine->setup.options->reschedule && i < step->event_count; i++)
-        if (step->events[i].kind == UF_EVENT_BEGIN)
-            return step->events[i].scheduled;
-    return false;
-}
-
 // The build's scheduler takes over at the last split, or at the end of a graph that never finished.
 static bool starts_scheduler(const uf_step *step, const uf_event *event)
 {
@@ -200,7 +192,8 @@ bool uf_ggml_event(uf_engine *base, const uf_step *step, const uf_event *event, 
     bool by_scheduler = event->kind == UF_EVENT_SPLIT || event->kind == UF_EVENT_COPY ||
                         event->kind == UF_EVENT_SYNC;
     *done = true;
-    if ((bounds || (by_scheduler && event->in_graph)) && is_rescheduled(engine, step))
+    if ((bounds || (by_scheduler && event->in_graph)) && engine->setup.options->reschedule &&
+        uf_is_scheduled(step))
         return !starts_scheduler(step, event) || uf_ggml_reschedule(engine, step, error);
 
     switch (event->kind) {

@@ -201,15 +201,21 @@ static bool compute(uf_ggml_engine *engine, uf_ggml_rescheduler *r, const uf_ste
             build->set_output(rebuilt->tensors[i]);
     build->backend_sched_reset(r->scheduler);
     assign_backends(engine, r, step, rebuilt, is_copy);
+    bool unplanned = uf_is_unplanned(step);
+    if (unplanned && engine->setup.options->planned_nodes)
+        rebuilt->graph.node_count = UF_MIN(engine->setup.options->planned_nodes, graph->node_count);
+    if (build->observe_number)
+        build->observe_number(step->number);
     if (!build->backend_sched_alloc_graph(r->scheduler, &rebuilt->graph))
         return uf_fail(error, UF_CANNOT_RUN, "ggml's scheduler cannot allocate the graph");
+    // The program never wrote its inputs.
+    if (unplanned)
+        return true;
     for (int32_t i = graph->node_count; i < graph->tensor_count; i++)
         if (!is_copy[i] && graph->tensors[i].root == UF_NO_TENSOR &&
             is_in_compute_buffer(engine, &graph->tensors[i]))
             move_bytes(engine, &graph->tensors[i], rebuilt->tensors[i], true);
 
-    if (build->observe_number)
-        build->observe_number(step->number);
     int status = build->backend_sched_graph_compute_async(r->scheduler, &rebuilt->graph);
     build->backend_sched_synchronize(r->scheduler);
     if (status != 0)

@@ -40,7 +40,8 @@ static int32_t *find_originals(uf_arena *arena, const uf_step *step)
 {
     int32_t *originals = UF_NEW(arena, int32_t, step->graph->tensor_count);
     for (int32_t i = 0; i < step->graph->tensor_count; i++)
-        originals[i] = UF_NO_TENSOR;
+        originals[i] =
+            uf_stopped_between_splits(step) ? uf_original_of(step->graph, i) : UF_NO_TENSOR;
     for (int32_t i = 0; i < step->event_count; i++) {
         int32_t source = UF_NO_TENSOR, target = UF_NO_TENSOR;
         if (step->events[i].kind == UF_EVENT_COPY && step->events[i].in_graph)

@@ -1,3 +1,4 @@
+#include "core/attribution/attribution.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/check/check.h"
@@ -51,7 +52,12 @@ bool uf_is_reduced(const uf_catalog *catalog)
 static const char *place_of(const exporter *e, int32_t node)
 {
     const uf_backend *backend = e->program.roles[node].backend;
-    return backend && backend->host ? "CPU" : "GPU";
+    if (backend || !e->scheduled)
+        return backend && backend->host ? "CPU" : "GPU";
+    // The run stopped before this node, so only memory of its own can tell.
+    const uf_tensor *tensor = &e->graph->tensors[node];
+    const uf_buffer *buffer = uf_find_buffer(e->catalog, tensor->buffer);
+    return !buffer || tensor->root != UF_NO_TENSOR ? "ANYWHERE" : buffer->host ? "CPU" : "GPU";
 }
 
 static bool is_proven(const exporter *e, uf_kind kind)
@@ -64,6 +70,9 @@ static bool is_proven(const exporter *e, uf_kind kind)
 
 static bool wants_scheduler(const exporter *e)
 {
+    const uf_step *step = e->program.steps;
+    if (e->program.step_count == 1 && uf_is_scheduled(step) && uf_stopped_between_splits(step))
+        return true;
     const char *parent = e->catalog->header.parent;
     size_t length = strlen(parent), ending = strlen(UF_VIA_SCHEDULER);
     return length >= ending && strcmp(parent + length - ending, UF_VIA_SCHEDULER) == 0;
@@ -139,6 +148,10 @@ static void write_settings(exporter *e)
     for (uint32_t i = 0; i < e->catalog->buffer_count && strcmp(device, "CPU") == 0; i++)
         if (!e->catalog->buffers[i].host && *e->catalog->buffers[i].device_name)
             device = e->catalog->buffers[i].device_name;
+    for (uint32_t i = 0;
+         i < e->catalog->backend_count && e->scheduled && strcmp(device, "CPU") == 0; i++)
+        if (!e->catalog->backends[i].host)
+            device = e->catalog->backends[i].name;
     fputs("/* ---- The case ---- */\n\n#define DEVICE ", e->out);
     uf_c_string(e->out, device);
     fprintf(e->out,
@@ -307,7 +320,9 @@ static void write_steps(exporter *e)
     fputs("static void steps(struct instance *in)\n{\n", e->out);
     for (size_t i = 0; i < arrlenu(e->program.actions); i++)
         write_action(e, i);
-    fputs(e->graph->node_count ? "}\n\n" : "    (void)in;\n}\n\n", e->out);
+    fputs(e->graph->node_count && uf_first_unreached(e->program.steps) ? "}\n\n"
+                                                                       : "    (void)in;\n}\n\n",
+          e->out);
 }
 
 static size_t count_zeros(const uint8_t *bytes, size_t at, size_t size, size_t unit)

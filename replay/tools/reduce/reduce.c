@@ -225,20 +225,12 @@ static bool fails_in_some_layout(reducer *r)
     return fails_with_some_rank(r);
 }
 
-static bool came_through_scheduler(const uf_step *step)
-{
-    for (int32_t i = 0; i < step->event_count; i++)
-        if (step->events[i].kind == UF_EVENT_BEGIN)
-            return step->events[i].scheduled;
-    return false;
-}
-
 // Tries the finding's graph through the scheduler, then as recorded, then behind more and more
 // graphs.
 static bool find_start(reducer *r)
 {
     r->pack = true;
-    bool asks = r->target.asks_scheduler && came_through_scheduler(r->steps);
+    bool asks = r->target.asks_scheduler && uf_is_scheduled(r->steps);
     r->target.rescheduled = asks;
     if (r->target.rescheduled && fails_with_some_rank(r))
         return true;
