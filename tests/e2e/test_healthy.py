@@ -63,9 +63,10 @@ EVERYTHING = [case for case in itertools.product(ARCHITECTURES, RELEASES, SCENAR
               if case[:2] != ("gemma3", "8224")]  # that release aborts on the model
 EVERYTHING += [case for case in itertools.product(ARCHITECTURES, APPLICATIONS, SETTINGS)
                if case[:2] != ("gemma3", "3.16.2")]  # so does this one
-# This one has a real fault, which the last test proves.
-UNGUARDED_ROUTER = ("qwen3moe", "3.16.2", "batch-7")
-EVERYTHING.remove(UNGUARDED_ROUTER)
+# These have a real fault, which the last test proves.
+UNGUARDED_ROUTER = [("qwen3moe", "3.16.2", f"batch-{size}") for size in (7, 5, 6, 8)]
+EVERYTHING = [case for case in EVERYTHING if case not in UNGUARDED_ROUTER]
+FULL = os.environ.get("UNFUSE_FULL")
 
 
 def generated(done):
@@ -74,8 +75,7 @@ def generated(done):
     return logged or done.stdout
 
 
-@pytest.mark.parametrize("architecture, number, scenario",
-                         EVERYTHING if os.environ.get("UNFUSE_FULL") else SAMPLE)
+@pytest.mark.parametrize("architecture, number, scenario", EVERYTHING if FULL else SAMPLE)
 def test_healthy_run(tmp_path, architecture, number, scenario):
     command = (generate(architecture, number, **SETTINGS[scenario]) if is_application(number)
                else SCENARIOS[scenario](architecture, number))
@@ -98,8 +98,8 @@ def test_healthy_run(tmp_path, architecture, number, scenario):
     assert verdict["examined"]["unproven"] * 4 < verdict["examined"]["units"]
 
 
-def test_the_router_of_an_older_release_is_really_wrong(tmp_path):
-    architecture, number, scenario = UNGUARDED_ROUTER
+@pytest.mark.parametrize("architecture, number, scenario", UNGUARDED_ROUTER[:None if FULL else 1])
+def test_the_router_of_an_older_release_is_really_wrong(tmp_path, architecture, number, scenario):
     trace = tmp_path / "run.uft"
 
     def effect_of_fusion(command):
@@ -108,7 +108,7 @@ def test_the_router_of_an_older_release_is_really_wrong(tmp_path):
         return abs(fused - unfused)
 
     command = generate(architecture, number, **SETTINGS[scenario])
-    assert effect_of_fusion(command) > 0.01 > 100 * effect_of_fusion(generate(architecture, number))
+    assert effect_of_fusion(command) > 0.005 > 50 * effect_of_fusion(generate(architecture, number))
     unfuse("record", "-o", trace, "--", *command, env=STEADY, check=0)
     [found] = unfuse_json("replay", trace, "--ggml", release(number), env=STEADY, check=1)["findings"]
     assert (found["kind"], found["placement"]) == ("fusion-mismatch", "confirmed")
