@@ -64,7 +64,7 @@ static const char *describe_site(uf_arena *arena, const uf_finding *kept, const 
 
 static void fold_into(uf_report *report, size_t *kept)
 {
-    const char *list = "";
+    const char *list = "", *previous = "";
     size_t count = 0;
     for (size_t i = 0; i < arrlenu(report->findings);) {
         uf_finding *first = &report->findings[*kept], *other = &report->findings[i];
@@ -73,9 +73,11 @@ static void fold_into(uf_report *report, size_t *kept)
             i++;
             continue;
         }
-        if (count++ < MOST_LISTED)
-            list = uf_text_append(&report->arena, list, ", ",
-                                  describe_site(&report->arena, first, other));
+        // Sites without a node have only their graph to tell them by.
+        const char *site = describe_site(&report->arena, first, other);
+        if (count++ < MOST_LISTED && strcmp(site, previous) != 0)
+            list = uf_text_append(&report->arena, list, ", ", site);
+        previous = site;
         first->repeats = UF_MAX(first->repeats, other->repeats);
         uf_report_remove(report, i);
         *kept -= i < *kept;
