@@ -1,4 +1,4 @@
-// On a device that is a CPU, a VkBuffer is destroyed only with its device; its memory goes on time.
+// On a CPU device, destroying a VkBuffer waits for the end of the device. Freeing memory does not.
 //
 // Debian 12's lavapipe counts references to every buffer that a descriptor set names, even in a
 // binding that the shader lacks. ggml recycles its sets and frees its scratch buffers as they grow,

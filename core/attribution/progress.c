@@ -18,7 +18,7 @@ static bool lacks_memory(const uf_tensor *tensor)
 bool uf_is_unplanned(const uf_step *step)
 {
     const uf_graph *graph = step->graph;
-    if (step->finished || uf_first_unreached(step) > 0)
+    if (step->finished || !uf_is_scheduled(step) || uf_first_unreached(step) > 0)
         return false;
     for (const uf_tensor *node = graph->tensors; node < graph->tensors + graph->node_count; node++)
         for (int slot = -1; slot < UF_MAX_SOURCES; slot++)

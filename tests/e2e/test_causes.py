@@ -83,6 +83,10 @@ def test_a_death_while_the_scheduler_plans(case, build, tmp_path):
     run(reproducer(small), "CPU", check=0)
 
 
+def test_rescheduling_keeps_a_device_that_only_holds_tensors(tmp_path):
+    assert assert_clean(record_fault(tmp_path, "idle_gpu"), "9222", "--reschedule")["reproduced"] == "exact"
+
+
 def test_a_kernel_that_is_wrong_only_in_place(tmp_path):
     trace = record_fault(tmp_path, "in_place", "3.20.0")
     [finding] = findings(trace, "3.20.0")

@@ -98,6 +98,13 @@ static void idle_experts(void)
     run(y, r.cpu);
 }
 
+// Healthy: the GPU holds the weights, and computes nothing.
+static void idle_gpu(void)
+{
+    tensor *product = ggml_mul_mat(x, weight("w", 32, 16), input("x", 32, 2, r.cpu));
+    run(on(r.cpu, ggml_tanh(x, on(r.cpu, product))), r.gpu);
+}
+
 // No backend can write this type into the GPU's memory, so the scheduler gives up while it plans.
 static void unplannable_with(bool reserves)
 {
@@ -317,6 +324,7 @@ static const struct {
     CASE(two_faults),      CASE(norms),         CASE(nan_weight),  CASE(infinite_weight_on_cpu),
     CASE(nan_input),       CASE(hidden_nan),    CASE(overflow),    CASE(saturating),
     CASE(masked),          CASE(spoiled_state), CASE(unplannable), CASE(unreservable),
+    CASE(idle_gpu),
 };
 
 int main(int argc, char **argv)

@@ -40,6 +40,16 @@ static bool has_device(uf_ggml_engine *engine, const uf_ggml_rescheduler *r, gg_
     return device == engine->cpu;
 }
 
+static bool holds_a_tensor(uf_ggml_engine *engine, const uf_graph *graph, gg_device *device)
+{
+    for (int32_t i = 0; i < graph->tensor_count; i++) {
+        const uf_buffer *buffer = uf_find_buffer(engine->catalog, graph->tensors[i].buffer);
+        if (buffer && uf_ggml_device_for_buffer(engine, buffer) == device)
+            return true;
+    }
+    return false;
+}
+
 static void list_backends(uf_ggml_engine *engine, const uf_step *step, uf_ggml_rescheduler *wanted)
 {
     uint32_t cpu = UF_BACKEND_REFERENCE;
@@ -50,10 +60,13 @@ static void list_backends(uf_ggml_engine *engine, const uf_step *step, uf_ggml_r
         else if (e->kind == UF_EVENT_SPLIT)
             add_backend(wanted, e->backend);
     }
-    // Any device may have been meant for the nodes that the recorded run never reached.
-    for (uint32_t i = 0; !step->finished && i < engine->catalog->backend_count; i++) {
+    // A device may only hold tensors. And any may have been meant for the nodes that the recorded
+    // run never reached.
+    for (uint32_t i = 0; i < engine->catalog->backend_count; i++) {
         uint32_t backend = engine->catalog->backends[i].id;
-        if (!has_device(engine, wanted, uf_ggml_device_for_backend(engine, backend)))
+        gg_device *device = uf_ggml_device_for_backend(engine, backend);
+        if (!has_device(engine, wanted, device) &&
+            (!step->finished || holds_a_tensor(engine, step->graph, device)))
             add_backend(wanted, backend);
     }
     wanted->backends[wanted->backend_count++] = cpu;

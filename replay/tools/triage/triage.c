@@ -115,7 +115,7 @@ static bool examine(triage *t, const char *path, uf_error *error)
                    : &t->checked;
     uf_report_adopt_notes(t->overall, t->found);
     const char *doubt = uf_report_doubt(&t->checked);
-    if (doubt)
+    if (doubt && !arrlen(t->found->findings))
         uf_report_unexamined(t->overall, UF_GAP_INCONCLUSIVE, "%s", doubt);
     return true;
 }
