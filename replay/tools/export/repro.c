@@ -1,15 +1,13 @@
+// The case in a reproducer: its settings, buffers and tensors.
+#include "replay/tools/export/repro.h"
 #include "core/attribution/attribution.h"
 #include "core/base/containers.h"
 #include "core/base/text.h"
 #include "core/check/check.h"
 #include "core/os/file.h"
-#include "core/os/system.h"
-#include "core/random/recipe.h"
-#include "core/trace/bytes.h"
 #include "replay/protocol/switches.h"
 #include "replay/tools/export/c_text.h"
 #include "replay/tools/export/export.h"
-#include "replay/tools/export/program.h"
 #include "replay/tools/reduce/reduce.h"
 
 #include <inttypes.h>
@@ -22,26 +20,10 @@ static const char template_text[] = {
     0};
 static const char mark[] = "@CASE@\n";
 
-// Shorter runs of zeros are not worth a statement of their own.
-enum { LONG_ZEROS = 256 };
 enum { ROUNDS = 10, RACE_ROUNDS = 1000 };
 // ggml's CPU backend rounds activations to the precision of quantised weights.
 #define QUANTISED_LIMIT 5e-3
 #define LEAST_LIMIT 1e-6
-
-typedef struct exporter {
-    uf_arena arena;
-    FILE *out;
-    const uf_finding *finding;
-    uf_trace *trace;
-    const uf_catalog *catalog;
-    uf_program program;
-    const uf_graph *graph; // the program's
-    uf_report proven;
-    const char **ids; // per tensor: its C name
-    bool scheduled;
-    size_t arrays; // of data, so far
-} exporter;
 
 bool uf_is_reduced(const uf_catalog *catalog)
 {
@@ -49,7 +31,7 @@ bool uf_is_reduced(const uf_catalog *catalog)
            uf_starts_with(catalog->header.parent, UF_REDUCED_FROM);
 }
 
-static const char *place_of(const exporter *e, int32_t node)
+const char *uf_repro_place(const uf_repro *e, int32_t node)
 {
     const uf_backend *backend = e->program.roles[node].backend;
     if (backend || !e->scheduled)
@@ -60,7 +42,7 @@ static const char *place_of(const exporter *e, int32_t node)
     return !buffer || tensor->root != UF_NO_TENSOR ? "ANYWHERE" : buffer->host ? "CPU" : "GPU";
 }
 
-static bool is_proven(const exporter *e, uf_kind kind)
+static bool is_proven(const uf_repro *e, uf_kind kind)
 {
     for (size_t i = 0; i < arrlenu(e->proven.findings); i++)
         if (e->proven.findings[i].kind == kind)
@@ -68,7 +50,7 @@ static bool is_proven(const exporter *e, uf_kind kind)
     return false;
 }
 
-static bool wants_scheduler(const exporter *e)
+static bool wants_scheduler(const uf_repro *e)
 {
     const uf_step *step = e->program.steps;
     if (e->program.step_count == 1 && uf_is_scheduled(step) && uf_stopped_between_splits(step))
@@ -78,7 +60,7 @@ static bool wants_scheduler(const exporter *e)
     return length >= ending && strcmp(parent + length - ending, UF_VIA_SCHEDULER) == 0;
 }
 
-static void name_tensors(exporter *e)
+static void name_tensors(uf_repro *e)
 {
     e->ids = UF_NEW(&e->arena, const char *, e->graph->tensor_count);
     for (int32_t i = 0; i < e->graph->tensor_count; i++) {
@@ -89,7 +71,7 @@ static void name_tensors(exporter *e)
     }
 }
 
-static void write_header_comment(exporter *e, const uf_finding *finding)
+static void write_header_comment(uf_repro *e, const uf_finding *finding)
 {
     const uf_catalog *c = e->catalog;
     uf_arena *arena = &e->arena;
@@ -138,7 +120,7 @@ static double limit_of(const uf_graph *graph)
     return fmax(limit, LEAST_LIMIT);
 }
 
-static void write_settings(exporter *e)
+static void write_settings(uf_repro *e)
 {
     const char *device = "CPU";
     for (int32_t i = e->graph->node_count - 1; i >= 0; i--) {
@@ -160,14 +142,14 @@ static void write_settings(exporter *e)
             is_proven(e, UF_HOST_RACE) || is_proven(e, UF_MISSING_BARRIER) ? RACE_ROUNDS : ROUNDS);
 }
 
-static void write_switch(exporter *e, const char *setting, const char *value)
+static void write_switch(uf_repro *e, const char *setting, const char *value)
 {
     fprintf(e->out, "    setenv(\"%.*s\", ", (int)strcspn(setting, "="), setting);
     uf_c_string(e->out, value);
     fputs(", 0);\n", e->out);
 }
 
-static void write_switches(exporter *e)
+static void write_switches(uf_repro *e)
 {
     const uf_header *header = &e->catalog->header;
     // ggml ignores a software device unless it is asked for.
@@ -192,7 +174,7 @@ static void write_switches(exporter *e)
     fputs("}\n\n", e->out);
 }
 
-static void write_buffers(exporter *e)
+static void write_buffers(uf_repro *e)
 {
     static const char *const usages[] = {"ANY", "WEIGHTS", "COMPUTE"};
     fputs("static const struct buffer buffers[] = {\n    [0] = {.size = 0},\n", e->out);
@@ -207,7 +189,7 @@ static void write_buffers(exporter *e)
     fputs("};\n\n", e->out);
 }
 
-static void write_op(exporter *e, const uf_tensor *t)
+static void write_op(uf_repro *e, const uf_tensor *t)
 {
     const char *family = uf_c_word(&e->arena, t->family, true);
     const char *name = uf_c_word(&e->arena, t->op_name, true);
@@ -233,7 +215,7 @@ static void write_op(exporter *e, const uf_tensor *t)
     fputs(count ? "},\n" : ",\n", e->out);
 }
 
-static void write_tensor(exporter *e, int32_t index)
+static void write_tensor(uf_repro *e, int32_t index)
 {
     const uf_tensor *t = &e->graph->tensors[index];
     const uf_buffer *buffer = uf_find_buffer(e->catalog, t->buffer);
@@ -254,7 +236,7 @@ static void write_tensor(exporter *e, int32_t index)
     if (copy)
         fprintf(e->out, ", .copy_of = %s", e->ids[role->copy_of]);
     if (node)
-        fprintf(e->out, ", .uses = %" PRId32 ", .runs_on = %s", t->uses, place_of(e, index));
+        fprintf(e->out, ", .uses = %" PRId32 ", .runs_on = %s", t->uses, uf_repro_place(e, index));
     if (t->flags & (UF_FLAG_INPUT | UF_FLAG_OUTPUT))
         fprintf(e->out, ",\n        .flags = GGML_TENSOR_FLAG_%s",
                 !(t->flags & UF_FLAG_OUTPUT) ? "INPUT"
@@ -265,7 +247,7 @@ static void write_tensor(exporter *e, int32_t index)
     fputs("},\n", e->out);
 }
 
-static void write_tensors(exporter *e)
+static void write_tensors(uf_repro *e)
 {
     const uf_graph *graph = e->graph;
     fputs("/* First the nodes, in the order in which they ran. The others are given: where one has "
@@ -285,123 +267,9 @@ static void write_tensors(exporter *e)
     fputs("    NONE,\n};\n\n", e->out);
 }
 
-// Whether an action is a write that is made while the graphs run. The scheduler runs them in one
-// call.
-static bool is_late_write(const exporter *e, size_t index)
-{
-    return e->program.actions[index].kind == UF_ACTION_WRITE && index >= e->program.setup_count &&
-           !e->scheduled;
-}
-
-static void write_action(exporter *e, size_t index)
-{
-    const uf_action *action = &e->program.actions[index];
-    bool async = action->event && action->event->async;
-    if (action->kind == UF_ACTION_WAIT || (is_late_write(e, index) && async))
-        fputs("    wait_for_gpu(in);\n", e->out);
-    if (is_late_write(e, index))
-        fprintf(e->out, "    write%zu_%s(in);\n", index, e->ids[action->tensor]);
-    else if (action->kind == UF_ACTION_READ)
-        fprintf(e->out, "    read_result(in, %s);\n", e->ids[action->tensor]);
-    else if (action->kind == UF_ACTION_COPY)
-        fprintf(e->out, "    copy(in, %s, %s, %s);\n", e->ids[action->other],
-                e->ids[action->tensor], async ? "true" : "false");
-    else if (action->kind == UF_ACTION_COMPUTE)
-        fprintf(e->out, "    compute(in, %s, %s, %s);\n", place_of(e, action->tensor),
-                e->ids[action->tensor], e->ids[action->other]);
-}
-
-static void write_steps(exporter *e)
-{
-    for (size_t i = 0; i < arrlenu(e->program.actions); i++)
-        if (is_late_write(e, i))
-            fprintf(e->out, "static void write%zu_%s(struct instance *in);\n\n", i,
-                    e->ids[e->program.actions[i].tensor]);
-    fputs("static void steps(struct instance *in)\n{\n", e->out);
-    for (size_t i = 0; i < arrlenu(e->program.actions); i++)
-        write_action(e, i);
-    fputs(e->graph->node_count && uf_first_unreached(e->program.steps) ? "}\n\n"
-                                                                       : "    (void)in;\n}\n\n",
-          e->out);
-}
-
-static size_t count_zeros(const uint8_t *bytes, size_t at, size_t size, size_t unit)
-{
-    size_t end = at;
-    while (end < size && bytes[end] == 0)
-        end++;
-    return end == size ? end - at : (end - at) / unit * unit;
-}
-
-// Writes one statement for each stretch between long runs of zeros; random data only up to where
-// it repeats.
-static void write_data(exporter *e, int32_t tensor, const uf_event *write, const uint8_t *bytes)
-{
-    const uf_type type = e->graph->tensors[tensor].type;
-    size_t size = write->range.size, period = uf_random_period(type) * type.size;
-    uint64_t base = write->range.offset - e->graph->tensors[tensor].offset;
-    if (count_zeros(bytes, 0, size, 1) || count_zeros(bytes, size - 1, size, 1) ||
-        uf_find_bytes(bytes, size, (const uint8_t[LONG_ZEROS]){0}, LONG_ZEROS))
-        fprintf(e->out, "    fill(in, %s, %" PRIu64 ", %zu, \"\", 1);\n", e->ids[tensor], base,
-                size);
-    for (size_t at = 0; (at += count_zeros(bytes, at, size, type.size)) < size;) {
-        size_t end = at;
-        while (end < size &&
-               count_zeros(bytes, end, UF_MIN(size, end + LONG_ZEROS), 1) < LONG_ZEROS)
-            end = UF_MIN(size, end + type.size);
-        end = UF_MAX(end, UF_MIN(size, at + type.size));
-        size_t length = end - at;
-        bool repeats =
-            length > period && memcmp(bytes + at, bytes + at + period, length - period) == 0;
-        const char *name = uf_arena_printf(&e->arena, "data%zu", e->arrays++);
-        uf_c_array(e->out, name, type.id, bytes + at, repeats ? period : length);
-        fprintf(e->out, "    fill(in, %s, %" PRIu64 ", %zu, %s, sizeof %s);\n", e->ids[tensor],
-                base + at, length, name, name);
-        at = end;
-    }
-}
-
-static bool write_fills(exporter *e, uf_bytes *store, const uf_action *action, uf_error *error)
-{
-    const uf_event *write = action->event;
-    if (write->data.kind == UF_BYTES_FILL) {
-        fprintf(e->out, "    fill(in, %s, %" PRIu64 ", %" PRIu64 ", \"\\%03o\", 1);\n",
-                e->ids[action->tensor],
-                write->range.offset - e->graph->tensors[action->tensor].offset, write->range.size,
-                write->data.fill);
-        return true;
-    }
-    const uint8_t *bytes = uf_bytes_get(store, write, error);
-    if (bytes)
-        write_data(e, action->tensor, write, bytes);
-    return bytes != NULL;
-}
-
-static bool write_feeds(exporter *e, uf_error *error)
-{
-    const uf_action *actions = e->program.actions;
-    uf_bytes *store = uf_bytes_open(e->trace, NULL);
-    bool ok = true, any = false;
-    fputs("static void set_inputs(struct instance *in)\n{\n", e->out);
-    for (size_t i = 0; ok && i < arrlenu(actions); i++)
-        if (actions[i].kind == UF_ACTION_WRITE && !is_late_write(e, i))
-            ok = any = write_fills(e, store, &actions[i], error);
-    fputs(any ? "}\n" : "    (void)in;\n}\n", e->out);
-    for (size_t i = 0; ok && i < arrlenu(actions); i++) {
-        if (!is_late_write(e, i))
-            continue;
-        fprintf(e->out, "\nstatic void write%zu_%s(struct instance *in)\n{\n", i,
-                e->ids[actions[i].tensor]);
-        ok = write_fills(e, store, &actions[i], error);
-        fputs("}\n", e->out);
-    }
-    uf_bytes_close(store);
-    return ok;
-}
-
 static bool write_program(FILE *out, void *context, uf_error *error)
 {
-    exporter *e = context;
+    uf_repro *e = context;
     const uf_finding *finding = e->finding;
     e->out = out;
     const char *place = strstr(template_text, mark);
@@ -414,15 +282,15 @@ static bool write_program(FILE *out, void *context, uf_error *error)
     write_switches(e);
     write_buffers(e);
     write_tensors(e);
-    write_steps(e);
+    uf_repro_write_steps(e);
     fputs(place + strlen(mark), e->out);
-    return write_feeds(e, error);
+    return uf_repro_write_data(e, error);
 }
 
 bool uf_export_repro(const char *trace, const uf_finding *finding, const char *output,
                      uf_error *error)
 {
-    exporter e = {.trace = uf_trace_open(trace, UF_OPEN_VERIFY, error), .finding = finding};
+    uf_repro e = {.trace = uf_trace_open(trace, UF_OPEN_VERIFY, error), .finding = finding};
     if (!e.trace)
         return false;
     e.catalog = uf_trace_catalog(e.trace);
