@@ -1,5 +1,11 @@
 """`unfuse replay --ggml` raises no alarm over healthy programs that are unlike plain generation."""
-from harness import BUILD, ggml_program, llama_simple, record, release, run, unfuse, unfuse_json
+import os
+import re
+
+import pytest
+
+from harness import (BUILD, UNFUSE, generate, ggml_program, llama_simple, record, release, run, unfuse,
+                     unfuse_json)
 
 
 def replay(trace, *options):
@@ -49,3 +55,19 @@ def test_waits_for_events_are_replayed(tmp_path):
     verdict = replay(trace)
     assert verdict["findings"] == [] and verdict["reproduced"] == "exact"
     assert any("waited for events" in note for note in verdict["notes"])
+
+
+@pytest.mark.parametrize("prompt, teams", [(9, set()), (300, {"3"})])
+def test_a_smaller_machine_runs_the_recorded_threads_only_where_they_change_the_sums(
+        tmp_path, prompt, teams):
+    no_gpu = {"GGML_VK_VISIBLE_DEVICES": None}
+    traces = [record(tmp_path / f"{threads}.uft",
+                     generate("qwen3", "9222", prompt=prompt, tokens=2, layers=0, flash=1, threads=threads),
+                     env=no_gpu) for threads in (1, 3)]
+    assert (unfuse_json("diff", *traces)["outputs"] == "exact") == (not teams)
+    # OpenMP says when it starts a team of several threads.
+    done = run("taskset", "-c", min(os.sched_getaffinity(0)), UNFUSE, "replay", traces[1], "--ggml", release(),
+               "-v", env={**no_gpu, "OMP_DISPLAY_AFFINITY": "true", "OMP_AFFINITY_FORMAT": "team of %N"},
+               check=0)
+    assert "reproduced: exact" in done.stdout
+    assert set(re.findall(r"team of (\d+)", done.stdout + done.stderr)) - {"1"} == teams

@@ -214,7 +214,7 @@ gg_buffer_type *uf_ggml_type_for_buffer(uf_ggml_engine *engine, const uf_buffer 
                 : engine->build.backend_dev_buffer_type(uf_ggml_device_for_buffer(engine, buffer));
 }
 
-static uf_function extension(uf_ggml_engine *engine, gg_device *device, const char *name)
+uf_function uf_ggml_extension(uf_ggml_engine *engine, gg_device *device, const char *name)
 {
     gg_registry *registry = engine->build.abi.backend_dev_backend_reg(device);
     return engine->build.backend_reg_get_proc_address(registry, name);
@@ -223,7 +223,8 @@ static uf_function extension(uf_ggml_engine *engine, gg_device *device, const ch
 gg_buffer_type *uf_ggml_repacking_type(uf_ggml_engine *engine, const char *name)
 {
     typedef gg_buffer_type **lister(gg_device *);
-    lister *list = (lister *)extension(engine, engine->cpu, "ggml_backend_dev_get_extra_bufts");
+    lister *list =
+        (lister *)uf_ggml_extension(engine, engine->cpu, "ggml_backend_dev_get_extra_bufts");
     for (gg_buffer_type **type = list ? list(engine->cpu) : NULL; type && *type; type++)
         if (strcmp(engine->build.abi.backend_buft_name(*type), name) == 0)
             return *type;
@@ -240,19 +241,10 @@ uf_ggml_instance *uf_ggml_instance_for(uf_ggml_engine *engine, uint32_t backend,
                          engine->build.abi.backend_dev_name(fresh.device));
             return NULL;
         }
-        uf_function set = extension(engine, fresh.device, "ggml_backend_cpu_set_use_ref");
+        uf_function set = uf_ggml_extension(engine, fresh.device, "ggml_backend_cpu_set_use_ref");
         if (set && backend == UF_BACKEND_REFERENCE)
             ((void (*)(gg_backend *, bool))set)(fresh.backend, true);
         hmputs(engine->instances, fresh);
     }
     return hmgetp(engine->instances, backend);
-}
-
-void uf_ggml_set_threads(uf_ggml_engine *engine, const uf_ggml_instance *instance, int32_t threads)
-{
-    enum { MOST_THREADS = 512 };
-    uf_function set = extension(engine, instance->device, "ggml_backend_set_n_threads");
-    if (set)
-        ((void (*)(gg_backend *, int))set)(
-            instance->backend, threads > 0 ? UF_MIN(threads, MOST_THREADS) : uf_cpu_count());
 }

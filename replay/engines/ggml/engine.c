@@ -144,7 +144,6 @@ bool uf_ggml_compute(uf_ggml_engine *engine, const uf_slice *slice, uf_error *er
         rebuilt ? uf_ggml_instance_for(engine, slice->backend, error) : NULL;
     if (!instance)
         return false;
-    uf_ggml_set_threads(engine, instance, slice->threads);
     // Like the scheduler's splits: a window on the node list, with the whole graph's use counts.
     struct {
         gg_graph graph;
@@ -152,10 +151,18 @@ bool uf_ggml_compute(uf_ggml_engine *engine, const uf_slice *slice, uf_error *er
     } split = {.graph = rebuilt->graph};
     split.graph.capacity = split.graph.leaf_count = 0;
     split.graph.leaves = NULL;
-    split.graph.nodes += slice->first;
-    split.graph.node_count = slice->count;
-    int status = engine->build.backend_graph_compute_async(instance->backend, &split.graph,
+    uf_slice part = *slice;
+    int status;
+    do {
+        part.count = slice->first + slice->count - part.first;
+        part.count = uf_ggml_nodes_at_once(engine, instance, &part);
+        uf_ggml_set_threads(engine, instance, &part);
+        split.graph.nodes = rebuilt->graph.nodes + part.first;
+        split.graph.node_count = part.count;
+        status = engine->build.backend_graph_compute_async(instance->backend, &split.graph,
                                                            GG_UNKNOWN_BATCH_SIZE);
+        part.first += part.count;
+    } while (status == 0 && part.first < slice->first + slice->count);
     instance->busy = instance->device != engine->cpu;
     return status == 0 || uf_fail(error, UF_FOUND, "ggml returned status %d", status);
 }

@@ -75,7 +75,15 @@ gg_buffer_type *uf_ggml_type_for_buffer(uf_ggml_engine *engine, const uf_buffer 
 gg_buffer_type *uf_ggml_repacking_type(uf_ggml_engine *engine, const char *name);
 // Valid until the next call. NULL on failure.
 uf_ggml_instance *uf_ggml_instance_for(uf_ggml_engine *engine, uint32_t backend, uf_error *error);
-void uf_ggml_set_threads(uf_ggml_engine *engine, const uf_ggml_instance *instance, int32_t threads);
+// A function that the device's backend offers by name, or NULL.
+uf_function uf_ggml_extension(uf_ggml_engine *engine, gg_device *device, const char *name);
+
+// threads.c
+// How many of the slice's first nodes to compute in one call. On a GPU, all.
+int32_t uf_ggml_nodes_at_once(const uf_ggml_engine *engine, const uf_ggml_instance *instance,
+                              const uf_slice *slice);
+void uf_ggml_set_threads(uf_ggml_engine *engine, const uf_ggml_instance *instance,
+                         const uf_slice *slice);
 
 // memory.c
 

@@ -165,7 +165,9 @@ static void assign_backends(uf_ggml_engine *engine, const uf_ggml_rescheduler *r
             continue;
         const uf_ggml_instance *instance = hmgetp_null(engine->instances, split->backend);
         if (instance)
-            uf_ggml_set_threads(engine, instance, split->threads);
+            uf_ggml_set_threads(
+                engine, instance,
+                &(uf_slice){graph, .count = graph->node_count, .threads = split->threads});
         for (int32_t i = split->first; i < split->first + split->count; i++)
             if (uf_op_describe(graph->tensors[i].op)->class != UF_CLASS_EMPTY)
                 assign(engine, r, rebuilt->tensors[i], NULL, split->backend);
