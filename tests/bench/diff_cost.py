@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times `unfuse diff` of two recordings against the recorded run, and at ten times the length.
+"""Times `unfuse diff` of two recordings and `memory` against the run, and at ten times the length.
 
 One side runs fused and the other unfused, so that diff has to check both. bench_check shows how
 its time grows with the size of a graph.
@@ -25,14 +25,17 @@ def seconds(command: list[str], **environment: str) -> float:
     return time.monotonic() - started
 
 
-def measure(options: argparse.Namespace, folder: str, runs: int) -> float:
+def measure(options: argparse.Namespace, folder: str, runs: int) -> dict[str, float]:
     a, b = f"{folder}/a.uft", f"{folder}/b.uft"
     command = ["--", *bench_command(options, options.prompt, options.tokens, runs)]
     run = min(seconds([options.unfuse, "record", "-o", a, *command]),
               seconds([options.unfuse, "record", "-o", b, *command], GGML_VK_DISABLE_FUSION="1"))
-    diff = statistics.median(seconds([options.unfuse, "diff", a, b]) for _ in range(5))
-    print(f"{runs:2} rounds: the run {run:.2f} s, diff {diff:.3f} s: {diff / run:.3f}x (under 1)")
-    return diff
+    times = {words[0]: statistics.median(seconds([options.unfuse, *words]) for _ in range(5))
+             for words in (["diff", a, b], ["memory", a])}
+    for name, time_taken in times.items():
+        print(f"{runs:2} rounds: the run {run:.2f} s, {name} {time_taken:.3f} s: "
+              f"{time_taken / run:.3f}x (under 1)", flush=True)
+    return times
 
 
 def main() -> None:
@@ -46,7 +49,8 @@ def main() -> None:
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         short, long = measure(options, folder, 3), measure(options, folder, 30)
-    print(f"ten times the length: {long / short:.1f}x (at most 12)")
+    for name in short:
+        print(f"{name}, ten times the length: {long[name] / short[name]:.1f}x (at most 12)")
 
 
 if __name__ == "__main__":
