@@ -1,5 +1,6 @@
-"""Reads a trace and the log of the stand-in for CUDA into one form, so that they can be compared."""
+"""Holds CUDA traces against other evidence: the log of the stand-in, or a count of launches."""
 import json
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -102,3 +103,18 @@ def assert_made_up_launches(trace):
         {("add<float>", 4, 2, 3, 5, 4, 6, 7, 48)}
     assert [[offset for _, offset, _ in c["ranges"]] for c in launches] == \
         [[0, 64, 128], [128, 0, 192]] * 2
+
+
+def assert_fusions_add_up(fused, unfused):
+    """The fusions that `info` lists explain the launches that a run saves by them."""
+    def launches(trace):
+        """Counted without attribution. Helpers that a fusion saves are no nodes."""
+        return sum(command["kind"] in ("dispatch", "copy") and
+                   not re.match(r"quantize_|mm_ids_|mul_mat_q_stream_k", command.get("kernel", ""))
+                   for graph in unfuse_json("dump", trace)["graphs"] for command in graph["commands"])
+
+    fusions = unfuse_json("info", fused)["fusions"]
+    assert fusions and not unfuse_json("info", unfused)["fusions"]
+    saved = sum(entry["count"] * (sum(op not in ("VIEW", "RESHAPE") for op in entry["ops"]) - 1)
+                for entry in fusions)
+    assert launches(unfused) - launches(fused) == saved

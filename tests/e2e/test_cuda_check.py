@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from cuda_logs import assert_fusions_add_up
 from harness import (ARCHITECTURES, BUILD, CUDA, ROOT, cuda_stand_in, generate, ggml_program, record,
                      release, run, unfuse, unfuse_json)
 from layout_sweeps import fusions_of, sweep
@@ -38,20 +39,11 @@ def mutants(*traces):
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_a_model_is_clean_and_its_fusions_add_up(tmp_path, architecture):
-    def launches(trace):
-        """Counted without attribution. Helpers that a fusion saves are no nodes."""
-        return sum(command["kind"] in ("dispatch", "copy") and
-                   not re.match(r"quantize_|mm_ids_|mul_mat_q_stream_k", command.get("kernel", ""))
-                   for graph in unfuse_json("dump", trace)["graphs"] for command in graph["commands"])
-
     command = generate(architecture, CUDA, prompt=40, batch=36, tokens=3)
-    trace, info = observe(tmp_path, command)
-    unfused, without = observe(tmp_path, command, {"GGML_CUDA_DISABLE_FUSION": 1}, "unfused")
+    trace, _ = observe(tmp_path, command)
+    unfused, _ = observe(tmp_path, command, {"GGML_CUDA_DISABLE_FUSION": 1}, "unfused")
     assert unfuse_json("check", trace)["verdict"] == unfuse_json("check", unfused)["verdict"] == "clean"
-    assert info["fusions"] and not without["fusions"]
-    saved = sum(entry["count"] * (sum(op not in ("VIEW", "RESHAPE") for op in entry["ops"]) - 1)
-                for entry in info["fusions"])
-    assert launches(unfused) - launches(trace) == saved
+    assert_fusions_add_up(trace, unfused)
 
 
 def test_products_by_cublas_are_clean_and_their_mutants_caught(tmp_path):

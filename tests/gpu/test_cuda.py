@@ -5,6 +5,7 @@ from typing import Any
 
 import pytest
 
+from cuda_logs import assert_fusions_add_up
 from harness import (ARCHITECTURES, BUILD, CUDA, NEWEST, OLD_CUDA, ggml_program, generate, library,
                      record, release, run, unfuse, unfuse_json)
 from layout_sweeps import fusions_of, sweep
@@ -44,6 +45,13 @@ def test_a_model(tmp_path: Path, architecture: str, number: str, mode: str) -> N
     if not checked:
         assert verdict["verdict"] == "clean"
         run(BUILD / "tests" / "mutate_launches", trace, check=0)
+
+
+@pytest.mark.parametrize("architecture, number", MODELS)
+def test_fusions_add_up(tmp_path: Path, architecture: str, number: str) -> None:
+    command = generate(architecture, number, prompt=40, batch=36, tokens=3)
+    assert_fusions_add_up(record(tmp_path / "fused.uft", command),
+                          record(tmp_path / "unfused.uft", command, env={"GGML_CUDA_DISABLE_FUSION": 1}))
 
 
 @pytest.mark.parametrize("case, number", [("glu", OLD_CUDA), ("wide_guarded", OLD_CUDA), ("wide_guarded", CUDA)])
