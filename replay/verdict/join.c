@@ -49,6 +49,14 @@ static bool is_tested_cause(const uf_finding *static_finding, const uf_finding *
     return static_finding->component == UF_IN_FUSION && symptom->component == UF_IN_FUSION;
 }
 
+// Outputs that change once launches cannot overlap, and are steady then, prove a race. The search by
+// groups may see it again, as a tensor that varies. Only that finding names a node.
+static bool is_same_race(const uf_finding *of_the_run, const uf_finding *symptom)
+{
+    return of_the_run->kind == UF_NONDETERMINISTIC && arrlenu(of_the_run->nodes) == 0 &&
+           symptom->kind == UF_NONDETERMINISTIC && arrlenu(symptom->nodes) > 0;
+}
+
 static bool is_effect_of(const uf_finding *static_finding, const uf_finding *symptom)
 {
     bool races = static_finding->kind == UF_MISSING_BARRIER ||
@@ -82,9 +90,14 @@ static void state_cause(uf_report *report, uf_finding *finding, const char *caus
     finding->message = uf_arena_printf(&report->arena, "%s, because %s", finding->message, cause);
 }
 
-static void add_symptom(uf_report *joined, const uf_finding *symptom, const uf_report *checked)
+static void add_symptom(uf_report *joined, const uf_finding *symptom, const uf_report *measured,
+                        const uf_report *checked)
 {
     uf_finding *finding = uf_report_adopt(joined, symptom);
+    for (size_t i = 0; i < arrlenu(measured->findings); i++)
+        if (is_same_race(symptom, &measured->findings[i]))
+            uf_finding_evidence(joined, finding, "observed effect: %s",
+                                measured->findings[i].message);
     const uf_finding *cause = NULL;
     for (size_t i = 0; i < arrlenu(checked->findings); i++) {
         const uf_finding *static_finding = &checked->findings[i];
@@ -130,7 +143,8 @@ static bool is_folded(const uf_finding *symptom, const uf_report *measured,
             return true;
     // A wrong kernel in an earlier graph may well be nondeterministic.
     for (const uf_finding *earlier = measured->findings; earlier < symptom; earlier++)
-        if (symptom->kind == UF_NONDETERMINISTIC && is_mismatch(earlier))
+        if ((symptom->kind == UF_NONDETERMINISTIC && is_mismatch(earlier)) ||
+            is_same_race(earlier, symptom))
             return true;
     return false;
 }
@@ -143,7 +157,7 @@ void uf_join_findings(const uf_report *measured, const uf_report *checked, uf_re
         for (; next < checked_count && !comes_before(symptom, &checked->findings[next]); next++)
             add_static_finding(joined, &checked->findings[next], measured);
         if (!is_folded(symptom, measured, checked))
-            add_symptom(joined, symptom, checked);
+            add_symptom(joined, symptom, measured, checked);
     }
     for (; next < checked_count; next++)
         add_static_finding(joined, &checked->findings[next], measured);

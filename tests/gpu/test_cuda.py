@@ -38,7 +38,7 @@ def test_a_model(tmp_path: Path, architecture: str, number: str, mode: str) -> N
     # Under that switch ggml has races of its own: see docs/upstream-faults.md.
     if mode == "streams" and recorded != run(*command, check=0).stdout:
         assert set(checked) <= {"missing-barrier"}
-        assert set(kinds(verdict)) == set(checked or ["nondeterministic"])
+        assert set(kinds(verdict)) == set(checked) if checked else kinds(verdict) == ["nondeterministic"]
         return
     assert recorded == plain and verdict["reproduced"] == "exact"
     assert set(checked) == set(kinds(verdict)) <= ({"missing-barrier"} if mode == "streams" else set())

@@ -217,7 +217,7 @@ static bool compare_at_once(split_state *s, const saved *stepwise)
         report_nondeterminism(s, varying, nmse);
     else
         uf_report_note(&s->comparison->worker->report,
-                       "results vary from run to run, but by no more than rounding explains");
+                       "some graphs vary from run to run, by no more than rounding explains");
     return true;
 }
 
