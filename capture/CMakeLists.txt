@@ -11,6 +11,9 @@ foreach(part ${parts})
   # layer packs structures into arrays of words.
   target_compile_options(${part} PRIVATE -ftls-model=initial-exec -fno-strict-aliasing)
 endforeach()
+# A load that spans several recent stores waits until all earlier ones are done, and a driver's
+# stores to its device are slow. Vector loads in the layer would do that for every command.
+target_compile_options(uf_capture_vulkan PRIVATE -fno-tree-vectorize -fno-tree-slp-vectorize)
 
 # The observers and unfuse.h are one library. Each system has its own way into a program.
 include(inject/${UNFUSE_SYSTEM}/library.cmake)

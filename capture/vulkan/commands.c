@@ -84,10 +84,18 @@ static inline uint64_t overwrite(uint64_t *words, const void *from, size_t count
     return changed;
 }
 
-// Inlined, so that the head is built in place.
+static uint64_t pair(uint32_t low, uint32_t high)
+{
+    return (uint64_t)high << 32 | low;
+}
+
+// Inlined, so that the head's words are built in registers: see capture/CMakeLists.txt.
 __attribute__((always_inline)) static inline void append(layer_commands *list, packed head,
                                                          const raw_range *ranges)
 {
+    uint32_t sizes = head.kind | (uint32_t)head.range_count << 8 | (uint32_t)head.push_size << 16;
+    uint64_t head_words[] = {pair(sizes, head.fresh), pair(head.values[0], head.values[1]),
+                             pair(head.values[2], head.values[3]), (uintptr_t)head.pipeline};
     size_t ranges_at = words_for(sizeof head);
     size_t push_at = ranges_at + head.range_count * words_for(sizeof *ranges);
     size_t whole = head.push_size / sizeof(uint64_t), rest = head.push_size % sizeof(uint64_t);
@@ -95,7 +103,7 @@ __attribute__((always_inline)) static inline void append(layer_commands *list, p
     if (!word)
         return;
     uint64_t last = rest ? list->push[whole] & ~(UINT64_MAX << 8 * rest) : 0;
-    list->changed_bits |= overwrite(word, &head, ranges_at) |
+    list->changed_bits |= overwrite(word, head_words, ranges_at) |
                           overwrite(word + ranges_at, ranges, push_at - ranges_at) |
                           overwrite(word + push_at, list->push, whole) |
                           overwrite(word + push_at + whole, &last, rest > 0);

@@ -233,16 +233,19 @@ void layer_DestroyDescriptorPool(VkDevice handle, VkDescriptorPool pool,
     device->DestroyDescriptorPool(handle, pool, allocator);
 }
 
-static void bind(layer_bindings *bindings, uint64_t slot, VkDescriptorBufferInfo range)
+// Copies field by field, as the program has just stored them: see capture/CMakeLists.txt.
+static void bind(layer_bindings *bindings, uint64_t first, uint32_t count,
+                 const VkDescriptorBufferInfo *ranges, bool replaces)
 {
-    if (bindings->used)
-        bindings->fresh = 0;
-    bindings->used = false;
-    if (slot < UF_MAX_BINDINGS) {
-        bindings->ranges[slot] = range;
-        bindings->bound |= 1U << slot;
-        bindings->fresh |= 1U << slot;
+    uint32_t written = 0;
+    for (uint64_t slot = first; slot < UF_MIN(first + count, UF_MAX_BINDINGS); slot++) {
+        const VkDescriptorBufferInfo *from = &ranges[slot - first];
+        bindings->ranges[slot] = (VkDescriptorBufferInfo){from->buffer, from->offset, from->range};
+        written |= 1U << slot;
     }
+    bindings->bound = (replaces ? 0 : bindings->bound) | written;
+    bindings->fresh = (bindings->used ? 0 : bindings->fresh) | written;
+    bindings->used = false;
 }
 
 // A write with several descriptors runs on into the bindings after its own.
@@ -255,10 +258,8 @@ void layer_write_bindings(layer_bindings *bindings, const VkWriteDescriptorSet *
     }
     uint64_t first = (uint64_t)write->dstBinding + write->dstArrayElement;
     // One write from binding 0 is how ggml fills a recycled set. The rest is from its last use.
-    if (first == 0 && write->descriptorCount > 1 && bindings->used)
-        bindings->bound = 0;
-    for (uint32_t i = 0; i < write->descriptorCount; i++)
-        bind(bindings, first + i, write->pBufferInfo[i]);
+    bind(bindings, first, write->descriptorCount, write->pBufferInfo,
+         first == 0 && write->descriptorCount > 1 && bindings->used);
 }
 
 static void copy_bindings(layer_device *device, const VkCopyDescriptorSet *copy)
@@ -267,10 +268,11 @@ static void copy_bindings(layer_device *device, const VkCopyDescriptorSet *copy)
     layer_bindings *target = rec_table_find(&device->sets, copy->dstSet);
     uint64_t from = (uint64_t)copy->srcBinding + copy->srcArrayElement;
     for (uint64_t i = 0; source && target && i < copy->descriptorCount; i++)
-        bind(target, i + copy->dstBinding + copy->dstArrayElement,
+        bind(target, i + copy->dstBinding + copy->dstArrayElement, 1,
              from + i < UF_MAX_BINDINGS && (source->bound >> (from + i) & 1)
-                 ? source->ranges[from + i]
-                 : (VkDescriptorBufferInfo){0});
+                 ? &source->ranges[from + i]
+                 : &(VkDescriptorBufferInfo){0},
+             false);
 }
 
 // A program goes through its hundreds of sets in the same order for every graph, and by then each
