@@ -11,7 +11,7 @@ enum { CACHED_DESCRIPTIONS = 8, MAX_NUMBER = 512, LOOK_AHEAD = 8, CACHE_LINE = 6
 // Comparing a large graph with its description keeps the device waiting. A scheduled graph that
 // has come back unchanged this often, without being prepared anew, is only sampled beforehand, and
 // compared in full while the device works. A program that once edits such a graph loses that trust.
-enum { TRUSTED_AFTER = 16, TRUSTED_FROM_NODES = 512, SAMPLE_STRIDE = 31 };
+enum { TRUSTED_AFTER = 16, TRUSTED_FROM_NODES = 512, SAMPLE_STRIDE = 127 };
 
 typedef struct buffer_use {
     gg_buffer *buffer;

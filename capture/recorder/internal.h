@@ -5,6 +5,7 @@
 #include "capture/inject/session.h"
 #include "capture/recorder/recorder.h"
 #include "capture/recorder/spans.h"
+#include "capture/recorder/table.h"
 #include "core/trace/writer.h"
 
 // state.c
@@ -23,7 +24,7 @@ void rec_finish(void);
 // objects.c
 
 typedef enum rec_kind { REC_DEVICE, REC_BACKEND, REC_BUFFER, REC_PIPELINE, REC_MODEL } rec_kind;
-enum { REC_KINDS = REC_MODEL + 1 };
+enum { REC_KINDS = REC_MODEL + 1, REC_SINKS = UF_OPEN_TRACES };
 
 // A write whose bytes are in a model, and which nothing has overwritten.
 typedef struct rec_weights {
@@ -40,9 +41,27 @@ typedef struct rec_buffer {
     rec_weights *weights;
 } rec_buffer;
 
+// The bytes that a trace last gave to a host leaf.
+typedef struct rec_seen {
+    uint64_t key, size, hash; // the key is the offset
+} rec_seen;
+
+// What one trace knows of a buffer.
+typedef struct rec_contents {
+    rec_spans covered; // what a replay of the trace has written by now
+    rec_seen *seen;
+} rec_contents;
+
+typedef struct rec_declaration {
+    uint64_t sink;         // its serial
+    rec_contents contents; // for buffers
+} rec_declaration;
+
 typedef struct rec_object {
+    rec_entry entry;
     rec_kind kind;
     uint32_t id;
+    rec_declaration declarations[REC_SINKS]; // each at the remainder of its sink's serial
     union {
         uf_device device;
         uf_backend backend;
@@ -61,23 +80,13 @@ rec_object *rec_object_new(rec_kind kind);
 // NULL if it is gone.
 rec_object *rec_object_find(rec_kind kind, uint32_t id);
 rec_buffer *rec_buffer_find(uint32_t id);
+void rec_declaration_clear(rec_declaration *declaration);
 // NULL until an engine has been reached.
 const uf_build *rec_build(void);
 
 // sinks.c
 
-// The bytes that a trace last gave to a host leaf.
-typedef struct rec_seen {
-    uint64_t key, size, hash; // the key is the offset
-} rec_seen;
-
-// What one trace knows of a buffer.
-typedef struct rec_contents {
-    rec_spans covered; // what a replay of the trace has written by now
-    rec_seen *seen;
-} rec_contents;
-
-enum { REC_SINKS = UF_OPEN_TRACES, REC_RECENT_COMMANDS = 4096 };
+enum { REC_RECENT_COMMANDS = 4096 };
 
 // One trace being written.
 typedef struct rec_sink {
@@ -86,10 +95,6 @@ typedef struct rec_sink {
     bool late, published;
     uint64_t graph_count;
     int open_graphs;
-    struct {
-        uint32_t key;
-        rec_contents *value; // for buffers
-    } * declared[REC_KINDS];
     struct {
         uint64_t hash;
         uf_blob blob;
@@ -119,7 +124,6 @@ void rec_close_sinks(rec_closing closing);
 // Declares an object if it is new to the sink. False if it is gone.
 bool rec_declare(rec_sink *sink, rec_kind kind, uint32_t id);
 bool rec_is_declared(rec_sink *sink, rec_kind kind, uint32_t id);
-void rec_undeclare(rec_sink *sink, rec_kind kind, uint32_t id);
 // Declares the buffer. NULL if it is gone.
 rec_contents *rec_contents_of(rec_sink *sink, uint32_t buffer);
 // Declares what the event names, and drops the event if its buffer is gone.

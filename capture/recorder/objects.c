@@ -2,10 +2,7 @@
 #include "capture/recorder/internal.h"
 #include "core/base/hash.h"
 
-static struct {
-    uint32_t key;
-    rec_object *value;
-} * objects[REC_KINDS];
+static rec_table objects;
 static uint32_t last_id[REC_KINDS];
 static rec_buffer **host_buffers; // oldest first
 static uint64_t buffers_freed;
@@ -13,19 +10,24 @@ static const char **observed;
 static uf_build engine;
 static uf_arena engine_arena;
 
+static const void *key_of(rec_kind kind, uint32_t id)
+{
+    return (const void *)((uintptr_t)id * REC_KINDS + kind);
+}
+
 rec_object *rec_object_new(rec_kind kind)
 {
     if (last_id[kind] == UINT32_MAX)
         rec_stop("the program has made more objects than a trace can number");
-    rec_object *object = uf_alloc(1, sizeof *object);
-    *object = (rec_object){.kind = kind, .id = ++last_id[kind]};
-    hmput(objects[kind], object->id, object);
+    uint32_t id = ++last_id[kind];
+    rec_object *object = rec_table_take(&objects, key_of(kind, id), sizeof *object);
+    *object = (rec_object){.entry = object->entry, .kind = kind, .id = id};
     return object;
 }
 
 rec_object *rec_object_find(rec_kind kind, uint32_t id)
 {
-    return hmget(objects[kind], id);
+    return rec_table_find(&objects, key_of(kind, id));
 }
 
 rec_buffer *rec_buffer_find(uint32_t id)
@@ -52,18 +54,24 @@ static const char *keep_text(rec_object *object, const char *text)
     return text && *text ? keep(object, text, strlen(text) + 1) : "";
 }
 
+void rec_declaration_clear(rec_declaration *declaration)
+{
+    rec_spans_free(&declaration->contents.covered);
+    hmfree(declaration->contents.seen);
+    *declaration = (rec_declaration){0};
+}
+
 static void object_free(rec_kind kind, uint32_t id)
 {
     rec_object *object = rec_object_find(kind, id);
     if (!object)
         return;
-    for (int i = 0; i < REC_SINKS && rec_sinks[i]; i++)
-        rec_undeclare(rec_sinks[i], kind, id);
-    (void)hmdel(objects[kind], id);
+    for (int i = 0; i < REC_SINKS; i++)
+        rec_declaration_clear(&object->declarations[i]);
     for (size_t i = 0; i < arrlenu(object->owned); i++)
         free(object->owned[i]);
     arrfree(object->owned);
-    free(object);
+    rec_table_drop(object);
 }
 
 void rec_engine(const uf_build *build)

@@ -72,10 +72,6 @@ static void close_sink(int place, rec_closing closing)
         uf_writer_abandon(sink->writer);
     else
         uf_writer_close(sink->writer);
-    while (hmlenu(sink->declared[REC_BUFFER]) > 0)
-        rec_undeclare(sink, REC_BUFFER, sink->declared[REC_BUFFER][0].key);
-    for (int kind = 0; kind < REC_KINDS; kind++)
-        hmfree(sink->declared[kind]);
     free(sink);
 }
 
@@ -220,19 +216,13 @@ static void declare_pipeline(rec_sink *sink, const rec_object *object)
 
 bool rec_is_declared(rec_sink *sink, rec_kind kind, uint32_t id)
 {
-    return hmgeti(sink->declared[kind], id) >= 0;
+    const rec_object *object = rec_object_find(kind, id);
+    return object && object->declarations[sink->serial % REC_SINKS].sink == sink->serial;
 }
 
-bool rec_declare(rec_sink *sink, rec_kind kind, uint32_t id)
+static void write_object(rec_sink *sink, const rec_object *object)
 {
-    if (id == 0 || rec_is_declared(sink, kind, id))
-        return id != 0;
-    const rec_object *object = rec_object_find(kind, id);
-    if (!object)
-        return false;
-    rec_contents *contents = kind == REC_BUFFER ? uf_alloc(1, sizeof *contents) : NULL;
-    hmput(sink->declared[kind], id, contents);
-    switch (kind) {
+    switch (object->kind) {
     case REC_DEVICE:
         uf_write_device(sink->writer, &object->device);
         break;
@@ -249,7 +239,24 @@ bool rec_declare(rec_sink *sink, rec_kind kind, uint32_t id)
         uf_write_model(sink->writer, &object->model);
         break;
     }
-    return true;
+}
+
+// NULL if the object is gone. What a closed sink left in this one's place is dropped only now.
+static rec_declaration *declare(rec_sink *sink, rec_kind kind, uint32_t id)
+{
+    rec_object *object = rec_object_find(kind, id);
+    rec_declaration *found = object ? &object->declarations[sink->serial % REC_SINKS] : NULL;
+    if (found && found->sink != sink->serial) {
+        rec_declaration_clear(found);
+        found->sink = sink->serial;
+        write_object(sink, object);
+    }
+    return found;
+}
+
+bool rec_declare(rec_sink *sink, rec_kind kind, uint32_t id)
+{
+    return declare(sink, kind, id) != NULL;
 }
 
 void rec_backend_declare(uint32_t id)
@@ -259,20 +266,10 @@ void rec_backend_declare(uint32_t id)
     rec_flush();
 }
 
-void rec_undeclare(rec_sink *sink, rec_kind kind, uint32_t id)
-{
-    rec_contents *contents = hmget(sink->declared[kind], id);
-    (void)hmdel(sink->declared[kind], id);
-    if (contents) {
-        rec_spans_free(&contents->covered);
-        hmfree(contents->seen);
-        free(contents);
-    }
-}
-
 rec_contents *rec_contents_of(rec_sink *sink, uint32_t buffer)
 {
-    return rec_declare(sink, REC_BUFFER, buffer) ? hmget(sink->declared[REC_BUFFER], buffer) : NULL;
+    rec_declaration *declaration = declare(sink, REC_BUFFER, buffer);
+    return declaration ? &declaration->contents : NULL;
 }
 
 void rec_emit_to(rec_sink *sink, uf_event *event, uf_blob content)

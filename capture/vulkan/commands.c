@@ -21,7 +21,8 @@ struct layer_commands {
     uint64_t *words;
     size_t word_count, capacity, count;
     // A buffer mostly gets the commands that it had before, and then keeps its hash.
-    uint64_t hash, changed_bits;
+    uint64_t hash;
+    bool changed;
     size_t hashed_count;
     VkPipeline pipeline;
     layer_bindings *set; // or NULL, for `pushed`
@@ -71,17 +72,21 @@ static void remark(const char *text)
         rec_note(text);
 }
 
-// Returns the bits that it changes.
-static inline uint64_t overwrite(uint64_t *words, const void *from, size_t count)
+// These two return whether the words were different.
+
+static inline bool put_word(uint64_t *word, uint64_t value)
 {
-    uint64_t changed = 0;
-    for (size_t i = 0; i < count; i++) {
-        uint64_t word;
-        memcpy(&word, (const char *)from + i * sizeof word, sizeof word);
-        changed |= words[i] ^ word;
-        words[i] = word;
-    }
+    bool changed = *word != value;
+    *word = value;
     return changed;
+}
+
+static inline bool put_words(uint64_t *words, const void *from, size_t count)
+{
+    if (count == 0 || memcmp(words, from, count * sizeof *words) == 0)
+        return false;
+    memcpy(words, from, count * sizeof *words);
+    return true;
 }
 
 static uint64_t pair(uint32_t low, uint32_t high)
@@ -94,19 +99,21 @@ __attribute__((always_inline)) static inline void append(layer_commands *list, p
                                                          const raw_range *ranges)
 {
     uint32_t sizes = head.kind | (uint32_t)head.range_count << 8 | (uint32_t)head.push_size << 16;
-    uint64_t head_words[] = {pair(sizes, head.fresh), pair(head.values[0], head.values[1]),
-                             pair(head.values[2], head.values[3]), (uintptr_t)head.pipeline};
     size_t ranges_at = words_for(sizeof head);
     size_t push_at = ranges_at + head.range_count * words_for(sizeof *ranges);
     size_t whole = head.push_size / sizeof(uint64_t), rest = head.push_size % sizeof(uint64_t);
     uint64_t *word = add_words(list, push_at + words_for(head.push_size));
     if (!word)
         return;
-    uint64_t last = rest ? list->push[whole] & ~(UINT64_MAX << 8 * rest) : 0;
-    list->changed_bits |= overwrite(word, head_words, ranges_at) |
-                          overwrite(word + ranges_at, ranges, push_at - ranges_at) |
-                          overwrite(word + push_at, list->push, whole) |
-                          overwrite(word + push_at + whole, &last, rest > 0);
+    bool changed = put_word(word, pair(sizes, head.fresh));
+    changed |= put_word(word + 1, pair(head.values[0], head.values[1]));
+    changed |= put_word(word + 2, pair(head.values[2], head.values[3]));
+    changed |= put_word(word + 3, (uintptr_t)head.pipeline);
+    changed |= put_words(word + ranges_at, ranges, push_at - ranges_at);
+    changed |= put_words(word + push_at, list->push, whole);
+    if (rest)
+        changed |= put_word(word + push_at + whole, list->push[whole] & ~(UINT64_MAX << 8 * rest));
+    list->changed |= changed;
     list->count++;
 }
 
@@ -183,9 +190,9 @@ void layer_join_commands(layer_device *device, VkCommandBuffer handle, rec_comma
         return;
     arrput(joining.lists, list);
     joined->count += list->count;
-    if (list->changed_bits || list->hashed_count != list->word_count)
+    if (list->changed || list->hashed_count != list->word_count)
         list->hash = uf_hash(list->words, list->word_count * sizeof *list->words);
-    list->changed_bits = 0;
+    list->changed = false;
     list->hashed_count = list->word_count;
     joined->hash = uf_hash_more(joined->hash, &list->hash, sizeof list->hash);
 }
@@ -382,7 +389,7 @@ void layer_CmdExecuteCommands(VkCommandBuffer handle, uint32_t count,
             const layer_commands *inner = rec_table_find(&device->command_buffers, buffers[i]);
             uint64_t *words = inner && inner->count ? add_words(list, inner->word_count) : NULL;
             if (words) {
-                list->changed_bits |= overwrite(words, inner->words, inner->word_count);
+                list->changed |= put_words(words, inner->words, inner->word_count);
                 list->count += inner->count;
             }
         }

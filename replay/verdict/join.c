@@ -49,8 +49,8 @@ static bool is_tested_cause(const uf_finding *static_finding, const uf_finding *
     return static_finding->component == UF_IN_FUSION && symptom->component == UF_IN_FUSION;
 }
 
-// Outputs that change once launches cannot overlap, and are steady then, prove a race. The search by
-// groups may see it again, as a tensor that varies. Only that finding names a node.
+// Outputs that change once launches cannot overlap, and are steady then, prove a race. The search
+// by groups may see it again, as a tensor that varies. Only that finding names a node.
 static bool is_same_race(const uf_finding *of_the_run, const uf_finding *symptom)
 {
     return of_the_run->kind == UF_NONDETERMINISTIC && arrlenu(of_the_run->nodes) == 0 &&
