@@ -1,6 +1,7 @@
 // The devices, backends, buffers and pipelines that exist in the process.
 #include "capture/recorder/internal.h"
 #include "core/base/hash.h"
+#include "core/os/thunk.h"
 
 static rec_table objects;
 static uint32_t last_id[REC_KINDS];
@@ -12,7 +13,7 @@ static uf_arena engine_arena;
 
 static const void *key_of(rec_kind kind, uint32_t id)
 {
-    return (const void *)((uintptr_t)id * REC_KINDS + kind);
+    return (uf_word){.number = (uint64_t)id * REC_KINDS + kind}.pointer;
 }
 
 rec_object *rec_object_new(rec_kind kind)
