@@ -262,6 +262,42 @@ static double branches_kept(rig *r)
     return run_branches(r, true);
 }
 
+// Attention right behind the nodes that make its query, on CUDA often enough to become a CUDA
+// graph. The keys are also the values, and repeat.
+static double early_attention(rig *r)
+{
+    enum { HEAD = 64, KEYS = 4, NORMS = 1 };
+    static ggml_fp16_t halves[N * HEAD];
+    tensor *keys = named(ggml_new_tensor_2d(r->weights, GGML_TYPE_F16, HEAD, N), "keys");
+    place_weights(r, r->gpu);
+    for (int i = 0; i < N * HEAD; i++)
+        halves[i] = i < KEYS * HEAD ? ggml_fp32_to_fp16(uniform(r)) : halves[i - KEYS * HEAD];
+    ggml_backend_tensor_set(keys, halves, 0, sizeof halves);
+    tensor *x = new_input(r, "x", GGML_TYPE_F32, HEAD, r->gpu), *q = x;
+    for (int i = 0; i < NORMS; i++)
+        q = ggml_rms_norm(r->work, ggml_neg(r->work, q), 0);
+    tensor *y = ggml_flash_attn_ext(r->work, named(q, "q"), keys, keys, NULL, 0.25F, 0, 0);
+    add_output(r, named(y, "y"));
+    ggml_backend_sched_alloc_graph(r->scheduler, r->graph);
+
+    double worst = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        double squares = 0, weights[KEYS] = {0}, sum = 0, expected[HEAD] = {0};
+        fill(r, x, 1, matrix);
+        ggml_backend_sched_graph_compute(r->scheduler, r->graph);
+        for (int i = 0; i < HEAD; i++)
+            squares += matrix[i] * matrix[i];
+        for (int i = 0; i < KEYS * HEAD; i++)
+            weights[i / HEAD] += pow(-1, NORMS) * matrix[i % HEAD] * ggml_fp16_to_fp32(halves[i]);
+        for (int key = 0; key < KEYS; key++)
+            sum += weights[key] = exp(0.25 * weights[key] / sqrt(squares / HEAD));
+        for (int i = 0; i < KEYS * HEAD; i++)
+            expected[i % HEAD] += weights[i / HEAD] / sum * ggml_fp16_to_fp32(halves[i]);
+        worst = fmax(worst, nmse(y, expected));
+    }
+    return worst;
+}
+
 // With nothing after the router's last node.
 static double last_router(rig *r)
 {
@@ -353,6 +389,7 @@ static const struct {
     {"wide_repeating", wide_repeating},
     {"branches", branches},
     {"branches_kept", branches_kept},
+    {"early_attention", early_attention},
     {"last_router", last_router},
 };
 

@@ -64,6 +64,14 @@ def test_a_race_in_a_fused_kernel_is_named_as_its_overlap(tmp_path: Path, case: 
     assert verdict["findings"][0]["kernel"].startswith("mul_mat_vec_f<")
 
 
+def test_a_kernel_that_starts_too_early_is_one_finding(tmp_path: Path) -> None:
+    trace = record_case(tmp_path, "early_attention", CUDA)
+    assert kinds(unfuse_json("replay", trace, "--ggml", release(CUDA), check=1)) == ["nondeterministic"]
+    in_turn = record(tmp_path / "in-turn.uft", [ggml_program("cases", CUDA), "early_attention"],
+                     env={**ON_CUDA, "GGML_CUDA_PDL": 0})
+    assert unfuse_json("replay", in_turn, "--ggml", release(CUDA))["reproduced"] == "exact"
+
+
 def test_the_newest_release_blocks_the_glu(tmp_path: Path) -> None:
     trace = record_case(tmp_path, "glu", CUDA)
     assert [entry["name"] for entry in unfuse_json("info", trace)["blocked"]] == ["MUL_MAT_GLU"]
