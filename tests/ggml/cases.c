@@ -266,17 +266,16 @@ static double branches_kept(rig *r)
 // graph. The keys are also the values, and repeat.
 static double early_attention(rig *r)
 {
-    enum { HEAD = 64, KEYS = 4, NORMS = 1 };
+    enum { HEAD = 64, KEYS = 4 };
     static ggml_fp16_t halves[N * HEAD];
     tensor *keys = named(ggml_new_tensor_2d(r->weights, GGML_TYPE_F16, HEAD, N), "keys");
     place_weights(r, r->gpu);
     for (int i = 0; i < N * HEAD; i++)
         halves[i] = i < KEYS * HEAD ? ggml_fp32_to_fp16(uniform(r)) : halves[i - KEYS * HEAD];
     ggml_backend_tensor_set(keys, halves, 0, sizeof halves);
-    tensor *x = new_input(r, "x", GGML_TYPE_F32, HEAD, r->gpu), *q = x;
-    for (int i = 0; i < NORMS; i++)
-        q = ggml_rms_norm(r->work, ggml_neg(r->work, q), 0);
-    tensor *y = ggml_flash_attn_ext(r->work, named(q, "q"), keys, keys, NULL, 0.25F, 0, 0);
+    tensor *x = new_input(r, "x", GGML_TYPE_F32, HEAD, r->gpu);
+    tensor *q = named(ggml_rms_norm(r->work, ggml_neg(r->work, x), 0), "q");
+    tensor *y = ggml_flash_attn_ext(r->work, q, keys, keys, NULL, 0.25F, 0, 0);
     add_output(r, named(y, "y"));
     ggml_backend_sched_alloc_graph(r->scheduler, r->graph);
 
@@ -288,7 +287,7 @@ static double early_attention(rig *r)
         for (int i = 0; i < HEAD; i++)
             squares += matrix[i] * matrix[i];
         for (int i = 0; i < KEYS * HEAD; i++)
-            weights[i / HEAD] += pow(-1, NORMS) * matrix[i % HEAD] * ggml_fp16_to_fp32(halves[i]);
+            weights[i / HEAD] -= matrix[i % HEAD] * ggml_fp16_to_fp32(halves[i]);
         for (int key = 0; key < KEYS; key++)
             sum += weights[key] = exp(0.25 * weights[key] / sqrt(squares / HEAD));
         for (int i = 0; i < KEYS * HEAD; i++)
